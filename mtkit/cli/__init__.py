@@ -1,0 +1,1 @@
+"""The command line, one file a command. Each imports its work when called, so help is instant."""

@@ -1,0 +1,58 @@
+"""`mtkit average`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mtkit.cli.console import log, suggest
+from mtkit.errors import UsageError
+from mtkit.files import check_replaceable
+
+
+def average(
+    run: Annotated[
+        Path | None, Argument(metavar="[RUN]", help="By default the newest under runs/.")
+    ] = None,
+    last: Annotated[
+        int | None, Option(metavar="N", min=1, help="Average the last N checkpoints.")
+    ] = None,
+    best: Annotated[
+        int | None, Option(metavar="N", min=1, help="Average the N with the best validation BLEU.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default RUN/model.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace the model at --out.")] = False,
+) -> None:
+    """Average a run's checkpoints into a model. The recipe says which, unless you do."""
+    if last and best:
+        raise UsageError("Give --last or --best, not both.")
+
+    from mtkit.model import averaging, runs
+    from mtkit.model.folder import WEIGHTS_FILE, read_config
+    from mtkit.training.run import read_run_recipe
+
+    run = runs.find_run(run)
+    recipe = read_run_recipe(run)
+    count = last or best or recipe.average.checkpoints
+    by_score = best or (not last and recipe.average.choose == "best")
+    choose = runs.best_checkpoints if by_score else runs.last_checkpoints
+    chosen = choose(runs.require_checkpoints(run), count)
+    if len(chosen) < count:
+        log.warning("%s has only %d of the %d checkpoints wanted.", run, len(chosen), count)
+    elif count > recipe.average.checkpoints:
+        log.warning(
+            "%s keeps only its last and best %d checkpoints (average.checkpoints).",
+            run,
+            recipe.average.checkpoints,
+        )
+    # The run's own average is ours to redo.
+    check_replaceable(out or run / runs.AVERAGE, WEIGHTS_FILE, force or out is None)
+    out = out or run / runs.AVERAGE
+
+    averaging.average(chosen, out, recipe.search)
+    steps = ", ".join(str(step) for step in sorted(checkpoint.step for checkpoint in chosen))
+    log.info("Averaged %s (steps %s) into %s.", run, steps, out)
+    config = read_config(out)
+    test = recipe.data / f"test.{config.source_language}"
+    output = run / f"hyp.{config.target_language}"
+    suggest("translate", test if test.exists() else "FILE", "--model", out, "--output", output)

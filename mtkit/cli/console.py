@@ -1,0 +1,100 @@
+"""Results go to stdout; progress, warnings and errors to stderr. No text is read as markup."""
+
+import errno
+import io
+import logging
+import os
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.cells import cell_len
+
+from mtkit import progress
+from mtkit.cli.display import STDERR, show
+from mtkit.errors import MtkitError, StoppedError, UsageError
+
+log = logging.getLogger("mtkit")
+
+_NO_ROOM = "Free some disk space and run the same command: all that was saved is intact."
+_REMEDIES = {
+    errno.ENOSPC: _NO_ROOM,
+    errno.EDQUOT: _NO_ROOM,
+    errno.EFBIG: "Raise the limit on file size and run the same command.",
+    errno.EACCES: "Check its permissions.",
+    errno.EROFS: "Choose a place that can be written.",
+}
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        label, style = {
+            logging.ERROR: ("Error: ", "red"),
+            logging.WARNING: ("Warning: ", "yellow"),
+        }.get(record.levelno, ("", ""))
+        STDERR.out(label + record.getMessage(), style=style, highlight=False)
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Show the library's progress and log, and end its errors with one message and a status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # the locale decides nothing
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+    log.handlers, log.propagate = [_Handler()], False
+    log.setLevel(logging.INFO)
+    progress.display = show
+    try:
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+    except StoppedError as stop:
+        log.info("%s", stop)
+        sys.exit(128 + stop.signal_number)
+    except MtkitError as error:
+        log.error("%s", error)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except BrokenPipeError:
+        exit_quietly()
+    except OSError as error:
+        _drop_stdout()
+        place = f"{error.filename}: " if error.filename else ""
+        remedy = _REMEDIES.get(error.errno or 0, "Check the path.")
+        log.error("%s", f"{place}{error.strerror}. {remedy}" if error.strerror else error)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def keep_quiet() -> None:
+    """For all but the first of several processes: errors only."""
+    log.setLevel(logging.ERROR)
+    progress.display = progress.hidden
+
+
+def exit_quietly() -> None:
+    """The reader has what it wanted, as in `| head`."""
+    _drop_stdout()
+    sys.exit(0)
+
+
+def suggest(*command: object) -> None:
+    log.info("Next: %s", shlex.join(["mtkit", *map(str, command)]))
+
+
+def print_table(rows: Sequence[Sequence[str]], align: str) -> None:
+    """Plain columns, which no terminal's width cuts. `align` has `<` or `>` for each."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = []
+        for cell, width, side in zip(row, widths, align, strict=True):
+            gap = " " * (width - cell_len(cell))
+            cells.append(cell + gap if side == "<" else gap + cell)
+        print("  ".join(cells).rstrip())
+
+
+def _drop_stdout() -> None:
+    """Python flushes stdout again as it exits, and would report the same failure."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,23 @@
+"""A text argument: a file, or standard input when it is `-` or left out."""
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import cast
+
+from mtkit.text.lines import open_input, read_blocks
+
+
+def is_stdin(path: Path | None) -> bool:
+    return path is None or str(path) == "-"
+
+
+@contextmanager
+def open_blocks(path: Path | None) -> Iterator[Iterator[list[str]]]:
+    if path is None or is_stdin(path):
+        yield read_blocks(cast(io.BufferedIOBase, sys.stdin.buffer), "standard input")
+    else:
+        with open_input(path) as stream:
+            yield read_blocks(stream, str(path))

@@ -1,0 +1,85 @@
+"""`mtkit score`"""
+
+import json as json_module
+import sys
+import unicodedata
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from mtkit import progress
+from mtkit.cli.console import log, print_table
+from mtkit.cli.inputs import is_stdin, open_blocks
+from mtkit.errors import UsageError
+from mtkit.text.languages import language_of_file
+from mtkit.text.lines import normalize
+
+_LABELS = {"bleu": "BLEU", "chrf": "chrF", "paper_bleu": "Paper's BLEU"}
+_SIGNATURES = {"bleu": "signature", "chrf": "chrf_signature", "paper_bleu": "paper_signature"}
+
+
+def score(
+    ref: Annotated[list[Path], Option(metavar="FILE", help="A reference. Repeat it for several.")],
+    hypotheses: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="[HYP]...",
+            help="Translations; by default standard input. Several are tested against the first.",
+        ),
+    ] = None,
+    lang: Annotated[
+        str | None,
+        Option(metavar="CODE", help="The target language. By default the reference's suffix."),
+    ] = None,
+    paper: Annotated[
+        bool, Option("--paper", help="Add the tokenised BLEU that the paper reports.")
+    ] = False,
+    json: Annotated[bool, Option("--json", help="Print a JSON list, one object a file.")] = False,
+) -> None:
+    """Score translations with sacreBLEU and chrF."""
+    from mtkit.scoring import metrics
+
+    if not hypotheses and sys.stdin.isatty():
+        raise UsageError("Name a file of translations, or pipe them in.")
+    references = [metrics.Text(*_read(path)) for path in ref]
+    systems = [metrics.Text(*_read(path)) for path in hypotheses or [Path("-")]]
+    with progress.track("Scoring"):
+        results = metrics.score(systems, references, lang or language_of_file(ref[0]), paper)
+    if json:
+        print(json_module.dumps(results, indent=2, ensure_ascii=False))
+    else:
+        _print_results(results)
+
+
+def _read(path: Path) -> tuple[str, list[str]]:
+    name = "standard input" if is_stdin(path) else str(path)
+    with open_blocks(path) as blocks:
+        lines = [line for block in blocks for line in block]
+    if composed := sum(not unicodedata.is_normalized("NFC", line) for line in lines):
+        log.warning(
+            "%s: %d lines were changed to Unicode NFC, which sacreBLEU alone would not do.",
+            name,
+            composed,
+        )
+    return name, [normalize(line) for line in lines]
+
+
+def _print_results(results: list[dict[str, Any]]) -> None:
+    shown = [metric for metric in _LABELS if metric in results[0]]
+    rows = [["File", *(_LABELS[metric] for metric in shown)]]
+    rows += [[result["file"], *(_cell(result, metric) for metric in shown)] for result in results]
+    print_table(rows, "<" * len(rows[0]))
+    print()
+    print_table([(_LABELS[metric], results[0][_SIGNATURES[metric]]) for metric in shown], "<<")
+    if len(results) > 1:
+        print("± is the 95% interval, and p is from a paired bootstrap against the first file.")
+
+
+def _cell(result: dict[str, Any], metric: str) -> str:
+    cell = f"{result[metric]:.2f}"
+    if (interval := result.get(f"{metric}_ci")) is not None:
+        cell += f" ± {interval:.2f}"
+    if (p_value := result.get(f"{metric}_p")) is not None:
+        cell += f" (p = {p_value:.4f})"
+    return cell

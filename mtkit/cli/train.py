@@ -1,0 +1,110 @@
+"""`mtkit train`"""
+
+import os
+import sys
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from mtkit.cli.console import keep_quiet, log, print_table, reporting, suggest
+from mtkit.errors import UsageError
+from mtkit.files import free_bytes
+from mtkit.progress import format_bytes, format_duration
+
+if TYPE_CHECKING:
+    from mtkit.training.dry_run import Estimate
+    from mtkit.training.recipe import Recipe
+
+
+def train(
+    name: Annotated[
+        str, Argument(metavar="RECIPE", help="A YAML file, or a built-in name such as base.")
+    ],
+    overrides: Annotated[
+        list[str] | None,
+        Argument(metavar="[KEY=VALUE]...", help="Recipe keys to set, such as train.steps=1000."),
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default runs/RECIPE.")] = None,
+    devices: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Processes to start. By default one per visible GPU."),
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print the run's size, cost and duration, and stop.")
+    ] = False,
+) -> None:
+    """Train a model. The same command again resumes."""
+    from mtkit.training.recipe import find_recipe, load_recipe
+
+    path = find_recipe(name)
+    recipe = load_recipe(path, overrides or ())  # before torch loads, so a typo shows at once
+
+    from mtkit.model.runs import RECIPE_FILE, RUN_FILE, RUNS, checkpoint_steps
+    from mtkit.training.group import started_by_launcher
+    from mtkit.training.launch import launch, process_count
+    from mtkit.training.setup import find_init, open_data
+
+    is_a_runs_recipe = path.name == RECIPE_FILE and (path.parent / RUN_FILE).exists()
+    out = out or (path.parent if is_a_runs_recipe else RUNS / path.stem)
+    data = open_data(recipe)
+    if not checkpoint_steps(out):
+        find_init(recipe, data)
+    if started_by_launcher():
+        if devices:
+            raise UsageError("torchrun has set the number of processes. Leave out --devices.")
+        _train(recipe, out, dry_run)
+    elif (count := process_count(devices)) == 1:
+        _train(recipe, out, dry_run)
+    else:
+        sys.exit(launch(partial(_train_as_worker, recipe, out, dry_run), count))
+
+
+def _train_as_worker(recipe: "Recipe", out: Path, dry_run: bool) -> None:
+    from mtkit.training.group import PeerLostError
+
+    with reporting():
+        try:
+            _train(recipe, out, dry_run)
+        except PeerLostError:  # the one that failed, or else the launcher, gives the reason
+            sys.exit(1)
+
+
+def _train(recipe: "Recipe", out: Path, dry_run: bool) -> None:
+    from mtkit.training import dry_run as estimating
+    from mtkit.training import loop
+    from mtkit.training.group import join_group
+
+    if os.environ.get("RANK", "0") != "0":
+        keep_quiet()
+    with join_group() as group:
+        if dry_run:
+            estimate = estimating.dry_run(recipe, group)
+            if group.is_first:
+                _print_estimate(estimate, out)
+            return
+        state = loop.train(recipe, out, group)
+    duration = format_duration(state.seconds)
+    log.info("%s is trained: %s steps in %s.", out, f"{state.step:,}", duration)
+    suggest("average", out)
+
+
+def _print_estimate(estimate: "Estimate", out: Path) -> None:
+    from mtkit.model.cost import FLOPS_METHOD
+
+    speed = f"{estimate.tokens_per_second:,.0f} tokens/s in {estimate.timed_steps} timed steps"
+    free = format_bytes(free_bytes(out))
+    rows = [
+        ("Parameters", f"{estimate.parameters:,}"),
+        ("Devices", f"{estimate.devices}, {estimate.precision}"),
+        ("Updates", f"{estimate.steps:,}"),
+        ("Tokens per update", f"{estimate.tokens_per_update:,.0f} target tokens"),
+        ("Micro-batch", f"at most {estimate.micro_batch_tokens:,} tokens with padding"),
+        ("Epochs", f"{estimate.epochs:,.1f}"),
+        ("FLOPs", f"{estimate.flops:.2e} ({FLOPS_METHOD})"),
+        ("Disk", f"at most {format_bytes(estimate.disk_bytes)} in {out} ({free} free)"),
+        ("Duration", f"{format_duration(estimate.seconds)} plus validation ({speed})"),
+    ]
+    print_table(rows, "<<")
+    log.info("Nothing was written. Next: the same command without --dry-run.")

@@ -1,0 +1,1 @@
+"""From a dataset description to token arrays, and the plan of their batches. No torch."""

@@ -1,0 +1,85 @@
+"""Which pairs make each update, and how an update is cut among processes and micro-batches.
+
+An update is a random draw that depends only on the seed and its step, so it is the same on any
+number of devices and after a resume. Batching by length happens inside the update.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mtkit.data.tokens import Integers, TokenArray
+
+_CHUNK = 1 << 20  # pairs handled at once, to bound temporary arrays
+
+
+class Plan:
+    def __init__(self, target: TokenArray, batch_tokens: int, seed: int) -> None:
+        self._target, self._seed = target, seed
+        # Every update of an epoch gets the same share of it, so none is a small remainder.
+        self.updates_per_epoch = max(1, min(round(len(target.tokens) / batch_tokens), len(target)))
+        self._epoch: int | None = None
+
+    @property
+    def tokens_per_update(self) -> float:
+        return len(self._target.tokens) / self.updates_per_epoch
+
+    def pairs(self, step: int) -> Integers:
+        """The pairs of update `step`, which counts from 1."""
+        epoch, update = divmod(step - 1, self.updates_per_epoch)
+        if epoch != self._epoch:
+            self._shuffle(epoch)
+        return self._order[self._bounds[update] : self._bounds[update + 1]].astype(np.int64)
+
+    def _shuffle(self, epoch: int) -> None:
+        self._order = np.arange(len(self._target), dtype=np.uint32)
+        # NumPy promises that this generator's stream never changes.
+        np.random.RandomState([self._seed, epoch]).shuffle(self._order)
+        lengths = np.empty(len(self._order), dtype=np.int64)
+        for start in range(0, len(lengths), _CHUNK):
+            chunk = slice(start, start + _CHUNK)
+            lengths[chunk] = self._target.lengths(self._order[chunk])
+        self._bounds = _even_bounds(np.cumsum(lengths, out=lengths), self.updates_per_epoch)
+        self._epoch = epoch
+
+
+@dataclass(frozen=True)
+class Split:
+    """Cuts a set of pairs into one process's micro-batches."""
+
+    source: TokenArray
+    target: TokenArray
+    micro_batch_tokens: int
+    rank: int = 0
+    processes: int = 1
+
+    def __call__(self, pairs: Integers) -> list[Integers]:
+        source_lengths, target_lengths = self.source.lengths(pairs), self.target.lengths(pairs)
+        widths = np.maximum(source_lengths, target_lengths)
+        order = np.argsort(-widths, kind="stable")
+        # Padding costs next to nothing, so equal numbers of real tokens are equal work.
+        bounds = _even_bounds(np.cumsum((source_lengths + target_lengths)[order]), self.processes)
+        own = order[bounds[self.rank] : bounds[self.rank + 1]]
+        return [
+            pairs[own[part]] for part in batches_by_length(widths[own], self.micro_batch_tokens)
+        ]
+
+
+def batches_by_length(falling_lengths: Integers, tokens: int) -> list[slice]:
+    """Cut sentences, longest first, so that each batch padded holds at most `tokens`."""
+    batches, start = [], 0
+    while start < len(falling_lengths):
+        stop = start + max(1, tokens // int(falling_lengths[start]))
+        batches.append(slice(start, stop))
+        start = stop
+    return batches
+
+
+def _even_bounds(running_total: Integers, parts: int) -> Integers:
+    """Bounds of `parts` ranges with nearly equal totals. None is empty if the items suffice."""
+    count = len(running_total)
+    if count <= parts:
+        return np.minimum(np.arange(parts + 1), count)
+    index = np.arange(parts + 1)
+    bounds = np.searchsorted(running_total, running_total[-1] * index // parts, side="right")
+    return np.add(np.maximum.accumulate(bounds - index).clip(max=count - parts), index)

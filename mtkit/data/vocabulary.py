@@ -1,0 +1,45 @@
+"""A dataset's subwords: learned from a sample of its text, or borrowed from another folder."""
+
+import logging
+from functools import partial
+from pathlib import Path
+
+from mtkit import progress
+from mtkit.data.clean_text import CleanText
+from mtkit.data.cleaning import split_pairs
+from mtkit.errors import MtkitError
+from mtkit.processes import core_count, in_subprocess
+from mtkit.text.subwords import SUBWORDS_FILE, Subwords, learn_subwords
+
+log = logging.getLogger(__name__)
+
+SAMPLE_PAIRS = 400_000
+
+
+def learn_from(text: CleanText, size: int) -> Subwords:
+    learn = partial(_learn, text, size)
+    with progress.track(f"Learning {size:,} subwords"):
+        subwords = Subwords(in_subprocess(learn) if sum(text.kept) > SAMPLE_PAIRS / 4 else learn())
+    if len(subwords) < size:
+        log.warning("The text holds only %s pieces, not %s.", f"{len(subwords):,}", f"{size:,}")
+    return subwords
+
+
+def borrow_subwords(folder: Path) -> Subwords:
+    """From a prepared folder, a model or a run."""
+    for found in (folder / SUBWORDS_FILE, *folder.glob(f"checkpoints/step-*/{SUBWORDS_FILE}")):
+        if found.is_file():
+            try:
+                subwords = Subwords.read(found.parent)
+            except RuntimeError:
+                break
+            if found.stat().st_size:
+                return subwords
+    raise MtkitError(
+        f"{folder} has no whole {SUBWORDS_FILE}. Name a model, a run or a prepared folder."
+    )
+
+
+def _learn(text: CleanText, size: int) -> bytes:
+    pairs = (split_pairs([line]) for line in text.sample(SAMPLE_PAIRS))
+    return learn_subwords((side[0] for pair in pairs for side in pair), size, core_count())

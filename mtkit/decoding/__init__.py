@@ -1,0 +1,1 @@
+"""Search, and the Translator that takes raw text through it."""

@@ -1,0 +1,1 @@
+"""The Transformer and the folder that stores it."""

@@ -1,0 +1,56 @@
+"""Choose the device and the precision, and tune the process for them."""
+
+import ctypes
+import os
+import platform
+from contextlib import AbstractContextManager
+from typing import Any, Literal
+
+import torch
+
+Precision = Literal["fp32", "bf16", "fp16"]
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+# Narrower layers gain too little on a CPU to pay for the casts around each product.
+_CPU_BF16_WIDTH = 512
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+def default_device(index: int = 0) -> torch.device:
+    return torch.device("cuda", index) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"CPU, {torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)}"
+
+
+def has_native_bf16(device: torch.device) -> bool:
+    """Emulated bf16 runs at a tenth of fp32's speed."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    features = torch.cpu.get_capabilities()
+    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+def best_precision(device: torch.device, d_model: int) -> Precision:
+    if device.type == "cuda":
+        if has_native_bf16(device):
+            return "bf16"
+        has_tensor_cores = torch.cuda.get_device_capability(device) >= (7, 0)
+        return "fp16" if has_tensor_cores else "fp32"
+    return "bf16" if has_native_bf16(device) and d_model >= _CPU_BF16_WIDTH else "fp32"
+
+
+def autocast(device: torch.device, precision: Precision) -> AbstractContextManager[Any]:
+    kind = "cuda" if device.type == "cuda" else "cpu"
+    return torch.autocast(kind, _DTYPES[precision], enabled=precision != "fp32")
+
+
+def keep_freed_memory() -> None:
+    """Otherwise glibc maps each large tensor afresh, and the kernel zeroes it page by page."""
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_TRIM_THRESHOLD_" not in os.environ:
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, (1 << 31) - 1)

@@ -1,0 +1,112 @@
+"""Find things in a run's folder, and the model that a user means."""
+
+import logging
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from mtkit.errors import DamagedError, MtkitError
+from mtkit.model.folder import CONFIG_FILE, WEIGHTS_FILE, Validation, read_config
+
+log = logging.getLogger(__name__)
+
+RUNS = Path("runs")
+RUN_FILE = "run.json"
+RECIPE_FILE = "recipe.yaml"
+METRICS_FILE = "metrics.jsonl"
+CHECKPOINTS = "checkpoints"
+AVERAGE = "model"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    step: int
+    validation: Validation | None  # None if a signal caused it, between the regular ones
+
+
+def checkpoint_path(run: Path, step: int) -> Path:
+    return run / CHECKPOINTS / f"step-{step}"
+
+
+def checkpoint_steps(run: Path) -> list[int]:
+    names = (re.fullmatch(r"step-([1-9]\d*)", path.name) for path in (run / CHECKPOINTS).glob("*"))
+    return sorted(int(name[1]) for name in names if name)
+
+
+def list_checkpoints(run: Path) -> list[Checkpoint]:
+    """Oldest first."""
+    checkpoints = []
+    for step in checkpoint_steps(run):
+        path = checkpoint_path(run, step)
+        try:
+            checkpoints.append(Checkpoint(path, step, read_config(path).validation))
+        except DamagedError as error:
+            log.warning("Passing over a checkpoint: %s.", error.fault)
+    return checkpoints
+
+
+def last_checkpoints(checkpoints: list[Checkpoint], count: int) -> list[Checkpoint]:
+    """Regular ones only, so that being interrupted does not change a run's average."""
+    return ([each for each in checkpoints if each.validation] or checkpoints)[-count:]
+
+
+def best_checkpoints(checkpoints: list[Checkpoint], count: int) -> list[Checkpoint]:
+    """By validation BLEU, then perplexity."""
+
+    def quality(checkpoint: Checkpoint) -> tuple[float, ...]:
+        scores = checkpoint.validation
+        return (scores.bleu, -scores.perplexity) if scores else ()
+
+    return sorted(last_checkpoints(checkpoints, len(checkpoints)), key=quality)[-count:]
+
+
+def find_run(path: Path | None) -> Path:
+    """`path`, else the run of MTKIT_MODEL, else the newest under runs/."""
+    if path is None and (chosen := os.environ.get("MTKIT_MODEL")):
+        inside = Path(chosen)
+        path = next((run for run in (inside, *inside.parents) if _is_run(run)), inside)
+    path = path or _newest_run()
+    if not _is_run(path):
+        raise MtkitError(f"{path} is not a run: it has no {RUN_FILE}. Name one, such as runs/base.")
+    return path
+
+
+def find_model(path: Path | None) -> Path:
+    """A model's folder, from itself or from a run: its average, else its best checkpoint."""
+    path = path or Path(os.environ.get("MTKIT_MODEL") or _newest_run())
+    if (path / CONFIG_FILE).exists() or (path / WEIGHTS_FILE).exists():
+        return path
+    if not _is_run(path):
+        fault = "is not a model, a checkpoint or a run" if path.exists() else "does not exist"
+        raise MtkitError(f"{path} {fault}. Name a folder such as runs/base/model.")
+    if (path / AVERAGE).is_dir():
+        averaged = (path / AVERAGE / CONFIG_FILE).exists() and _changed(path / AVERAGE)
+        if averaged and any(
+            _changed(checkpoint_path(path, step)) > averaged for step in checkpoint_steps(path)[-1:]
+        ):
+            log.warning("%s has trained on since its average. Run `mtkit average` again.", path)
+        return path / AVERAGE
+    return best_checkpoints(require_checkpoints(path), 1)[0].path
+
+
+def require_checkpoints(run: Path) -> list[Checkpoint]:
+    if checkpoints := list_checkpoints(run):
+        return checkpoints
+    raise MtkitError(f"{run} has no checkpoint yet. Let `mtkit train` reach train.save_every.")
+
+
+def _is_run(path: Path) -> bool:
+    return (path / RUN_FILE).is_file()
+
+
+def _changed(path: Path) -> float:
+    return path.stat().st_mtime if path.exists() else 0
+
+
+def _newest_run() -> Path:
+    runs = [run for run in RUNS.glob("*") if _is_run(run)]
+    if not runs:
+        raise MtkitError(f"There is no run under {RUNS}/. Name a folder, or run `mtkit train`.")
+    return max(runs, key=lambda run: max(_changed(run / RUN_FILE), _changed(run / METRICS_FILE)))

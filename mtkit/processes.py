@@ -1,0 +1,76 @@
+"""Worker processes that use every core and never outlive their parent."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Forking would copy the locks of the display's thread, and CUDA's state.
+CONTEXT = multiprocessing.get_context("spawn")
+_WORTH_A_POOL = 4  # items; fewer are done before a pool has started
+
+
+def core_count() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on every core, in order. It reads only a few items ahead, so memory is bounded."""
+    items = iter(items)
+    head = list(islice(items, _WORTH_A_POOL))
+    if len(head) < _WORTH_A_POOL or core_count() == 1:
+        yield from map(function, chain(head, items))
+        return
+    with _pool(core_count()) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in chain(head, items):
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * core_count():
+                yield pending.popleft().result()
+        for future in pending:
+            yield future.result()
+
+
+def in_subprocess(function: Callable[[], Result]) -> Result:
+    """Run native code where Ctrl-C can stop it, and whence its memory comes back."""
+    with _pool(1) as pool:
+        return pool.submit(function).result()
+
+
+def exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+
+    def watch() -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _pool(size: int) -> Iterator[ProcessPoolExecutor]:
+    try:
+        with ProcessPoolExecutor(size, CONTEXT, initializer=_start_worker) as pool:
+            yield pool
+    except BrokenProcessPool:
+        raise ChildProcessError(
+            "A worker process was killed, perhaps for lack of memory. Run the command again."
+        ) from None
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # the parent speaks for all
+    exit_with_parent()

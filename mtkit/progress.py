@@ -1,0 +1,43 @@
+"""How long work reports its progress. Nothing shows until a front end sets `display`."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+
+@dataclass
+class Task:
+    """The worker writes these fields, and a display reads them whenever it likes."""
+
+    name: str
+    unit: str = ""
+    total: float | None = None
+    done: float = 0
+    status: str = ""
+
+
+def hidden(task: Task) -> AbstractContextManager[Task]:
+    return nullcontext(task)
+
+
+display: Callable[[Task], AbstractContextManager[Task]] = hidden
+
+
+def track(
+    name: str, unit: str = "", total: float | None = None, done: float = 0
+) -> AbstractContextManager[Task]:
+    return display(Task(name, unit, total, done))
+
+
+def format_bytes(count: float) -> str:
+    for size, unit in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
+        if count >= size:
+            return f"{count / size:,.1f} {unit}"
+    return f"{count:.0f} bytes"
+
+
+def format_duration(seconds: float) -> str:
+    for size, unit in ((86400, "days"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.0f} s"

@@ -1,0 +1,97 @@
+"""sacreBLEU's BLEU and chrF, each with the signature that repeats it."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sacrebleu.metrics.bleu import BLEU
+from sacrebleu.metrics.chrf import CHRF
+from sacrebleu.significance import PairedTest
+
+from mtkit.errors import MtkitError, UsageError
+from mtkit.scoring.tokenized import paper_bleu
+from mtkit.text.languages import base_language
+
+log = logging.getLogger(__name__)
+
+_HAN_OR_KANA = re.compile("[\u3040-\u30ff\u4e00-\u9fff]")
+
+
+@dataclass(frozen=True)
+class Text:
+    name: str
+    lines: list[str]
+
+
+def bleu_metric(language: str | None) -> BLEU:
+    """The language picks the tokeniser."""
+    language = base_language(language or "")
+    try:
+        return BLEU(trg_lang=language, force=True)  # we give the warning that `force` mutes
+    except RuntimeError:
+        raise MtkitError(
+            f"BLEU for `{language}` needs MeCab. Install it: pip install 'sacrebleu[{language}]'"
+        ) from None
+
+
+def score(
+    systems: Sequence[Text], references: Sequence[Text], language: str | None, paper: bool = False
+) -> list[dict[str, Any]]:
+    """One result for each system. Several systems are each tested against the first."""
+    _check(systems, references, language, paper)
+    reference_lines = [reference.lines for reference in references]
+    metrics = {"bleu": bleu_metric(language), "chrf": CHRF()}
+    results: list[dict[str, Any]] = [{"file": system.name} for system in systems]
+    for name, metric in metrics.items():
+        if len(systems) == 1:
+            results[0][name] = metric.corpus_score(systems[0].lines, reference_lines).score
+            signature = metric.get_signature()
+        else:
+            named: Any = [(system.name, system.lines) for system in systems]
+            signatures, table = PairedTest(named, {name: metric}, reference_lines, "bs")()
+            ((column, signature),) = signatures.items()
+            tested: Any = table[column]
+            for result, test in zip(results, tested, strict=True):
+                result |= {
+                    name: test.score,
+                    f"{name}_ci": float(test.ci),
+                    f"{name}_p": test.p_value,
+                }
+        for result in results:
+            result["signature" if name == "bleu" else f"{name}_signature"] = signature.format()
+    if paper and language:
+        for result, system in zip(results, systems, strict=True):
+            figure, label = paper_bleu(system.lines, reference_lines, base_language(language))
+            result |= {"paper_bleu": figure, "paper_signature": label}
+    return results
+
+
+def _check(
+    systems: Sequence[Text], references: Sequence[Text], language: str | None, paper: bool
+) -> None:
+    first = references[0]
+    if not any(first.lines):
+        raise MtkitError(f"{first.name} has no text. Give a reference with one sentence a line.")
+    for text in (*references, *systems):
+        # sacreBLEU would cut the longer one in silence.
+        if len(text.lines) != len(first.lines):
+            raise MtkitError(
+                f"{text.name} has {len(text.lines):,} lines, but {first.name} has "
+                f"{len(first.lines):,}. Each needs one line for each source sentence."
+            )
+        if sum(line.endswith(" .") for line in text.lines) > max(2, len(text.lines) / 10):
+            log.warning(
+                "%s looks tokenised: many lines end in ' .'. Detokenise it, or the score "
+                "compares with no other.",
+                text.name,
+            )
+    unspaced = sum(bool(_HAN_OR_KANA.search(line)) for line in first.lines) > len(first.lines) / 2
+    if not language and (paper or unspaced):
+        raise UsageError(
+            f"The tokeniser depends on the language, and the name {first.name} does not tell it. "
+            "Add --lang, as in --lang de or --lang zh."
+        )
+    if unspaced and base_language(language or "") not in ("zh", "ja", "ko"):
+        log.warning("%s looks Chinese or Japanese. If so, add --lang zh or ja.", first.name)

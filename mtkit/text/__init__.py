@@ -1,0 +1,1 @@
+"""Users' text in: encodings, lines, sentences and subwords. No torch."""

@@ -1,0 +1,85 @@
+"""Joint byte-pair encoding on SentencePiece, set up so that any text survives the round trip."""
+
+import io
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import sentencepiece
+
+from mtkit.errors import MtkitError
+from mtkit.text.lines import normalize
+
+SUBWORDS_FILE = "subwords.model"
+PAD, UNK, BOS, EOS = range(4)
+
+# SentencePiece writes a space as U+2581, and so would lose a real one. It travels as U+001F,
+# which counts as white space and therefore never occurs in normalised text.
+_SPACE_MARK, _STAND_IN = "\u2581", "\x1f"
+
+
+class Subwords:
+    def __init__(self, model: bytes) -> None:
+        self.model = model
+        self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Subwords":
+        return cls((folder / SUBWORDS_FILE).read_bytes())
+
+    def write(self, folder: Path) -> None:
+        (folder / SUBWORDS_FILE).write_bytes(self.model)
+
+    def __len__(self) -> int:
+        return len(self._processor)
+
+    def encode(self, texts: Iterable[str]) -> list[list[int]]:
+        """The pieces of normalised texts, without BOS or EOS."""
+        escaped = [text.replace(_SPACE_MARK, _STAND_IN) for text in texts]
+        pieces: list[list[int]] = self._processor.encode(escaped, num_threads=1)
+        return pieces
+
+    def decode(self, pieces: Sequence[int]) -> str:
+        """One line of normalised text, even if byte pieces spell a line break."""
+        text = self._processor.decode(list(pieces))
+        return normalize(text.replace(_STAND_IN, _SPACE_MARK).replace("\0", " "))
+
+    def starts_word(self, piece: int) -> bool:
+        return str(self._processor.id_to_piece(piece)).startswith(_SPACE_MARK)
+
+    def blank_pieces(self) -> list[int]:
+        """The pieces that show nothing: the lone space, and bytes such as LF."""
+        names = [_SPACE_MARK, *(f"<0x{byte:02X}>" for byte in range(0x21))]
+        pieces = [self._processor.piece_to_id(name) for name in names]
+        return [piece for piece in pieces if not self.decode([piece])]
+
+
+def learn_subwords(texts: Iterable[str], size: int, threads: int = 1) -> bytes:
+    """A model of at most `size` pieces: fewer if the text does not hold that many."""
+    model = io.BytesIO()
+    try:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=(text.replace(_SPACE_MARK, _STAND_IN) for text in texts),
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=max(size, EOS + 1),
+            hard_vocab_limit=False,
+            normalization_rule_name="identity",  # the default, NFKC, rewrites m² and ™
+            byte_fallback=True,
+            character_coverage=0.9999,  # rarer characters are spelt in bytes
+            max_sentence_length=1 << 16,
+            pad_id=PAD,
+            unk_id=UNK,
+            bos_id=BOS,
+            eos_id=EOS,
+            num_threads=threads,
+            minloglevel=2,
+        )
+    except (RuntimeError, ValueError) as error:
+        if least := re.search(r"smaller than required_chars\. \d+ vs (\d+)", str(error)):
+            raise MtkitError(
+                f"A vocabulary of {size:,} pieces cannot hold this text's characters. "
+                f"Use --vocab-size {least[1]} or more."
+            ) from None
+        raise MtkitError(f"SentencePiece could not learn from this text: {error}") from None
+    return model.getvalue()

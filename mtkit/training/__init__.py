@@ -1,0 +1,1 @@
+"""From a recipe to a run: loss, optimiser, loop, checkpoints and processes."""

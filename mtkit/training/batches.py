@@ -1,0 +1,68 @@
+"""Pairs as tensors on the device, and a thread that reads them one update ahead."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mtkit.data.plan import Plan, Split
+from mtkit.data.tokens import Integers, Sentences
+from mtkit.model.packing import Packing, to_device
+from mtkit.text.subwords import BOS, EOS
+
+
+@dataclass(frozen=True)
+class Batch:
+    source_tokens: Tensor
+    source: Packing
+    inputs: Tensor  # the targets, shifted right
+    targets: Tensor
+    target: Packing
+
+    @classmethod
+    def of(cls, source: Sentences, target: Sentences, device: torch.device) -> "Batch":
+        inputs = np.roll(target.tokens, 1)
+        inputs[inputs == EOS] = BOS
+        return cls(
+            to_device(source.tokens.astype(np.int64), device),
+            Packing.of(source.lengths, device),
+            to_device(inputs.astype(np.int64), device),
+            to_device(target.tokens.astype(np.int64), device),
+            Packing.of(target.lengths, device),
+        )
+
+
+@dataclass(frozen=True)
+class Update:
+    batches: list[Batch]  # this process's micro-batches
+    source_lengths: Integers  # of the pairs of all processes
+    target_lengths: Integers
+
+    @property
+    def tokens(self) -> int:
+        return int(self.target_lengths.sum())
+
+
+def load_update(pairs: Integers, split: Split, device: torch.device) -> Update:
+    source, target = split.source, split.target
+    batches = [Batch.of(source.take(part), target.take(part), device) for part in split(pairs)]
+    return Update(batches, source.lengths(pairs), target.lengths(pairs))
+
+
+def prefetch(plan: Plan, split: Split, first_step: int, device: torch.device) -> Iterator[Update]:
+    def load(step: int) -> Update:
+        if device.type == "cuda":  # the current device is a setting of each thread
+            torch.cuda.set_device(device)
+        return load_update(plan.pairs(step), split, device)
+
+    if device.type == "cpu":  # no core is idle, and a thread would only contend for the GIL
+        yield from map(load, count(first_step))
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(load, first_step)
+        for step in count(first_step + 1):
+            ready, coming = coming.result(), thread.submit(load, step)
+            yield ready

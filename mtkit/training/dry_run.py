@@ -1,0 +1,91 @@
+"""What a run will cost, from its plan and a few timed micro-batches. It writes nothing."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from mtkit import progress
+from mtkit.model.cost import count_parameters, training_flops
+from mtkit.model.hardware import Precision, device_name
+from mtkit.training.batches import load_update
+from mtkit.training.checkpoints import KEEP_STATE
+from mtkit.training.group import Group
+from mtkit.training.recipe import Recipe
+from mtkit.training.setup import Setup, choose_precision, explaining_memory_errors, open_data
+
+_MOST_TIMED_STEPS = 20
+_TIMING_SECONDS = 10
+_CPU_TRIAL_FLOPS = 1e12  # several seconds of a small CPU
+_SAMPLE_PAIRS = 100_000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    parameters: int
+    devices: str
+    precision: Precision
+    steps: int
+    tokens_per_update: float
+    micro_batch_tokens: int
+    epochs: float
+    flops: float
+    disk_bytes: int
+    tokens_per_second: float
+    timed_steps: int
+    seconds: float
+
+
+def dry_run(recipe: Recipe, group: Group) -> Estimate:
+    data, train = open_data(recipe), recipe.train
+    sample = np.arange(0, data.meta.pairs, max(1, data.meta.pairs // _SAMPLE_PAIRS))
+    lengths = data.source.lengths(sample), data.target.lengths(sample)
+    flops_per_token = (
+        training_flops(recipe.model, data.meta.vocab_size, *lengths) / lengths[1].sum()
+    )
+    with explaining_memory_errors(), progress.track("Timing a few steps"):
+        setup = Setup(recipe, data, choose_precision(recipe, group.device), group)
+        speed, timed_steps = _time_steps(setup, flops_per_token)
+
+    tokens = setup.plan.tokens_per_update
+    steps = train.steps
+    if train.minutes:
+        steps = min(steps, math.ceil(60 * train.minutes * speed / tokens))
+    parameters = count_parameters(setup.model.transformer)
+    saves = math.ceil(steps / train.save_every)
+    # The last and the best ones, one being written, and the average; Adam's state is two models.
+    models = min(saves, 2 * recipe.average.checkpoints + 1) + 1 + 2 * min(saves, KEEP_STATE + 1)
+    return Estimate(
+        parameters=parameters,
+        devices=f"{group.size} x {device_name(group.device)}",
+        precision=setup.precision,
+        steps=steps,
+        tokens_per_update=tokens,
+        micro_batch_tokens=setup.split.micro_batch_tokens,
+        epochs=steps / setup.plan.updates_per_epoch,
+        flops=steps * tokens * flops_per_token,
+        disk_bytes=models * (4 * parameters + len(data.subwords.model)),
+        tokens_per_second=speed,
+        timed_steps=timed_steps,
+        seconds=steps * tokens / speed,
+    )
+
+
+def _time_steps(setup: Setup, flops_per_token: float) -> tuple[float, int]:
+    group = setup.group
+    # A large update takes a CPU minutes, so it times a random part of each.
+    share = 1.0
+    if group.device.type == "cpu":
+        share = _CPU_TRIAL_FLOPS * group.size / (flops_per_token * setup.plan.tokens_per_update)
+    tokens, seconds, timed = 0, 0.0, -1
+    while timed < _MOST_TIMED_STEPS and (timed < 2 or seconds < _TIMING_SECONDS):
+        timed += 1
+        pairs = setup.plan.pairs(timed + 1)
+        update = load_update(pairs[: math.ceil(share * len(pairs))], setup.split, group.device)
+        began = time.monotonic()
+        setup.step(timed + 1, update, 0)[1].item()  # waits for the device
+        if timed:  # the first step pays for allocation and compiling
+            tokens += update.tokens
+            seconds += group.maximum(time.monotonic() - began)[0]
+    return tokens / seconds, timed

@@ -1,0 +1,65 @@
+"""One update: gradients summed over micro-batches and processes, then one optimiser step."""
+
+from contextlib import nullcontext
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from mtkit.data.tokens import Sentences
+from mtkit.model.hardware import Precision, autocast
+from mtkit.model.transformer import Transformer
+from mtkit.training.batches import Batch, Update
+from mtkit.training.group import Group
+from mtkit.training.loss import cross_entropy
+from mtkit.training.optimizer import Optimizer
+from mtkit.training.recipe import Training
+
+
+class Objective(nn.Module):
+    """A batch's summed loss. It is a module because DDP must see every use of a parameter."""
+
+    def __init__(self, model: Transformer, smoothing: float, precision: Precision) -> None:
+        super().__init__()
+        self.model, self.smoothing, self.precision = model, smoothing, precision
+
+    def forward(self, batch: Batch) -> Tensor:
+        with autocast(batch.targets.device, self.precision):
+            memories = self.model.encode(batch.source_tokens, batch.source)
+            decoded = self.model.decode(batch.inputs, batch.target, memories)
+            weight = self.model.embedding.weight
+            return cross_entropy(decoded, weight, batch.targets, self.smoothing)
+
+
+class Learner:
+    def __init__(
+        self, model: Transformer, settings: Training, precision: Precision, group: Group
+    ) -> None:
+        self._group = group
+        self.optimizer = Optimizer(model, settings, scales_loss=precision == "fp16")
+        self.objective = Objective(model, settings.label_smoothing, precision)
+        if settings.compile:
+            # Layers are alike, so one compiled encoder and decoder layer serves them all.
+            for layer in (*model.encoder, *model.decoder):
+                layer.compile(dynamic=True)
+        self._parallel: DistributedDataParallel | None = None
+
+    def update(self, update: Update, learning_rate: float) -> tuple[Tensor, Tensor]:
+        """Returns this process's summed loss and the gradient's norm, still on the device."""
+        group = self._group
+        if group.size > 1 and self._parallel is None:
+            # Not sooner: trial batches, which may fail on one process alone, must pass it by.
+            self._parallel = DistributedDataParallel(self.objective, broadcast_buffers=False)
+        parallel = self._parallel
+        # A mean over the whole update's tokens. DDP divides by the process count, so undo that.
+        weight = self.optimizer.loss_scale * (group.size / update.tokens)
+        # A process that got no pairs must still take part in the sum.
+        filler = Sentences.of([[]])
+        batches = update.batches or [Batch.of(filler, filler, group.device)]
+        total = torch.zeros((), device=group.device)
+        for batch in batches:
+            with parallel.no_sync() if parallel and batch is not batches[-1] else nullcontext():
+                loss = (parallel or self.objective)(batch) * bool(update.batches)
+                (loss * weight).backward()
+            total += loss.detach()
+        return total, self.optimizer.step(learning_rate)

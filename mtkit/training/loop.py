@@ -1,0 +1,192 @@
+"""The training loop. Every process runs it, and takes the same steps and decisions."""
+
+import logging
+import signal
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from mtkit import progress
+from mtkit.errors import MtkitError, StoppedError
+from mtkit.model.cost import count_parameters, training_flops
+from mtkit.model.folder import Validation
+from mtkit.model.hardware import device_name
+from mtkit.model.runs import checkpoint_path
+from mtkit.training.batches import prefetch
+from mtkit.training.checkpoints import CheckpointWriter, State, restore
+from mtkit.training.group import Group
+from mtkit.training.metrics import Window, append_metrics
+from mtkit.training.recipe import Recipe
+from mtkit.training.run import open_run
+from mtkit.training.schedule import share_spent
+from mtkit.training.setup import (
+    Setup,
+    choose_precision,
+    explaining_memory_errors,
+    find_init,
+    open_data,
+)
+from mtkit.training.signals import StopRequest
+from mtkit.training.validation import Validator
+
+log = logging.getLogger(__name__)
+
+MOST_SKIPS_IN_A_ROW = 20  # enough for fp16's loss scale to fall from its start to its floor
+
+
+def train(recipe: Recipe, run: Path, group: Group) -> State:
+    """Start or resume the run in the folder `run`, and train it to its end."""
+    with ExitStack() as stack:
+        stack.enter_context(explaining_memory_errors())
+        stop = stack.enter_context(StopRequest())
+        data = open_data(recipe)
+        start = None
+        if group.is_first:
+            precision = choose_precision(recipe, group.device)
+            start = stack.enter_context(open_run(run, recipe, data.meta.fingerprint, precision))
+        start = group.gather(start)[0]
+        assert start is not None
+
+        setup = Setup(recipe, data, start.precision, group)
+        state = State()
+        if start.step:
+            state = restore(checkpoint_path(run, start.step), setup.model, setup.learner.optimizer)
+            log.info("Resuming %s from step %d.", run, state.step)
+        elif init := find_init(recipe, data):
+            setup.initialize_from(init)
+        return Loop(setup, run, state).run(stop)
+
+
+class Loop:
+    def __init__(self, setup: Setup, run: Path, state: State) -> None:
+        self._setup, self._run, self._state = setup, run, state
+        self._group, self._train = setup.group, setup.recipe.train
+        self._optimizer = setup.learner.optimizer
+        self._validate = Validator(
+            setup.model, setup.data, setup.precision, setup.split.micro_batch_tokens, setup.group
+        )
+        self._writer = CheckpointWriter(run, setup.recipe.average.checkpoints)
+        self._skipped = int(self._optimizer.skipped)
+        self._open_window()
+
+    def run(self, stop: StopRequest) -> State:
+        if not self._is_finished():
+            self._announce()
+            try:
+                with progress.track("Training", total=1, done=self._spent()) as task:
+                    self._update_until_finished(stop, task)
+            finally:
+                self._writer.check(wait=True)
+        if self._is_out_of_patience():
+            log.info("Stopped early: no gain in %d validations.", self._state.stale_validations)
+        return self._state
+
+    def _update_until_finished(self, stop: StopRequest, task: progress.Task) -> None:
+        setup, train = self._setup, self._train
+        origin = time.monotonic() - self._state.seconds
+        for update in prefetch(setup.plan, setup.split, self._state.step + 1, self._group.device):
+            step = self._state.step + 1
+            rate, loss, norm = setup.step(step, update, self._state.seconds)
+            self._window.add(loss, norm, update.tokens)
+            self._writer.check()
+
+            # Clocks and signals differ among processes, so they agree on both first.
+            seconds, stopping = self._group.maximum(time.monotonic() - origin, stop.signal_number)
+            lengths = update.source_lengths, update.target_lengths
+            flops = training_flops(setup.recipe.model, setup.data.meta.vocab_size, *lengths)
+            self._state = self._state.after_update(seconds, update.tokens, flops)
+            task.done = self._spent()
+
+            is_due = step % train.save_every == 0 or self._is_finished()
+            if step % train.log_every == 0 or is_due or stopping:
+                task.status = self._log(rate)
+            if is_due or stopping:
+                self._save(self._validate() if is_due else None)
+            if self._is_finished():
+                return
+            if stopping:
+                raise StoppedError(
+                    f"Stopped by {signal.Signals(int(stopping)).name}, and saved step {step} of "
+                    f"{self._run}. Run the same command to resume.",
+                    int(stopping),
+                )
+
+    def _spent(self) -> float:
+        return share_spent(self._train, self._state.step, self._state.seconds)
+
+    def _is_out_of_patience(self) -> bool:
+        patience = self._train.patience
+        return patience is not None and self._state.stale_validations >= patience
+
+    def _is_finished(self) -> bool:
+        return self._spent() >= 1 or self._is_out_of_patience()
+
+    def _announce(self) -> None:
+        setup, group = self._setup, self._group
+        log.info(
+            "Training %s parameters on %s pairs in %s: %d x %s.",
+            f"{count_parameters(setup.model.transformer):,}",
+            f"{setup.data.meta.pairs:,}",
+            setup.precision,
+            group.size,
+            device_name(group.device),
+        )
+
+    def _open_window(self) -> None:
+        self._window, self._window_opened = Window(self._group.device), time.monotonic()
+
+    def _log(self, rate: float) -> str:
+        """Write a training line, and return its summary. Only here does the host wait."""
+        state = self._state
+        loss, norm = self._window.means(self._group)
+        speed = self._window.tokens / (time.monotonic() - self._window_opened)
+        self._open_window()
+        self._check_skips()
+        epoch = state.step / self._setup.plan.updates_per_epoch
+        self._record(
+            loss=loss,
+            lr=rate,
+            tokens_per_second=round(speed, 1),
+            grad_norm=norm,
+            epoch=round(epoch, 4),
+            tokens=state.tokens,
+            flops=state.flops,
+            skipped=self._skipped,
+        )
+        shown = "not finite" if loss is None else f"{loss:.3f}"
+        return f"step {state.step:,}, epoch {epoch:.1f}, loss {shown}, {speed:,.0f} tokens/s"
+
+    def _check_skips(self) -> None:
+        skipped, streak = int(self._optimizer.skipped), int(self._optimizer.skipped_in_a_row)
+        # A run that ends in a streak has failed too, unless fp16 was just finding its scale.
+        ends_badly = streak and self._spent() >= 1 and self._setup.precision != "fp16"
+        if streak >= MOST_SKIPS_IN_A_ROW or (ends_badly and streak > 1):
+            raise MtkitError(
+                f"The loss or its gradient has not been finite since step "
+                f"{self._state.step - streak + 1}, so {self._run} stops with its checkpoints "
+                "intact. Resume with a lower train.lr, or with train.precision=fp32."
+            )
+        if skipped > self._skipped and self._setup.precision != "fp16":
+            log.warning("Skipped %d updates that were not finite.", skipped - self._skipped)
+        self._skipped = skipped
+
+    def _save(self, validation: Validation | None) -> None:
+        if validation:
+            self._state = self._state.after_validation(validation)
+            self._record(valid_perplexity=validation.perplexity, valid_bleu=validation.bleu)
+            log.info(
+                "Step %s: validation perplexity %.2f, greedy BLEU %.2f.",
+                f"{self._state.step:,}",
+                validation.perplexity,
+                validation.bleu,
+            )
+        if self._group.is_first:
+            self._writer.save(self._setup.model, self._optimizer, self._state, validation)
+        self._open_window()
+
+    def _record(self, **values: float | None) -> None:
+        if self._group.is_first:
+            state = self._state
+            append_metrics(
+                self._run, {"step": state.step, **values, "seconds": round(state.seconds, 2)}
+            )

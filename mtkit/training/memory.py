@@ -1,0 +1,66 @@
+"""Fit the micro-batch to the device's memory before the first update."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+
+from mtkit.data.tokens import Sentences
+from mtkit.errors import MtkitError
+from mtkit.text.subwords import EOS, UNK
+from mtkit.training.batches import Batch
+from mtkit.training.group import Group
+from mtkit.training.learner import Objective
+
+# On a CPU, small batches are the fast ones too: they stay in cache and pad little.
+CPU_TOKENS = 1024
+_MOST_GPU_TOKENS = 16384  # more would only add padding to attention
+_SHRINK = 0.75
+_MARGIN = 0.1  # of a GPU's memory, for fragmentation and NCCL
+
+
+def micro_batch_tokens(objective: Objective, batch_tokens: int, longest: int, group: Group) -> int:
+    """Padded tokens in a micro-batch, the same on every process."""
+    if group.device.type != "cuda":
+        return CPU_TOKENS
+    # A process's share has sentences of unlike lengths, so it pads to more than it holds.
+    most = min(_MOST_GPU_TOKENS, 2 * batch_tokens // group.size)
+    tokens = largest_that_fits(partial(_try_worst_case, objective, longest), most, longest)
+    torch.cuda.empty_cache()
+    return min(group.gather(tokens))
+
+
+def largest_that_fits(attempt: Callable[[int], None], most: int, longest: int) -> int:
+    tokens = max(most, longest)
+    while True:
+        try:
+            attempt(tokens)
+        except torch.OutOfMemoryError:
+            if tokens == longest:
+                raise MtkitError(
+                    f"Even one pair of {longest} tokens does not fit in the device's memory. Use "
+                    "a smaller model, or prepare the data with a lower cleaning.max_length."
+                ) from None
+            tokens = max(int(tokens * _SHRINK), longest)
+        else:
+            return tokens
+
+
+def worst_case_batch(tokens: int, longest: int, device: torch.device) -> Batch:
+    """No padding to save on, and the largest attention maps."""
+    count = -(-tokens // longest)
+    sentences = Sentences(np.tile([UNK] * (longest - 1) + [EOS], count), np.full(count, longest))
+    return Batch.of(sentences, sentences, device)
+
+
+def _try_worst_case(objective: Objective, longest: int, tokens: int) -> None:
+    device = objective.model.embedding.weight.device
+    reserve = int(_MARGIN * torch.cuda.get_device_properties(device).total_memory)
+    reserve += sum(p.nbytes for p in objective.parameters())  # DDP's copy of the gradients
+    try:
+        _ballast = torch.empty(reserve, dtype=torch.uint8, device=device)
+        for _ in range(2):  # the second pass finds the first one's gradients, as in an update
+            objective(worst_case_batch(tokens, longest, device)).backward()
+    finally:
+        objective.zero_grad()

@@ -1,0 +1,76 @@
+"""Fused Adam that clips, undoes loss scaling and skips a non-finite update, all on the device."""
+
+import torch
+from torch import Tensor, nn
+
+from mtkit.training.recipe import Training
+
+_FIRST_LOSS_SCALE, _LEAST_LOSS_SCALE = 2.0**14, 2.0**-4
+_STEPS_TO_DOUBLE_SCALE = 1000
+
+
+class Optimizer:
+    def __init__(self, model: nn.Module, settings: Training, scales_loss: bool) -> None:
+        self._parameters = dict(model.named_parameters())
+        self._clip_norm, self._scales_loss = settings.clip_norm, scales_loss
+        matrices = [p for p in self._parameters.values() if p.ndim > 1]
+        vectors = [p for p in self._parameters.values() if p.ndim == 1]
+        self._adam = torch.optim.AdamW(
+            [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}],
+            betas=(settings.beta1, settings.beta2),
+            eps=settings.epsilon,
+            weight_decay=settings.weight_decay,
+            fused=True,
+        )
+        # Made now, not at the first step, so that fitting the micro-batch sees their memory.
+        for p in self._parameters.values():
+            moments = {name: torch.zeros_like(p) for name in ("exp_avg", "exp_avg_sq")}
+            self._adam.state[p] = {"step": p.new_zeros((), dtype=torch.float32), **moments}
+
+        device = matrices[0].device
+        # Small gradients vanish in fp16 unless the loss is multiplied by this.
+        self.loss_scale = torch.full((), _FIRST_LOSS_SCALE if scales_loss else 1.0, device=device)
+        self.skipped = torch.zeros((), dtype=torch.int64, device=device)
+        self.skipped_in_a_row = torch.zeros_like(self.skipped)
+        self._finite_in_a_row = torch.zeros_like(self.skipped)
+
+    def step(self, learning_rate: float) -> Tensor:
+        """Apply and clear the gradients. Returns their norm; if not finite, nothing changed."""
+        gradients = [p.grad for p in self._parameters.values() if p.grad is not None]
+        norm = nn.utils.get_total_norm(gradients, foreach=True) / self.loss_scale
+        failed = ~norm.isfinite()
+        divisor = self.loss_scale
+        if self._clip_norm:
+            divisor = divisor * (norm / self._clip_norm).clamp(min=1)
+        # The fused kernel reads these two attributes, as it does under torch's GradScaler.
+        vars(self._adam).update(grad_scale=divisor.float(), found_inf=failed.float())
+        for group in self._adam.param_groups:
+            group["lr"] = learning_rate
+        self._adam.step()
+        self._adam.zero_grad()
+        self._count(failed)
+        return norm
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors, under the names that a checkpoint gives them."""
+        state = {
+            f"{name}.{kind}": tensor
+            for name, parameter in self._parameters.items()
+            for kind, tensor in self._adam.state[parameter].items()
+        }
+        state |= {"skipped": self.skipped, "finite_in_a_row": self._finite_in_a_row}
+        return state | ({"loss_scale": self.loss_scale} if self._scales_loss else {})
+
+    def load_state(self, stored: dict[str, Tensor]) -> None:
+        for name, tensor in self.state().items():
+            if name != "loss_scale" or name in stored:  # the precision may have changed
+                tensor.copy_(stored[name])
+
+    def _count(self, failed: Tensor) -> None:
+        self.skipped += failed
+        self.skipped_in_a_row.add_(1).mul_(failed)
+        self._finite_in_a_row.add_(1).mul_(~failed)
+        if self._scales_loss:
+            doubles = self._finite_in_a_row % _STEPS_TO_DOUBLE_SCALE == 0
+            factor = torch.where(failed, 0.5, torch.where(doubles, 2.0, 1.0))
+            self.loss_scale.mul_(factor).clamp_(min=_LEAST_LOSS_SCALE)

@@ -1,0 +1,78 @@
+"""A run's folder: one writer at a time, and a resume only with the same model and data."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from mtkit.errors import MtkitError
+from mtkit.files import exclusive, remove_leftovers, write_text
+from mtkit.formats import Header, read_header
+from mtkit.model.hardware import Precision
+from mtkit.model.runs import CHECKPOINTS, RECIPE_FILE, RUN_FILE, checkpoint_steps
+from mtkit.training.checkpoints import find_resume_step, prune
+from mtkit.training.metrics import forget_after
+from mtkit.training.recipe import Recipe, load_recipe
+
+log = logging.getLogger(__name__)
+
+# These decide the weights' meaning or the order of the data.
+_FIXED_KEYS = ("model.", "seed", "init", "train.batch_tokens")
+
+
+class RunInfo(Header):
+    data: str  # a fingerprint, so the folder may move
+    precision: Precision
+
+
+@dataclass(frozen=True)
+class Start:
+    step: int  # of the checkpoint to resume from, or 0
+    precision: Precision
+
+
+def read_run_recipe(run: Path) -> Recipe:
+    _read_info(run)
+    return load_recipe(run / RECIPE_FILE)
+
+
+@contextmanager
+def open_run(run: Path, recipe: Recipe, data: str, precision: Precision) -> Iterator[Start]:
+    """Lock the run, create it or check the resume, and clear what a killed job left."""
+    is_new = not (run / RUN_FILE).exists()
+    if is_new and (run.is_file() or any(not path.name.startswith(".") for path in run.glob("*"))):
+        raise MtkitError(f"{run} exists and is not a run. Choose another --out.")
+    with exclusive(run, f"Another job is training {run}. Stop it, or choose another --out."):
+        if checkpoint_steps(run):
+            info = _read_info(run)
+            _check_resume(run, recipe, same_data=info.data == data)
+            if recipe.train.precision == "auto" == read_run_recipe(run).train.precision:
+                precision = info.precision
+        remove_leftovers(run / CHECKPOINTS)
+        step = find_resume_step(run)
+        RunInfo(data=data, precision=precision).write(run / RUN_FILE)
+        write_text(run / RECIPE_FILE, recipe.to_yaml())
+        forget_after(run, step)
+        prune(run, recipe.average.checkpoints)
+        yield Start(step, precision)
+
+
+def _read_info(run: Path) -> RunInfo:
+    return read_header(RunInfo, run / RUN_FILE, "Restore it, or train with another --out.")
+
+
+def _check_resume(run: Path, recipe: Recipe, same_data: bool) -> None:
+    before, now = read_run_recipe(run).flat(), recipe.flat()
+    changes = {key: f"{key}: {before[key]} -> {now[key]}" for key in now if before[key] != now[key]}
+    refused = [change for key, change in changes.items() if key.startswith(_FIXED_KEYS)]
+    if not same_data:
+        refused.insert(0, f"data: {now['data']} is not the data that {before['data']} was")
+    if refused:
+        raise MtkitError(
+            f"{run} cannot resume, because it was started with other settings:\n  "
+            + "\n  ".join(refused)
+            + "\nRestore them, or start a new run with another --out."
+        )
+    if changes:
+        log.warning("Resuming %s with changed settings: %s.", run, "; ".join(changes.values()))

@@ -1,0 +1,115 @@
+"""From a recipe to the parts that an update needs. Shared by a run and a dry run."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mtkit.data.plan import Plan, Split
+from mtkit.data.prepared import Prepared
+from mtkit.errors import MtkitError
+from mtkit.model.folder import Model, ModelConfig, load_weights, read_config, read_subwords
+from mtkit.model.hardware import Precision, best_precision, has_native_bf16, keep_freed_memory
+from mtkit.model.runs import find_model
+from mtkit.model.transformer import Transformer
+from mtkit.scoring.metrics import bleu_metric
+from mtkit.training.batches import Update
+from mtkit.training.group import Group
+from mtkit.training.learner import Learner
+from mtkit.training.memory import micro_batch_tokens
+from mtkit.training.recipe import Recipe
+from mtkit.training.schedule import learning_rate
+
+log = logging.getLogger(__name__)
+
+
+def open_data(recipe: Recipe) -> Prepared:
+    """Open the data, and check now all that would otherwise fail in the middle of a run."""
+    data = Prepared.open(recipe.data)
+    if data.meta.longest > recipe.model.max_positions:
+        raise MtkitError(
+            f"{recipe.data} has a sentence of {data.meta.longest} tokens. "
+            "Raise model.max_positions to that or more."
+        )
+    bleu_metric(data.meta.target_language)
+    return data
+
+
+def find_init(recipe: Recipe, data: Prepared) -> Path | None:
+    """The folder of the model to fine-tune, which must fit the recipe and the data."""
+    if recipe.init is None:
+        return None
+    folder = find_model(recipe.init)
+    if read_subwords(folder).model != data.subwords.model:
+        raise MtkitError(
+            f"{folder} and {recipe.data} have different subwords. "
+            f"Prepare the data with --vocab-from {folder}."
+        )
+    theirs, ours = read_config(folder).model.flat(), recipe.model.flat()
+    differing = [key for key in ours if key != "dropout" and ours[key] != theirs[key]]
+    if differing:
+        wanted = " ".join(f"model.{key}={theirs[key] or 'null'}" for key in differing)
+        raise MtkitError(f"{folder} has another shape than the recipe. Add {wanted}.")
+    return folder
+
+
+def choose_precision(recipe: Recipe, device: torch.device) -> Precision:
+    chosen = recipe.train.precision
+    return best_precision(device, recipe.model.d_model) if chosen == "auto" else chosen
+
+
+@contextmanager
+def explaining_memory_errors() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        is_cpu = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
+        if not (is_cpu or isinstance(error, torch.OutOfMemoryError)):
+            raise
+        raise MtkitError(
+            "Out of memory. Lower train.micro_batch_tokens (`--dry-run` shows its value), which "
+            "leaves the updates as they are, and run again to resume."
+        ) from None
+
+
+class Setup:
+    def __init__(self, recipe: Recipe, data: Prepared, precision: Precision, group: Group) -> None:
+        self.recipe, self.data, self.precision, self.group = recipe, data, precision, group
+        if group.device.type == "cpu":
+            keep_freed_memory()
+        if precision == "bf16" and not has_native_bf16(group.device):
+            log.warning("This device has no native bf16, so train.precision=fp32 is far faster.")
+
+        torch.manual_seed(recipe.seed)
+        transformer = Transformer(recipe.model, data.meta.vocab_size).to(group.device)
+        config = ModelConfig(
+            source_language=data.meta.source_language,
+            target_language=data.meta.target_language,
+            vocab_size=data.meta.vocab_size,
+            max_source_length=min(data.meta.max_length, recipe.model.max_positions - 1),
+            model=recipe.model,
+            search=recipe.search,
+        )
+        self.model = Model(config, transformer, data.subwords)
+        self.learner = Learner(transformer, recipe.train, precision, group)
+        self.plan = Plan(data.target, recipe.train.batch_tokens, recipe.seed)
+        tokens = recipe.train.micro_batch_tokens or micro_batch_tokens(
+            self.learner.objective, recipe.train.batch_tokens, data.meta.longest, group
+        )
+        self.split = Split(data.source, data.target, tokens, group.rank, group.size)
+
+    def initialize_from(self, folder: Path) -> None:
+        """The weights only: the step, the schedule and Adam's moments start anew."""
+        load_weights(self.model.transformer, folder)
+
+    def step(self, step: int, update: Update, seconds: float) -> tuple[float, Tensor, Tensor]:
+        """Make update number `step`. Returns its rate, summed loss and gradient norm."""
+        # Dropout depends on the step alone, so a checkpoint needs no generator's state.
+        entropy = np.random.SeedSequence([self.recipe.seed, step, self.group.rank])
+        torch.manual_seed(int(entropy.generate_state(1)[0]))
+        rate = learning_rate(self.recipe, step, seconds)
+        return rate, *self.learner.update(update, rate)

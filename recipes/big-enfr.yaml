@@ -1,0 +1,6 @@
+# The big model of Vaswani et al. (2017) on WMT14 English-French, to the letter.
+extends: big
+data: data/wmt14-enfr
+
+model:
+  dropout: 0.1

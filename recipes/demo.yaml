@@ -1,0 +1,25 @@
+# A tiny model that learns the generated demo grammar in about a minute on two cores.
+data: data/demo
+
+model:
+  encoder_layers: 2
+  decoder_layers: 2
+  d_model: 64
+  d_ff: 256
+  heads: 4
+  dropout: 0.0
+  norm: pre
+
+train:
+  steps: 1000
+  batch_tokens: 700
+  lr: 0.005
+  warmup: 100
+  schedule: constant
+  cooldown: 0.6
+  clip_norm: 1.0
+  save_every: 100
+  log_every: 20
+
+average:
+  checkpoints: 2

@@ -1,0 +1,31 @@
+# A usable Multi30k model within a quarter of an hour on two cores.
+data: data/multi30k-ende
+
+model:
+  encoder_layers: 3
+  decoder_layers: 2
+  d_model: 128
+  d_ff: 512
+  heads: 4
+  dropout: 0.15
+  norm: pre
+
+train:
+  steps: 6000  # a fast machine ends here,
+  minutes: 14  # and a slow one here; the schedule fits itself to either
+  batch_tokens: 2048
+  lr: 0.004
+  warmup: 300
+  schedule: constant
+  cooldown: 0.6
+  weight_decay: 0.05
+  clip_norm: 1.0
+  save_every: 250
+  log_every: 25
+
+average:
+  checkpoints: 2
+
+search:
+  beam: 5
+  alpha: 1.0
