@@ -14,11 +14,12 @@ train:
   steps: 6000  # a fast machine ends here,
   minutes: 14  # and a slow one here; the schedule fits itself to either
   batch_tokens: 2048
-  lr: 0.004
-  warmup: 300
+  optimizer: muon
+  lr: 0.006
+  warmup: 100
   schedule: constant
   cooldown: 0.6
-  weight_decay: 0.05
+  weight_decay: 0.1
   clip_norm: 1.0
   save_every: 250
   log_every: 25

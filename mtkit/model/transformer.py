@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from mtkit.model.attention import Cache, CrossAttention, Memory, SelfAttention
 from mtkit.model.config import Architecture
-from mtkit.model.dropout import Dropout
+from mtkit.model.kernels import dropout
 from mtkit.model.packing import Packing
 
 
@@ -89,14 +89,14 @@ class Residual(nn.Module):
     def __init__(self, sublayer: nn.Module, shape: Architecture) -> None:
         super().__init__()
         self.sublayer = sublayer
-        self.dropout = Dropout(shape.dropout)
+        self.p_drop = shape.dropout
         self.norm = nn.LayerNorm(shape.d_model)
         self.norm_first = shape.norm == "pre"
 
     def forward(self, x: Tensor, *context: object) -> Tensor:
         if self.norm_first:
-            return x + self.dropout(self.sublayer(self.norm(x), *context))
-        return self.norm(x + self.dropout(self.sublayer(x, *context)))
+            return x + dropout(self.sublayer(self.norm(x), *context), self.p_drop, self.training)
+        return self.norm(x + dropout(self.sublayer(x, *context), self.p_drop, self.training))
 
 
 class FeedForward(nn.Module):
@@ -118,7 +118,7 @@ class Embedding(nn.Module):
         super().__init__()
         self.scale = math.sqrt(shape.d_model)
         self.weight = nn.Parameter(torch.randn(vocab_size, shape.d_model) / self.scale)
-        self.dropout = Dropout(shape.dropout)
+        self.p_drop = shape.dropout
         table = sinusoids(shape.max_positions, shape.d_model)
         self.positions: Tensor
         if shape.positions == "learned":
@@ -128,7 +128,7 @@ class Embedding(nn.Module):
 
     def forward(self, tokens: Tensor, positions: Tensor) -> Tensor:
         x = self.scale * F.embedding(tokens, self.weight) + F.embedding(positions, self.positions)
-        return self.dropout(x)
+        return dropout(x, self.p_drop, self.training)
 
 
 def sinusoids(length: int, d_model: int) -> Tensor:

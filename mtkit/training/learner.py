@@ -49,7 +49,9 @@ class Learner:
         group = self._group
         if group.size > 1 and self._parallel is None:
             # Not sooner: trial batches, which may fail on one process alone, must pass it by.
-            self._parallel = DistributedDataParallel(self.objective, broadcast_buffers=False)
+            self._parallel = DistributedDataParallel(self.objective)
+            # The only buffer is constant. As an argument, this is named differently across versions.
+            self._parallel.broadcast_buffers = False
         parallel = self._parallel
         # A mean over the whole update's tokens. DDP divides by the process count, so undo that.
         weight = self.optimizer.loss_scale * (group.size / update.tokens)

@@ -5,14 +5,16 @@ logits are the largest tensor of a step, so a few rows at a time go through the 
 softmax and both gradients, and are then dropped.
 """
 
+import math
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_CPU_ROWS, _GPU_ROWS = 256, 4096
+_CPU_ROWS, _GPU_ROWS = 512, 4096
 _TENSOR_CORE_WIDTH = 8
+_LOG2_E = math.log2(math.e)
 
 
 def cross_entropy(decoded: Tensor, weight: Tensor, targets: Tensor, smoothing: float) -> Tensor:
@@ -31,21 +33,25 @@ class _ChunkedLoss(torch.autograd.Function):
         # Tensor cores need aligned rows of logits. The extra columns get no probability.
         extra = -vocab_size % _TENSOR_CORE_WIDTH
         w = F.pad(weight.to(dtype), (0, 0, 0, extra)) if extra else weight.to(dtype)
-        loss = weight.new_zeros(())
+        loss, uniform = weight.new_zeros(()), weight.new_full((), -smoothing / vocab_size)
         grad_decoded, grad_w = torch.empty_like(decoded), weight.new_zeros(w.shape if learn else 0)
 
         rows = _GPU_ROWS if decoded.is_cuda else _CPU_ROWS
         for start in range(0, len(decoded), rows):
             chunk = slice(start, start + rows)
             x, y = decoded[chunk].to(dtype), targets[chunk, None]
-            logits = x @ w.T
+            logits = (x @ w.T).to(weight.dtype)
+            total = logits.sum(dim=1, keepdim=True)
+            wanted = (1 - smoothing) * logits.gather(1, y) + smoothing / vocab_size * total
             logits[:, vocab_size:] = -torch.inf
-            log_p = logits.log_softmax(dim=1, dtype=weight.dtype)
-            loss -= (1 - smoothing) * log_p.gather(1, y).sum()
-            loss -= smoothing / vocab_size * log_p[:, :vocab_size].sum()
+            # One softmax serves the loss and the gradient. exp2 takes half the time of exp.
+            top = logits.amax(dim=1, keepdim=True)
+            exp = torch.add(-_LOG2_E * top, logits, alpha=_LOG2_E, out=logits).exp2_()
+            norm = exp.sum(dim=1, keepdim=True)
+            loss += (top + norm.log() - wanted).sum()
             if learn:  # the gradient of the logits is the model's distribution less the wanted one
-                grad = log_p.exp_().sub_(smoothing / vocab_size)
-                grad = grad.scatter_add_(1, y, grad.new_full(y.shape, smoothing - 1)).to(dtype)
+                exp.scatter_add_(1, y, (smoothing - 1) * norm)
+                grad = torch.addcmul(uniform, exp, 1 / norm, out=exp).to(dtype)
                 grad_decoded[chunk] = grad @ w
                 if dtype == grad_w.dtype:
                     grad_w.addmm_(grad.T, x)

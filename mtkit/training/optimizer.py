@@ -1,8 +1,9 @@
-"""Fused Adam that clips, undoes loss scaling and skips a non-finite update, all on the device."""
+"""Clip, undo loss scaling, and step or skip a non-finite update, all without a host sync."""
 
 import torch
 from torch import Tensor, nn
 
+from mtkit.training.muon import Muon
 from mtkit.training.recipe import Training
 
 _FIRST_LOSS_SCALE, _LEAST_LOSS_SCALE = 2.0**14, 2.0**-4
@@ -13,8 +14,15 @@ class Optimizer:
     def __init__(self, model: nn.Module, settings: Training, scales_loss: bool) -> None:
         self._parameters = dict(model.named_parameters())
         self._clip_norm, self._scales_loss = settings.clip_norm, scales_loss
-        matrices = [p for p in self._parameters.values() if p.ndim > 1]
-        vectors = [p for p in self._parameters.values() if p.ndim == 1]
+        for_muon = {
+            f"{name}.weight": module.weight
+            for name, module in model.named_modules()
+            if isinstance(module, nn.Linear) and settings.optimizer == "muon"
+        }
+        self._muon = Muon(for_muon, settings.weight_decay)
+        self._for_adam = {name: p for name, p in self._parameters.items() if name not in for_muon}
+        matrices = [p for p in self._for_adam.values() if p.ndim > 1]
+        vectors = [p for p in self._for_adam.values() if p.ndim == 1]
         self._adam = torch.optim.AdamW(
             [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}],
             betas=(settings.beta1, settings.beta2),
@@ -23,7 +31,7 @@ class Optimizer:
             fused=True,
         )
         # Made now, not at the first step, so that fitting the micro-batch sees their memory.
-        for p in self._parameters.values():
+        for p in self._for_adam.values():
             moments = {name: torch.zeros_like(p) for name in ("exp_avg", "exp_avg_sq")}
             self._adam.state[p] = {"step": p.new_zeros((), dtype=torch.float32), **moments}
 
@@ -48,6 +56,7 @@ class Optimizer:
             group["lr"] = learning_rate
         self._adam.step()
         self._adam.zero_grad()
+        self._muon.step(learning_rate, divisor, failed)
         self._count(failed)
         return norm
 
@@ -55,9 +64,10 @@ class Optimizer:
         """The live tensors, under the names that a checkpoint gives them."""
         state = {
             f"{name}.{kind}": tensor
-            for name, parameter in self._parameters.items()
+            for name, parameter in self._for_adam.items()
             for kind, tensor in self._adam.state[parameter].items()
         }
+        state |= {f"{name}.momentum": tensor for name, tensor in self._muon.momenta.items()}
         state |= {"skipped": self.skipped, "finite_in_a_row": self._finite_in_a_row}
         return state | ({"loss_scale": self.loss_scale} if self._scales_loss else {})
 

@@ -18,6 +18,7 @@ class Training(Settings):
     batch_tokens: PositiveInt = 25_000
     label_smoothing: Rate = 0.1
 
+    optimizer: Literal["adam", "muon"] = "adam"
     lr: PositiveFloat | None = None  # the peak; by default (d_model * warmup) ** -0.5
     warmup: PositiveInt = 4000
     schedule: Literal["inverse_sqrt", "constant"] = "inverse_sqrt"

@@ -17,8 +17,8 @@ from mtkit.training.recipe import Recipe, load_recipe
 
 log = logging.getLogger(__name__)
 
-# These decide the weights' meaning or the order of the data.
-_FIXED_KEYS = ("model.", "seed", "init", "train.batch_tokens")
+# These decide the meaning of a checkpoint, or the order of the data.
+_FIXED_KEYS = ("model.", "seed", "init", "train.batch_tokens", "train.optimizer")
 
 
 class RunInfo(Header):

@@ -1,0 +1,61 @@
+"""Muon (Jordan et al. 2024): momentum, orthogonalised, for the layers' matrices.
+
+It computes what `torch.optim.Muon(adjust_lr_fn="match_rms_adamw")` does, so it takes Adam's
+rate. That class works one matrix at a time, always in bf16, which most CPUs only emulate, and
+cannot skip an update without asking the device.
+"""
+
+from collections import defaultdict
+
+import torch
+from torch import Tensor, nn
+
+from mtkit.model.hardware import has_native_bf16
+
+MOMENTUM = 0.95
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+_ITERATIONS = 5
+_ADAM_RMS = 0.2  # the usual size of an entry of Adam's update
+
+
+class Muon:
+    def __init__(self, matrices: dict[str, nn.Parameter], weight_decay: float) -> None:
+        self._weight_decay = weight_decay
+        self.momenta: dict[str, Tensor] = {}
+        by_shape: dict[torch.Size, dict[str, nn.Parameter]] = defaultdict(dict)
+        for name, matrix in matrices.items():
+            by_shape[matrix.shape][name] = matrix
+        # Matrices of one shape are orthogonalised as one batch.
+        self._stacks = []
+        for same in by_shape.values():
+            momentum = torch.stack([torch.zeros_like(matrix) for matrix in same.values()])
+            self.momenta.update(zip(same, momentum, strict=True))
+            self._stacks.append((list(same.values()), momentum))
+
+    @torch.no_grad()
+    def step(self, learning_rate: float, divisor: Tensor, failed: Tensor) -> None:
+        """Use the gradients divided by `divisor`, and clear them. If `failed`, change nothing."""
+        rate = learning_rate * ~failed
+        for matrices, momentum in self._stacks:
+            gradient = torch.stack([m.grad for m in matrices if m.grad is not None])
+            gradient = gradient.div_(divisor).nan_to_num_(0, 0, 0)
+            momentum.lerp_(gradient, (1 - MOMENTUM) * ~failed)
+            update = orthogonalize(gradient.lerp_(momentum, MOMENTUM)).nan_to_num_(0, 0, 0)
+            update *= rate * _ADAM_RMS * max(momentum.shape[1:]) ** 0.5
+            for matrix, change in zip(matrices, update, strict=True):
+                matrix.mul_(1 - rate * self._weight_decay).sub_(change)
+                matrix.grad = None
+
+
+def orthogonalize(matrices: Tensor) -> Tensor:
+    """Bring the singular values of each (rows, columns) matrix near 1."""
+    is_tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if is_tall else matrices
+    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    if x.is_cuda and has_native_bf16(x.device):
+        x = x.bfloat16()
+    a, b, c = _NEWTON_SCHULZ
+    for _ in range(_ITERATIONS):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return (x.mT if is_tall else x).to(matrices.dtype)
