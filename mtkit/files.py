@@ -68,7 +68,14 @@ def remove_leftovers(folder: Path, name: str = "*") -> None:
             leftover.unlink()
 
 
-def check_replaceable(folder: Path, marker: str, force: bool) -> None:
+def check_file_replaceable(path: Path, option: str, force: bool) -> None:
+    if path.is_dir():
+        raise MtkitError(f"{path} is a folder. Give {option} the name of a file.")
+    if path.is_file() and not force:
+        raise MtkitError(f"{path} exists. Choose another {option}, or replace it with --force.")
+
+
+def check_folder_replaceable(folder: Path, marker: str, force: bool) -> None:
     """Refuse to write over a folder, unless it is ours (it holds `marker`) and `force` is set."""
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return

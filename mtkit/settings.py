@@ -33,17 +33,18 @@ class Settings(BaseModel):
 S = TypeVar("S", bound=Settings)
 
 
-def find_settings(name: str, built_in: Path, beside: Path = Path()) -> Path:
-    """`name` is a file, or the name of one in `built_in`."""
-    if (beside / name).is_file():
-        return beside / name
+def find_settings(name: str, built_in: Path, asked_by: Path | None = None) -> Path:
+    """`name` is a file, or the name of one in `built_in`. A file that asks never means itself."""
+    path = asked_by.parent / name if asked_by else Path(name)
+    if path.exists() and not path.is_dir() and path != asked_by:
+        return path
     known = {path.stem: path for path in sorted(built_in.glob("*.yaml"))}
     # `recipes/big.yaml` works outside a checkout too, so that documented commands do.
     short = name.removeprefix(f"{built_in.relative_to(RECIPES.parent)}/").removesuffix(".yaml")
     if short in known:
         return known[short]
     raise MtkitError(
-        f"{beside / name} is neither a file nor a built-in name.{_suggestion(short, list(known))} "
+        f"{path} is neither a file nor a built-in name.{_suggestion(short, list(known))} "
         f"Built in: {', '.join(known)}."
     )
 
@@ -102,7 +103,7 @@ class _Tree:
         except (yaml.YAMLError, RecursionError) as error:
             raise MtkitError(f"{path} cannot be read as YAML: {error}") from None
         if parent := values.pop("extends", None):
-            parent_path = find_settings(str(parent), built_in, path.parent)
+            parent_path = find_settings(str(parent), built_in, path)
             self.add_file(parent_path, built_in, (*children, path.resolve()))
         _merge(self.values, values)
         self.origins.update(own.origins)

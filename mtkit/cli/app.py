@@ -7,6 +7,7 @@ import typer
 from mtkit import __version__
 from mtkit.cli.average import average
 from mtkit.cli.console import reporting
+from mtkit.cli.plot import plot
 from mtkit.cli.prepare import PrepareCommand, prepare
 from mtkit.cli.score import score
 from mtkit.cli.train import train
@@ -20,7 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(cls=PrepareCommand)(prepare)
-for command in (train, average, translate, score):
+for command in (train, average, translate, score, plot):
     app.command()(command)
 
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from mtkit.cli.console import log, suggest
 from mtkit.errors import UsageError
-from mtkit.files import check_replaceable
+from mtkit.files import check_folder_replaceable
 
 
 def average(
@@ -46,7 +46,7 @@ def average(
             recipe.average.checkpoints,
         )
     # The run's own average is ours to redo.
-    check_replaceable(out or run / runs.AVERAGE, WEIGHTS_FILE, force or out is None)
+    check_folder_replaceable(out or run / runs.AVERAGE, WEIGHTS_FILE, force or out is None)
     out = out or run / runs.AVERAGE
 
     averaging.average(chosen, out, recipe.search)

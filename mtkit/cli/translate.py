@@ -13,8 +13,8 @@ from typer import Argument, Option
 from mtkit import progress
 from mtkit.cli.console import exit_quietly, log, suggest
 from mtkit.cli.inputs import is_stdin, open_blocks
-from mtkit.errors import MtkitError, UsageError
-from mtkit.files import atomic_file
+from mtkit.errors import UsageError
+from mtkit.files import atomic_file, check_file_replaceable
 from mtkit.text.lines import read_lines
 
 
@@ -49,8 +49,8 @@ def translate(
         raise UsageError("Give one --model.")
     if alpha != alpha:
         raise UsageError("--alpha must be a number.")
-    if output and output.is_file() and not force:
-        raise MtkitError(f"{output} exists. Choose another --output, or replace it with --force.")
+    if output:
+        check_file_replaceable(output, "--output", force)
     # Read a file through first: bad input then fails before any output, and the bar has an end.
     total = sum(1 for _ in read_lines(file)) if file and file.is_file() else None
 

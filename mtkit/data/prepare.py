@@ -33,7 +33,7 @@ from mtkit.data.vocabulary import learn_from
 from mtkit.errors import MtkitError
 from mtkit.files import (
     atomic_folder,
-    check_replaceable,
+    check_folder_replaceable,
     checksum,
     exclusive,
     remove_folder,
@@ -62,7 +62,7 @@ def prepare(
         Prepared.open(out)
         log.info("%s is up to date.", out)
         return read_report(out)
-    check_replaceable(out, META_FILE, force)
+    check_folder_replaceable(out, META_FILE, force)
     if any(out.resolve() in path.resolve().parents for path in sources.local_files()):
         raise MtkitError(f"{out} holds files that this command reads. Choose another --out.")
 

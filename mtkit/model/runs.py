@@ -14,7 +14,6 @@ log = logging.getLogger(__name__)
 RUNS = Path("runs")
 RUN_FILE = "run.json"
 RECIPE_FILE = "recipe.yaml"
-METRICS_FILE = "metrics.jsonl"
 CHECKPOINTS = "checkpoints"
 AVERAGE = "model"
 
@@ -109,4 +108,4 @@ def _newest_run() -> Path:
     runs = [run for run in RUNS.glob("*") if _is_run(run)]
     if not runs:
         raise MtkitError(f"There is no run under {RUNS}/. Name a folder, or run `mtkit train`.")
-    return max(runs, key=lambda run: max(_changed(run / RUN_FILE), _changed(run / METRICS_FILE)))
+    return max(runs, key=lambda run: max(_changed(run / RUN_FILE), _changed(run / CHECKPOINTS)))

@@ -11,6 +11,7 @@ from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.significance import PairedTest
 
 from mtkit.errors import MtkitError, UsageError
+from mtkit.extras import missing_extra
 from mtkit.scoring.tokenized import paper_bleu
 from mtkit.text.languages import base_language
 
@@ -30,10 +31,8 @@ def bleu_metric(language: str | None) -> BLEU:
     language = base_language(language or "")
     try:
         return BLEU(trg_lang=language, force=True)  # we give the warning that `force` mutes
-    except RuntimeError:
-        raise MtkitError(
-            f"BLEU for `{language}` needs MeCab. Install it: pip install 'sacrebleu[{language}]'"
-        ) from None
+    except RuntimeError:  # Japanese and Korean need MeCab
+        raise missing_extra(language) from None
 
 
 def score(

@@ -63,28 +63,24 @@ class State(Header):
 
 def find_resume_step(run: Path) -> int:
     """The newest whole checkpoint, or 0. Newer, damaged ones are renamed out of the way."""
-    damaged = []
-    for step in reversed(checkpoint_steps(run)):
-        path = checkpoint_path(run, step)
+    damaged, usable, step = [], None, 0
+    for candidate in reversed(checkpoint_steps(run)):
+        path = checkpoint_path(run, candidate)
         try:
             read_weights(path)
             read_subwords(path)
-        except DamagedError as error:
-            damaged.append((path, error.fault))
-            continue
-        try:
+            usable = usable or path
             verify(path / OPTIMIZER_FILE, _read_state(path).optimizer_sha256, "")
         except DamagedError as error:
-            if len(damaged) + 1 >= KEEP_STATE:
-                raise MtkitError(
-                    f"No checkpoint of {run} has a whole training state: {error.fault}. "
-                    f"To go on from its weights, add init={path} and choose another --out."
-                ) from None
             damaged.append((path, error.fault))
         else:
+            step = candidate
             break
-    else:
-        step = 0
+    if usable and not step and len(damaged) > 1:  # starting anew would waste a long run
+        raise MtkitError(
+            f"No checkpoint of {run} has a whole training state: {damaged[0][1]}. "
+            f"To go on from the weights, add init={usable} and choose another --out."
+        )
     for path, fault in damaged:
         aside = path.with_name(f"damaged-{path.name}")
         if aside.exists():

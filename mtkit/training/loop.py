@@ -15,7 +15,7 @@ from mtkit.model.runs import checkpoint_path
 from mtkit.training.batches import prefetch
 from mtkit.training.checkpoints import CheckpointWriter, State, restore
 from mtkit.training.group import Group
-from mtkit.training.metrics import Window, append_metrics
+from mtkit.training.metrics import MetricsLog
 from mtkit.training.recipe import Recipe
 from mtkit.training.run import open_run
 from mtkit.training.schedule import share_spent
@@ -28,6 +28,7 @@ from mtkit.training.setup import (
 )
 from mtkit.training.signals import StopRequest
 from mtkit.training.validation import Validator
+from mtkit.training.window import Window
 
 log = logging.getLogger(__name__)
 
@@ -54,12 +55,16 @@ def train(recipe: Recipe, run: Path, group: Group) -> State:
             log.info("Resuming %s from step %d.", run, state.step)
         elif init := find_init(recipe, data):
             setup.initialize_from(init)
-        return Loop(setup, run, state).run(stop)
+        metrics = None
+        if group.is_first:
+            metrics = MetricsLog(run, state.step, recipe.train.tensorboard)
+            stack.callback(metrics.close)
+        return Loop(setup, run, state, metrics).run(stop)
 
 
 class Loop:
-    def __init__(self, setup: Setup, run: Path, state: State) -> None:
-        self._setup, self._run, self._state = setup, run, state
+    def __init__(self, setup: Setup, run: Path, state: State, metrics: MetricsLog | None) -> None:
+        self._setup, self._run, self._state, self._metrics = setup, run, state, metrics
         self._group, self._train = setup.group, setup.recipe.train
         self._optimizer = setup.learner.optimizer
         self._validate = Validator(
@@ -100,7 +105,8 @@ class Loop:
             is_due = step % train.save_every == 0 or self._is_finished()
             if step % train.log_every == 0 or is_due or stopping:
                 task.status = self._log(rate)
-            if is_due or stopping:
+            # Checkpoints of a run that is failing would push the good ones out.
+            if stopping or (is_due and not self._is_failing()):
                 self._save(self._validate() if is_due else None)
             if self._is_finished():
                 return
@@ -156,18 +162,21 @@ class Loop:
         shown = "not finite" if loss is None else f"{loss:.3f}"
         return f"step {state.step:,}, epoch {epoch:.1f}, loss {shown}, {speed:,.0f} tokens/s"
 
+    def _is_failing(self) -> bool:
+        """fp16 skips a few updates whenever it seeks its loss scale. That is no failure."""
+        harmless = MOST_SKIPS_IN_A_ROW // 2 if self._setup.precision == "fp16" else 1
+        return int(self._optimizer.skipped_in_a_row) > harmless
+
     def _check_skips(self) -> None:
         skipped, streak = int(self._optimizer.skipped), int(self._optimizer.skipped_in_a_row)
-        # A run that ends in a streak has failed too, unless fp16 was just finding its scale.
-        ends_badly = streak and self._spent() >= 1 and self._setup.precision != "fp16"
-        if streak >= MOST_SKIPS_IN_A_ROW or (ends_badly and streak > 1):
+        if streak >= MOST_SKIPS_IN_A_ROW or (self._is_finished() and self._is_failing()):
             raise MtkitError(
                 f"The loss or its gradient has not been finite since step "
                 f"{self._state.step - streak + 1}, so {self._run} stops with its checkpoints "
                 "intact. Resume with a lower train.lr, or with train.precision=fp32."
             )
         if skipped > self._skipped and self._setup.precision != "fp16":
-            log.warning("Skipped %d updates that were not finite.", skipped - self._skipped)
+            log.warning("Skipped %d update(s) that were not finite.", skipped - self._skipped)
         self._skipped = skipped
 
     def _save(self, validation: Validation | None) -> None:
@@ -185,8 +194,6 @@ class Loop:
         self._open_window()
 
     def _record(self, **values: float | None) -> None:
-        if self._group.is_first:
-            state = self._state
-            append_metrics(
-                self._run, {"step": state.step, **values, "seconds": round(state.seconds, 2)}
-            )
+        if self._metrics:
+            seconds = round(self._state.seconds, 2)
+            self._metrics.append({"step": self._state.step, **values, "seconds": seconds})

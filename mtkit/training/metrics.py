@@ -1,50 +1,49 @@
-"""metrics.jsonl, and the sums behind its training lines."""
+"""metrics.jsonl, and its copy for TensorBoard. No torch."""
 
 import json
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor
-
+from mtkit.extras import import_extra
 from mtkit.files import blaming, write_text
-from mtkit.model.runs import METRICS_FILE
-from mtkit.training.group import Group
+
+METRICS_FILE = "metrics.jsonl"
+Line = dict[str, Any]
 
 
-def append_metrics(run: Path, line: dict[str, Any]) -> None:
-    with blaming(run / METRICS_FILE), (run / METRICS_FILE).open("a", encoding="utf-8") as file:
-        file.write(json.dumps(line, allow_nan=False) + "\n")
-
-
-def forget_after(run: Path, step: int) -> None:
-    """Drop the lines of updates that will be made again, and a line that a kill tore."""
+def read_metrics(run: Path) -> list[Line]:
+    """Every whole line. A kill may have torn the last."""
     path = run / METRICS_FILE
-    kept = []
-    for line in path.read_bytes().splitlines() if path.exists() else []:
+    lines = []
+    for text in path.read_bytes().splitlines() if path.is_file() else []:
         try:
-            if json.loads(line)["step"] <= step:
-                kept.append(line.decode() + "\n")
-        except (ValueError, KeyError, TypeError):
+            line = json.loads(text)
+        except ValueError:
             continue
-    write_text(path, "".join(kept))
+        if isinstance(line, dict) and isinstance(line.get("step"), int):
+            lines.append(line)
+    return lines
 
 
-class Window:
-    """Sums over the updates since the last line. They stay on the device until it is written."""
+class MetricsLog:
+    def __init__(self, run: Path, step: int, tensorboard: bool) -> None:
+        """Go on after `step`. Later lines are dropped, since their updates will be made again."""
+        self._path = run / METRICS_FILE
+        kept = [line for line in read_metrics(run) if line["step"] <= step]
+        write_text(self._path, "".join(json.dumps(line) + "\n" for line in kept))
+        self._board = None
+        if tensorboard:
+            writer = import_extra("torch.utils.tensorboard", "tensorboard").SummaryWriter
+            self._board = writer(run / "tensorboard", purge_step=step + 1, flush_secs=10)
 
-    def __init__(self, device: torch.device) -> None:
-        self.tokens = 0
-        # Over the updates that were not skipped: loss, tokens, gradient norm, count.
-        self._sums = torch.zeros(4, device=device)
+    def append(self, line: Line) -> None:
+        with blaming(self._path), self._path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(line) + "\n")
+        if self._board:
+            for name, value in line.items():
+                if name != "step" and value is not None:
+                    self._board.add_scalar(name, value, line["step"])
 
-    def add(self, loss: Tensor, norm: Tensor, tokens: int) -> None:
-        self.tokens += tokens
-        one = torch.ones_like(loss)
-        self._sums += torch.stack([loss, tokens * one, norm, one]).where(norm.isfinite(), 0)
-
-    def means(self, group: Group) -> tuple[float | None, float | None]:
-        """The loss per token, and the gradient's norm; None if every update was skipped."""
-        own_loss, tokens, norms, updates = self._sums.tolist()
-        loss = sum(group.gather(own_loss))
-        return (loss / tokens, norms / updates) if updates else (None, None)
+    def close(self) -> None:
+        if self._board:
+            self._board.close()

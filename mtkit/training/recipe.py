@@ -34,6 +34,7 @@ class Training(Settings):
     compile: bool = False
     save_every: PositiveInt = 1500
     log_every: PositiveInt = 100
+    tensorboard: bool = False
 
 
 class Averaging(Settings):

@@ -12,7 +12,6 @@ from mtkit.formats import Header, read_header
 from mtkit.model.hardware import Precision
 from mtkit.model.runs import CHECKPOINTS, RECIPE_FILE, RUN_FILE, checkpoint_steps
 from mtkit.training.checkpoints import find_resume_step, prune
-from mtkit.training.metrics import forget_after
 from mtkit.training.recipe import Recipe, load_recipe
 
 log = logging.getLogger(__name__)
@@ -53,7 +52,6 @@ def open_run(run: Path, recipe: Recipe, data: str, precision: Precision) -> Iter
         step = find_resume_step(run)
         RunInfo(data=data, precision=precision).write(run / RUN_FILE)
         write_text(run / RECIPE_FILE, recipe.to_yaml())
-        forget_after(run, step)
         prune(run, recipe.average.checkpoints)
         yield Start(step, precision)
 

@@ -1,0 +1,70 @@
+# Every target makes the virtual environment and installs what it needs first.
+PYTHON ?= python3
+VENV ?= .venv
+PEERS ?= .venv-peers
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+
+# The torch that mtkit is developed on. With a GPU, `===` rules out a "+cpu" build that pip may
+# also see. For another build: make demo TORCH="torch --index-url URL"
+HAS_GPU := $(shell nvidia-smi -L 2>/dev/null | grep -m 1 '^GPU')
+TORCH ?= torch$(if $(HAS_GPU),===,==)2.13.0
+
+# For the reproduce targets: base or big; KEY=VALUE overrides; another dataset description.
+MODEL ?= big
+OVERRIDES ?=
+DATASET ?=
+
+.PHONY: install demo test test-gpu reproduce-multi30k reproduce-ende reproduce-enfr \
+	bench-prepare bench-start bench-train
+
+install: $(VENV)/.installed
+
+demo: install
+	recipes/demo.sh
+
+test: $(VENV)/.installed-dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/shellcheck recipes/*.sh .ci/run
+	$(VENV)/bin/mypy
+	$(VENV)/bin/pytest
+
+test-gpu: $(VENV)/.installed-dev
+	@$(VENV)/bin/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU.')"
+	$(VENV)/bin/pytest -m gpu
+	$(VENV)/bin/python benchmarks/gpu.py
+
+reproduce-multi30k: install
+	recipes/multi30k.sh $(OVERRIDES)
+
+reproduce-ende reproduce-enfr: reproduce-%: install
+	MODEL='$(MODEL)' DATASET='$(DATASET)' recipes/wmt14-$*.sh $(OVERRIDES)
+
+bench-prepare: $(VENV)/.installed-dev
+	$(VENV)/bin/python benchmarks/prepare.py $(ARGS)
+
+bench-start: $(VENV)/.installed-dev
+	$(VENV)/bin/python benchmarks/start.py $(ARGS)
+
+bench-train: $(VENV)/.installed-dev $(PEERS)/.installed-peers
+	$(VENV)/bin/python benchmarks/train.py --peers $(PEERS) $(ARGS)
+
+$(PEERS)/.installed-peers:
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet $(TORCH) -r benchmarks/peer-imports.txt
+	$(PEERS)/bin/pip install --quiet --no-deps eole==0.6.4 sockeye==3.1.34
+	@touch $@
+
+$(VENV)/.torch:
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet $(TORCH) numpy
+	$(if $(HAS_GPU),@$(VENV)/bin/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('This torch cannot use your GPU. Delete $(VENV) and set TORCH to a build for your driver.')")
+	@touch $@
+
+$(VENV)/.installed: $(VENV)/.torch pyproject.toml
+	$(VENV)/bin/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.torch pyproject.toml
+	$(VENV)/bin/pip install --quiet --editable '.[dev]'
+	@touch $@ $(VENV)/.installed

@@ -1,0 +1,131 @@
+"""Training speed and memory of mtkit, Eole and Sockeye, taking turns on the same pieces."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from measure import PUBLIC_DATA, machine
+from peers import eole_arguments, export_data, sockeye_arguments
+from synthetic import wmt_sample
+
+from mtkit.data.description import describe_files, load_description
+from mtkit.data.prepare import prepare
+from mtkit.data.prepared import Prepared
+from mtkit.model.cost import training_flops
+from mtkit.model.hardware import Precision, autocast, best_precision, default_device, device_name
+from mtkit.progress import format_bytes
+from mtkit.training.recipe import Recipe, find_recipe, load_recipe
+
+# Pre-norm for all, since Eole has no other decoder.
+COMMON = ["model.norm=pre", "train.batch_tokens=4096"]
+SHAPES = {
+    "tiny": [
+        *("model.encoder_layers=4", "model.decoder_layers=4", "model.heads=4"),
+        *("model.d_model=128", "model.d_ff=256", "model.dropout=0.3"),
+    ],
+    "base": [],
+}
+
+
+def prepare_shape(shape: str, public: Path, work: Path) -> Path:
+    if shape == "tiny":
+        description, size = load_description("multi30k-ende")[0], 8000
+    else:
+        sides = zip(*wmt_sample(public / "wmt14-sample"), strict=True)
+        for language, lines in zip(("en", "de"), sides, strict=True):
+            (work / f"wmt.{language}").write_bytes(("\n".join(lines) + "\n").encode())
+        description, size = describe_files("en-de", [work / "wmt"], None, None), 37_000
+    description = description.model_copy(update={"vocab_size": size})
+    prepare(description, work / "data", mirror=str(public / "multi30k"))
+    return work / "data"
+
+
+def probe(tool: str, recipe: Recipe, work: Path, peers: Path, seconds: float) -> dict[str, float]:
+    out = Path(tempfile.mkdtemp(dir=work))
+    if tool == "mtkit":
+        (out / "recipe.yaml").write_text(recipe.to_yaml())
+        arguments = ["train", str(out / "recipe.yaml"), f"--out={out / 'run'}", "--devices=1"]
+    else:
+        translate = eole_arguments if tool == "eole" else sockeye_arguments
+        arguments = translate(recipe, work / "pieces", out)
+    python = sys.executable if tool == "mtkit" else str(peers / "bin" / "python")
+    command = [python, str(Path(__file__).with_name("probe.py")), tool, str(seconds), *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"{tool} failed:\n{done.stderr[-3000:]}")
+    result: dict[str, float] = json.loads(done.stdout.splitlines()[-1])
+    return result
+
+
+def matrix_product_rate(device: torch.device, precision: Precision) -> float:
+    """FLOP/s of one large product: the best of twenty."""
+    size = 8192 if device.type == "cuda" else 1536
+    x = torch.randn(size, size, device=device)
+    times = []
+    with autocast(device, precision):
+        for _ in range(20):
+            began = time.monotonic()
+            (x @ x)[0, 0].item()
+            times.append(time.monotonic() - began)
+    return 2 * size**3 / min(times)
+
+
+def compare(shape: str, precision: Precision, work: Path, args: argparse.Namespace) -> None:
+    keys = [f"data={work / 'data'}", f"train.precision={precision}", *COMMON, *SHAPES[shape]]
+    recipe = load_recipe(find_recipe("base"), keys)
+    data = Prepared.open(recipe.data)
+    lengths = np.diff(data.source.offsets), np.diff(data.target.offsets)
+    flops = training_flops(recipe.model, data.meta.vocab_size, *lengths) / data.meta.target_tokens
+
+    results: dict[str, list[dict[str, float]]] = {"mtkit": [], "eole": [], "sockeye": []}
+    limit = 0.0
+    for _ in range(args.rounds):
+        limit = max(limit, matrix_product_rate(default_device(), precision))
+        for tool, rounds in results.items():
+            rounds.append(probe(tool, recipe, work, args.peers, args.seconds))
+
+    print(f"\n{shape}, {precision}; one large matrix product runs at {limit / 1e9:,.0f} GFLOP/s\n")
+    print(
+        "| Tool | Tokens/s (range) | Of that rate | Peak memory | Tokens an update | Parameters |"
+    )
+    print("| --- " * 6 + "|")
+    for tool, rounds in results.items():
+        speeds = [each["tokens_per_second"] for each in rounds]
+        speed = statistics.median(speeds)
+        print(
+            f"| {tool} | {speed:,.0f} ({min(speeds):,.0f} to {max(speeds):,.0f}) "
+            f"| {speed * flops / limit:.0%} | {format_bytes(max(r['bytes'] for r in rounds))} "
+            f"| {rounds[0]['tokens_per_update']:,.0f} | {rounds[0]['parameters']:,} |",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", type=Path, required=True, help="the peers' virtual environment")
+    parser.add_argument("--data", type=Path, default=PUBLIC_DATA)
+    parser.add_argument("--shapes", nargs="+", choices=list(SHAPES), default=list(SHAPES))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=15, help="timed, for each tool and round")
+    args = parser.parse_args()
+    device = default_device()
+    print(f"{machine()}; {device_name(device)}; torch {torch.__version__}")
+    # Equal precision first, then half precision where the hardware has it.
+    precisions: list[Precision] = ["fp32", best_precision(device, d_model=512)]
+    for shape in args.shapes:
+        with tempfile.TemporaryDirectory() as name:
+            work = Path(name)
+            export_data(Prepared.open(prepare_shape(shape, args.data, work)), work / "pieces")
+            for precision in dict.fromkeys(precisions):
+                compare(shape, precision, work, args)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+"""`mtkit plot`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mtkit.cli.console import log
+from mtkit.files import check_file_replaceable
+
+
+def plot(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Runs, finished or not.")],
+    out: Annotated[Path, Option(metavar="FILE", help="PNG, SVG or PDF.")] = Path("curves.png"),
+    force: Annotated[bool, Option("--force", help="Replace the file at --out.")] = False,
+) -> None:
+    """Draw the loss, BLEU and speed of runs into an image."""
+    from mtkit.training import curves
+
+    check_file_replaceable(out, "--out", force)
+    curves.plot(runs, out)
+    log.info("Wrote %s.", out)

@@ -1,0 +1,91 @@
+import logging
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+from support import CPU, ROOT, SMALL, write_corpus
+
+from mtkit.data.demo import write_demo_corpus
+from mtkit.data.description import describe_files
+from mtkit.data.prepare import prepare
+from mtkit.training.group import Group
+from mtkit.training.loop import train
+from mtkit.training.recipe import find_recipe, load_recipe
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=100,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+def pytest_collection_modifyitems(items):
+    if not torch.cuda.is_available():
+        for item in items:
+            if item.get_closest_marker("gpu"):
+                item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has a folder and a cache of its own, and no proxy."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MTKIT_CACHE", str(tmp_path / "cache"))
+    for name in ("MTKIT_MODEL", "MTKIT_MIRROR", "http_proxy", "HTTP_PROXY", "no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    logger = logging.getLogger("mtkit")
+    logger.handlers, logger.propagate = [], True
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the public data in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def demo_pairs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("generated")
+    write_demo_corpus(folder, seed=1)
+    sides = [(folder / f"train.{lang}").read_text("utf-8").splitlines() for lang in ("en", "de")]
+    return list(zip(*sides, strict=True))
+
+
+def _prepare(folder, train_pairs, valid_pairs, test_pairs):
+    splits = {"train": train_pairs, "valid": valid_pairs, "test": test_pairs}
+    train, valid, test = (write_corpus(folder / name, pairs) for name, pairs in splits.items())
+    description = describe_files("en-de", [train], valid, test)
+    prepare(description.model_copy(update={"vocab_size": 701}), folder / "data")
+    return folder / "data"
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory, demo_pairs) -> Path:
+    """400 pairs: an epoch of the small recipe is about 20 updates."""
+    folder = tmp_path_factory.mktemp("small")
+    return _prepare(folder, demo_pairs[:400], demo_pairs[400:407], demo_pairs[410:420])
+
+
+@pytest.fixture
+def small(data):
+    """The arguments of a run that takes no time."""
+    return ["demo", f"data={data}", *SMALL]
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, demo_pairs) -> Path:
+    """A run that has learned the demo grammar, beside its `data`."""
+    folder = tmp_path_factory.mktemp("trained")
+    data = _prepare(folder, demo_pairs[:8000], demo_pairs[8000:8040], demo_pairs[8100:8200])
+    keys = [f"data={data}", "train.steps=300", "train.batch_tokens=400", "train.save_every=50"]
+    train(load_recipe(find_recipe("demo"), keys), folder / "run", Group(CPU))
+    return folder / "run"

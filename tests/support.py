@@ -1,0 +1,132 @@
+"""Ways to call mtkit from a test, and to read what it wrote."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from mtkit import progress
+from mtkit.cli.app import main
+from mtkit.data.tokens import Sentences
+from mtkit.model.config import Architecture
+from mtkit.model.runs import checkpoint_path, checkpoint_steps
+from mtkit.model.transformer import Transformer
+
+ROOT = Path(__file__).parent.parent
+CPU = torch.device("cpu")
+COMMAND = [sys.executable, "-m", "mtkit"]
+SMALL = [
+    "model.d_model=16",
+    "model.d_ff=32",
+    "model.heads=2",
+    "model.encoder_layers=1",
+    "model.decoder_layers=1",
+    "model.dropout=0.1",
+    "train.steps=30",
+    "train.batch_tokens=250",
+    "train.warmup=10",
+    "train.cooldown=0",
+    "train.save_every=10",
+    "train.log_every=1",
+    "search.extra_length=2",
+]
+
+
+def environment(**extra):
+    """One thread on the CPU, so that results repeat to the bit."""
+    return os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""} | extra
+
+
+def mtkit(*args, stdin=b"", status=0):
+    """Run a command in this process, on the CPU."""
+    out, err = io.StringIO(), io.StringIO()
+    stream = io.TextIOWrapper(io.BytesIO(stdin if isinstance(stdin, bytes) else stdin.encode()))
+    with (
+        mock.patch.multiple(sys, argv=["mtkit", *map(str, args)], stdin=stream),
+        mock.patch.multiple(torch.cuda, is_available=lambda: False, device_count=lambda: 0),
+        mock.patch.object(progress, "display", progress.hidden),
+        redirect_stdout(out),
+        redirect_stderr(err),
+    ):
+        try:
+            main()
+        except SystemExit as end:
+            code = end.code or 0
+    assert code == status, err.getvalue()
+    return SimpleNamespace(out=out.getvalue(), err=err.getvalue())
+
+
+def error_of(*args, stdin=b"", status=1):
+    return mtkit(*args, stdin=stdin, status=status).err
+
+
+def start(*args, command=COMMAND, **options):
+    """Start a command as a process of its own."""
+    defaults = {"env": environment(), "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([*command, *map(str, args)], encoding="utf-8", **defaults | options)
+
+
+def finish(process, status=0, timeout=240):
+    try:
+        out, err = process.communicate(timeout=timeout)
+    finally:
+        process.kill()
+    assert process.returncode == status, err
+    assert "Traceback" not in err, err
+    return SimpleNamespace(out=out, err=err)
+
+
+def wait_until(condition, process=None, timeout=120):
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert process is None or process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+def write_corpus(prefix, pairs):
+    for index, language in enumerate(("en", "de")):
+        text = "".join(pair[index] + "\n" for pair in pairs)
+        Path(f"{prefix}.{language}").write_bytes(text.encode())
+    return Path(prefix)
+
+
+def metrics(run, key):
+    path = Path(run, "metrics.jsonl")
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [line[key] for line in map(json.loads, lines) if key in line]
+
+
+def final_weights(run):
+    last = checkpoint_path(Path(run), checkpoint_steps(Path(run))[-1])
+    return load_file(last / "model.safetensors")
+
+
+def assert_same_weights(run, other):
+    torch.testing.assert_close(final_weights(run), final_weights(other), rtol=0, atol=0)
+
+
+def random_model(vocab_size=20, **keys):
+    """Biases and norms are random too, so that a mix-up among them shows."""
+    sizes = {"d_model": 16, "d_ff": 24, "heads": 4, "encoder_layers": 2, "decoder_layers": 3}
+    model = Transformer(Architecture(**sizes | {"dropout": 0} | keys), vocab_size)
+    for parameter in model.parameters():
+        if parameter.ndim == 1:
+            parameter.data += 0.2 * torch.randn_like(parameter)
+    return model
+
+
+def random_sentences(lengths, vocab_size=20, seed=0):
+    """The lengths count EOS."""
+    rng = np.random.default_rng(seed)
+    return Sentences.of([rng.integers(4, vocab_size, length - 1).tolist() for length in lengths])

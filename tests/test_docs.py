@@ -1,0 +1,34 @@
+import re
+
+import pytest
+from support import ROOT
+
+from mtkit.data.description import Cleaning
+from mtkit.training.recipe import Recipe
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def documented_defaults(page):
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    return dict(re.findall(r"^\| `([\w.]+)` \| (\S+) \|.*\|$", text, re.MULTILINE))
+
+
+def shown(value):
+    return "null" if value is None else str(value).lower()
+
+
+def test_the_table_of_recipe_keys_is_the_codes():
+    defaults = {key: shown(value) for key, value in Recipe(data="required").flat().items()}
+    assert documented_defaults("training.md") == defaults
+
+
+def test_the_cleaning_defaults_are_the_codes():
+    defaults = {f"cleaning.{key}": shown(value) for key, value in Cleaning().flat().items()}
+    assert defaults.items() <= documented_defaults("data.md").items()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
+        assert (page.parent / target).exists(), target

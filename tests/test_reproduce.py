@@ -1,0 +1,64 @@
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import wmt_stand_in
+from mirror import serve
+from support import ROOT, SMALL, environment, finish, metrics, start
+
+
+@pytest.fixture(scope="module")
+def archives(shared, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("statmt")
+    wmt_stand_in.build(shared, folder)
+    return folder
+
+
+def make(*args, **env):
+    """The real Makefile, in this test's folder, with this environment for its own."""
+    shutil.copytree(ROOT / "recipes", "recipes", dirs_exist_ok=True)
+    command = ["make", "-f", str(ROOT / "Makefile"), "-o", "install", f"VENV={sys.prefix}"]
+    return start(*args, command=command, env=environment(**env))
+
+
+@pytest.mark.parametrize(
+    ("pair", "choice", "run", "corpora", "published"),
+    [("de", [], "runs/big", 3, "28.4"), ("fr", ["MODEL=base"], "runs/base-enfr", 5, "38.1")],
+)
+def test_from_a_flaky_server_to_the_table(archives, pair, choice, run, corpora, published):
+    overrides = " ".join([*SMALL, "train.steps=4", "train.save_every=2"])
+    args = [f"DATASET={archives}/stand-in-en{pair}.yaml", f"OVERRIDES={overrides}", *choice]
+    with serve(archives, drop_after=40_000) as server:
+        table = finish(make(f"reproduce-en{pair}", *args, MTKIT_MIRROR=server.url)).out
+    assert any(offset for _, offset in server.requests)
+
+    data = Path(f"data/stand-in-en{pair}")
+    report = json.loads((data / "report.json").read_text())
+    assert [corpus["read"] for corpus in report["corpora"]] == [wmt_stand_in.LINES] * corpora
+    for reason in ("empty", "bad_bytes", "duplicate"):
+        assert report["dropped"][reason] >= corpora
+    assert report["kept"] > 0.95 * report["read"]
+    references = (data / f"test.{pair}").read_text("utf-8").splitlines()
+    assert references[wmt_stand_in.TEST_LINES - 1 :] == ["AT&amp;T < R&D >"]
+
+    assert re.search(r"^sacreBLEU +\d+\.\d\d +nrefs:1.*tok:13a", table, re.MULTILINE)
+    assert re.search(rf"the paper's kind +\d+\.\d\d .*moses-{pair}", table)
+    assert re.search(rf"BLEU in the paper +{published}", table)
+    assert re.search(rf"Tokens +{metrics(run, 'tokens')[-1]:,} ", table)
+    assert f"{metrics(run, 'flops')[-1]:.2e}" in table
+    if pair == "de":  # again, with the server gone
+        again = finish(make(f"reproduce-en{pair}", *args, MTKIT_MIRROR=server.url)).out
+        assert again == table
+
+
+@pytest.mark.parametrize(("listing", "torch"), [("GPU 0: A100", "torch===2"), ("", "torch==2")])
+def test_a_machine_with_a_gpu_gets_no_cpu_build(listing, torch):
+    Path("nvidia-smi").write_text(f"#!/bin/sh\necho '{listing}'\n")
+    Path("nvidia-smi").chmod(0o755)
+    path = f"{Path.cwd()}:{environment()['PATH']}"
+    plan = finish(make("--dry-run", "VENV=new", "new/.torch", PATH=path)).out
+    assert f"pip install --quiet {torch}" in plan
+    assert ("torch.cuda.is_available" in plan) == bool(listing)

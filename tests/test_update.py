@@ -1,0 +1,201 @@
+"""The parts of one update: loss, schedule, optimiser, accumulation, and the GPU's constraints."""
+
+import copy
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from support import CPU, random_model, random_sentences
+from torch import nn
+
+from mtkit.data.plan import Split
+from mtkit.data.tokens import TokenArray
+from mtkit.errors import MtkitError
+from mtkit.model import hardware
+from mtkit.training.batches import load_update
+from mtkit.training.group import Group
+from mtkit.training.learner import Learner
+from mtkit.training.loss import cross_entropy
+from mtkit.training.memory import largest_that_fits, worst_case_batch
+from mtkit.training.optimizer import Optimizer
+from mtkit.training.recipe import Training, find_recipe, load_recipe
+from mtkit.training.schedule import learning_rate
+
+
+def update_of(micro_batch_tokens, device=CPU):
+    source = TokenArray.of(random_sentences([9, 2, 5, 3, 12, 4]))
+    target = TokenArray.of(random_sentences([7, 3, 5, 2, 14, 2], seed=1))
+    return load_update(np.arange(6), Split(source, target, micro_batch_tokens), device)
+
+
+def both_losses(rows, vocab_size, smoothing, dtype=torch.float32, scale=1, context=None):
+    decoded = (scale * torch.randn(rows, 8, dtype=dtype)).requires_grad_()
+    weight = torch.randn(vocab_size, 8, dtype=dtype, requires_grad=True)
+    targets = torch.randint(vocab_size, (rows,))
+    with context or nullcontext():
+        fast = cross_entropy(decoded, weight, targets, smoothing)
+    plain = F.cross_entropy(decoded @ weight.T, targets, label_smoothing=smoothing, reduction="sum")
+    return [(loss, *torch.autograd.grad(0.3 * loss, (decoded, weight))) for loss in (fast, plain)]
+
+
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+@pytest.mark.parametrize(("rows", "vocab_size", "scale"), [(1, 16, 1), (1300, 37, 1), (9, 37, 900)])
+def test_the_fast_loss_equals_cross_entropy(rows, vocab_size, scale, smoothing):
+    torch.testing.assert_close(*both_losses(rows, vocab_size, smoothing, torch.float64, scale))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_the_fast_loss_in_each_precision(precision):
+    results = both_losses(1300, 37, 0.1, context=hardware.autocast(CPU, precision))
+    for fast, plain in zip(*results, strict=True):
+        assert (fast - plain).norm() < {"fp32": 1e-5, "bf16": 2e-2, "fp16": 3e-3}[
+            precision
+        ] * plain.norm()
+
+
+@pytest.mark.parametrize(("name", "d_model"), [("base", 512), ("big", 1024)])
+@pytest.mark.parametrize("step", [1, 1234, 4000, 4001, 100_000])
+def test_the_schedule_is_the_papers(name, d_model, step):
+    expected = d_model**-0.5 * min(step**-0.5, step * 4000**-1.5)
+    assert learning_rate(load_recipe(find_recipe(name)), step, 0) == pytest.approx(expected)
+
+
+def test_cooldown_follows_the_budget_that_runs_out_first():
+    keys = ["steps=1000", "minutes=10", "lr=1", "warmup=10", "cooldown=0.5"]
+    recipe = load_recipe(find_recipe("demo"), [f"train.{key}" for key in keys])
+    points = [(5, 0), (400, 200), (751, 0), (100, 540), (1000, 0)]
+    rates = [learning_rate(recipe, step, seconds) for step, seconds in points]
+    assert rates == pytest.approx([0.5, 1, 0.5, 0.2, 0.002])
+
+
+def layers():
+    return nn.Sequential(nn.Linear(24, 40), nn.Linear(40, 24), nn.Linear(24, 40))
+
+
+def test_adam_with_clipping_and_loss_scaling_equals_torchs():
+    ours, settings = layers(), Training(clip_norm=20.0)
+    theirs = copy.deepcopy(ours)
+    optimizer = Optimizer(ours, settings, scales_loss=True)
+    reference = torch.optim.Adam(theirs.parameters(), lr=0.01, betas=(0.9, 0.98), eps=1e-9)
+    for size in (0.1, 5, 0.2, 3):
+        x = size * torch.randn(5, 24)
+        (ours(x).square().sum() * optimizer.loss_scale).backward()
+        theirs(x).square().sum().backward()
+        torch.testing.assert_close(
+            optimizer.step(0.01), nn.utils.clip_grad_norm_(theirs.parameters(), 20.0)
+        )
+        reference.step()
+        reference.zero_grad()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_muon_equals_torchs():
+    ours = layers()
+    theirs, before = copy.deepcopy(ours), copy.deepcopy(ours)
+    optimizer = Optimizer(ours, Training(optimizer="muon", weight_decay=0.5), scales_loss=False)
+    reference = torch.optim.Muon(
+        [layer.weight for layer in theirs], 0.01, weight_decay=0.5, adjust_lr_fn="match_rms_adamw"
+    )
+    for _ in range(4):
+        for mine, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+            mine.grad = torch.randn_like(mine)
+            other.grad = mine.grad.clone()
+        optimizer.step(0.01)
+        reference.step()
+    for mine, other, first in zip(ours, theirs, before, strict=True):  # torch's works in bf16
+        assert (mine.weight - other.weight).norm() < 0.03 * (other.weight - first.weight).norm()
+
+
+@pytest.mark.parametrize("kind", ["adam", "muon"])
+@pytest.mark.parametrize("poison", [torch.inf, torch.nan])
+def test_a_non_finite_update_changes_nothing_and_is_counted(kind, poison):
+    model, settings = layers(), Training(optimizer=kind, weight_decay=0.1, clip_norm=1.0)
+    optimizer = Optimizer(model, settings, scales_loss=True)
+
+    def step(factor):
+        (model(torch.randn(5, 24)).sum() * factor).backward()
+        optimizer.step(0.01)
+        moments = {name: value for name, value in optimizer.state().items() if "." in name}
+        return copy.deepcopy(model.state_dict() | moments)
+
+    before, scale = step(1), optimizer.loss_scale.item()
+    torch.testing.assert_close(step(poison), before, rtol=0, atol=0)
+    assert (optimizer.skipped, optimizer.skipped_in_a_row) == (1, 1)
+    assert optimizer.loss_scale == scale / 2
+    assert not torch.equal(step(1)["0.weight"], before["0.weight"])
+    assert (optimizer.skipped, optimizer.skipped_in_a_row) == (1, 0)
+
+
+def test_micro_batches_sum_to_the_mean_over_all_tokens():
+    model, whole = random_model(), update_of(1000)
+    learner = Learner(model, Training(), "fp32", Group(CPU))
+    (batch,) = whole.batches
+    decoded = model.decode(
+        batch.inputs, batch.target, model.encode(batch.source_tokens, batch.source)
+    )
+    mean = F.cross_entropy(model.logits(decoded), batch.targets, label_smoothing=0.1)
+    expected_norm = nn.utils.get_total_norm(torch.autograd.grad(mean, list(model.parameters())))
+
+    parts = update_of(14)
+    loss, norm = learner.update(parts, 0.0)
+    assert len(parts.batches) == 4
+    torch.testing.assert_close((loss / parts.tokens, norm), (mean, expected_norm))
+
+
+@pytest.mark.parametrize("kind", ["adam", "muon"])
+def test_an_update_has_no_host_sync_and_no_stray_cpu_tensor(kind, monkeypatch):
+    """A meta tensor has no value to read, and cannot be mixed with a CPU tensor."""
+    meta = torch.device("meta")
+    for module in (
+        "torch.optim.optimizer._get_fused_kernels",
+        "torch.nn.utils.clip_grad._get_foreach_kernels",
+    ):
+        monkeypatch.setattr(f"{module}_supported_devices", lambda: ["meta"], raising=False)
+    model = random_model(dropout=0.1, positions="learned").to(meta)
+    learner = Learner(model, Training(optimizer=kind, clip_norm=1.0), "fp16", Group(meta))
+    loss, norm = learner.update(update_of(14, meta), 0.01)
+    assert {tensor.device for tensor in (loss, norm, *learner.optimizer.state().values())} == {meta}
+
+
+def test_compiled_layers_give_the_same_loss_and_keep_their_names(monkeypatch):
+    graphs = []
+
+    def backend(graph, _inputs):
+        graphs.append(graph)
+        return graph
+
+    real = torch.compile
+    monkeypatch.setattr(
+        torch, "compile", lambda f, **k: real(f, backend=backend, fullgraph=True, **k)
+    )
+    model = random_model()
+    results = []
+    for compiled in (False, True):
+        twin = copy.deepcopy(model)
+        learner = Learner(twin, Training(compile=compiled), "fp32", Group(CPU))
+        results.append((learner.update(update_of(30), 0.0), twin.state_dict()))
+    torch.testing.assert_close(*results)
+    assert 2 <= len(graphs) <= 4  # not one for each layer and shape
+
+
+def test_the_micro_batch_shrinks_until_the_worst_case_fits():
+    def memory_for(capacity):
+        def attempt(tokens):
+            if len(worst_case_batch(tokens, 250, CPU).targets) > capacity:
+                raise torch.OutOfMemoryError
+
+        return attempt
+
+    assert largest_that_fits(memory_for(10**6), 16384, 250) == 16384
+    assert 0.7 * 5000 < largest_that_fits(memory_for(5000), 16384, 250) <= 5000
+    with pytest.raises(MtkitError, match="Even one pair of 250 tokens"):
+        largest_that_fits(memory_for(249), 16384, 250)
+
+
+@pytest.mark.parametrize(("major", "expected"), [(6, "fp32"), (7, "fp16"), (8, "bf16")])
+def test_precision_follows_the_card(major, expected, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (major, 0))
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: major >= 8)
+    assert hardware.best_precision(torch.device("cuda"), 512) == expected
