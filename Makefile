@@ -58,7 +58,11 @@ $(PEERS)/.installed-peers:
 $(VENV)/.torch:
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet $(TORCH) numpy
-	$(if $(HAS_GPU),@$(VENV)/bin/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('This torch cannot use your GPU. Delete $(VENV) and set TORCH to a build for your driver.')")
+ifneq ($(HAS_GPU),)
+	@$(VENV)/bin/python -c "import torch; torch.ones(1).cuda().add(1).item()" \
+		|| { echo "This torch cannot use your GPU. Delete $(VENV) and set TORCH to a build" \
+			"for your card and driver: cu126 for a V100 or P100."; exit 1; }
+endif
 	@touch $@
 
 $(VENV)/.installed: $(VENV)/.torch pyproject.toml

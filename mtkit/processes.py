@@ -10,6 +10,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from itertools import chain, islice
+from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -17,27 +18,34 @@ Result = TypeVar("Result")
 
 # Forking would copy the locks of the display's thread, and CUDA's state.
 CONTEXT = multiprocessing.get_context("spawn")
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_MOST_WORKERS = 32  # as many as one reader can feed
 _WORTH_A_POOL = 4  # items; fewer are done before a pool has started
 
 
 def core_count() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Those that this process may use: a container often has fewer than it sees."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    try:
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+    except (OSError, ValueError):  # no such file, or "max"
+        return cores or 1
+    return min(cores or 1, -(-quota // period))
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on every core, in order. It reads only a few items ahead, so memory is bounded."""
     items = iter(items)
     head = list(islice(items, _WORTH_A_POOL))
-    if len(head) < _WORTH_A_POOL or core_count() == 1:
+    workers = min(core_count(), _MOST_WORKERS)
+    if len(head) < _WORTH_A_POOL or workers == 1:
         yield from map(function, chain(head, items))
         return
-    with _pool(core_count()) as pool:
+    with _pool(workers) as pool:
         pending: deque[Future[Result]] = deque()
         for item in chain(head, items):
             pending.append(pool.submit(function, item))
-            if len(pending) > 2 * core_count():
+            if len(pending) > 2 * workers:
                 yield pending.popleft().result()
         for future in pending:
             yield future.result()

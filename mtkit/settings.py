@@ -135,8 +135,8 @@ class _Tree:
             if name in seen:
                 raise MtkitError(f"{origin}: {_dotted((*key, *name))} is set twice. Keep one.")
             seen.add(name)
-            self._note((*key, *name), origin)
             _merge(mapping, _nest(name, self._convert(value_node, (*key, *name), path)))
+            self._note((*key, *name), origin)
         return mapping
 
 

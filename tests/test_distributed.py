@@ -5,10 +5,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import final_weights, finish, metrics, mtkit, start, wait_until
+from support import environment, final_weights, finish, metrics, mtkit, start, wait_until
 from torch.testing import assert_close
 
+from mtkit.errors import MtkitError
 from mtkit.model.runs import checkpoint_steps
+from mtkit.training.launch import process_count
 
 RUN = Path("runs/demo")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")
@@ -101,3 +103,21 @@ def test_a_job_ends_as_one_and_resumes(keys, victim, number, status, message):
     assert "Resuming" in mtkit("train", *keys, steps).err
     mtkit("train", *keys, steps, "--out", "one")
     assert_same_run(RUN, "one")
+
+
+def test_a_gpu_that_torch_cannot_use_is_no_reason_for_cpu_processes(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 8)
+    with pytest.raises(MtkitError, match="cannot use it"):
+        process_count(None)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    assert (process_count(None), process_count(2)) == (8, 2)
+    with pytest.raises(MtkitError, match="but 8 are visible"):
+        process_count(9)
+
+
+def test_a_failure_to_connect_is_told(keys):
+    env = environment(GLOO_SOCKET_IFNAME="no-such-interface")
+    message = finish(start("train", *keys, "--devices", 2, env=env), 1).err
+    assert "cannot reach the others" in message
+    assert "no-such-interface" in message

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import error_of, mtkit, write_corpus
 
+from mtkit import processes
 from mtkit.data import prepare as stages
 from mtkit.data import sources, vocabulary
 from mtkit.data.cleaning import HashSet
@@ -229,3 +230,11 @@ def test_multi30k(language, shared):
     assert report["kept"] > 28_950
     last = gzip.decompress((shared / f"multi30k/train.{language}.gz").read_bytes()).splitlines()[-1]
     assert stored_pairs(f"data/{name}")[-1][1] == last.decode()
+
+
+@pytest.mark.parametrize(("quota", "cores"), [("max 100000", 64), ("350000 100000", 4)])
+def test_a_containers_quota_limits_the_workers(quota, cores, monkeypatch):
+    Path("cpu.max").write_text(quota)
+    monkeypatch.setattr(processes, "_CPU_QUOTA", Path("cpu.max"))
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    assert processes.core_count() == cores

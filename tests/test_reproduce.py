@@ -61,4 +61,4 @@ def test_a_machine_with_a_gpu_gets_no_cpu_build(listing, torch):
     path = f"{Path.cwd()}:{environment()['PATH']}"
     plan = finish(make("--dry-run", "VENV=new", "new/.torch", PATH=path)).out
     assert f"pip install --quiet {torch}" in plan
-    assert ("torch.cuda.is_available" in plan) == bool(listing)
+    assert (".cuda()" in plan) == bool(listing)

@@ -67,8 +67,8 @@ def test_the_papers_tokens():
 
 
 def test_the_papers_bleu_by_counting():
-    Path("ref.de").write_text("a b-c d e f.\n")
-    (result,) = score("--ref", "ref.de", "--paper", stdin="a b-c d e x.\n")
+    Path("ref.de").write_text("a b-c d e gut.\n")
+    (result,) = score("--ref", "ref.de", "--paper", stdin="a b-c d e böse.\n")
     assert result["paper_bleu"] == pytest.approx(100 * (7 / 8 * 5 / 7 * 4 / 6 * 3 / 5) ** 0.25)
 
 

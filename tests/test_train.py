@@ -221,3 +221,25 @@ def test_a_run_keeps_its_precision_on_another_machine(small, monkeypatch):
 def test_missing_data_says_how_to_make_it():
     assert "mtkit prepare wmt14-ende" in error_of("train", "base")
     assert not Path("runs").exists()
+
+
+def test_a_finished_model_is_not_trained_over_once_its_checkpoints_are_deleted(small):
+    mtkit("train", *small)
+    mtkit("average")
+    shutil.rmtree(RUN / "checkpoints")
+    assert "holds a model, but no checkpoint" in error_of("train", *small)
+    assert len(metrics(RUN, "loss")) == 30
+
+
+def test_a_resume_that_trains_nothing_deletes_nothing(small):
+    mtkit("train", *small, "train.save_every=5", "average.checkpoints=6")
+    mtkit("train", *small, "train.save_every=5", "average.checkpoints=1")
+    assert len(checkpoint_steps(RUN)) == 6
+
+
+def test_a_precision_that_would_be_emulated_is_not_kept(small, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("mtkit.training.setup.best_precision", lambda *_: "bf16")
+        assert "in bf16" in mtkit("train", *small, "train.steps=2").err
+    monkeypatch.setattr("mtkit.training.run.has_native_bf16", lambda _: False)
+    assert "in fp32" in mtkit("train", *small, "train.steps=3").err

@@ -1,6 +1,7 @@
 """The parts of one update: loss, schedule, optimiser, accumulation, and the GPU's constraints."""
 
 import copy
+import sys
 from contextlib import nullcontext
 
 import numpy as np
@@ -148,11 +149,7 @@ def test_micro_batches_sum_to_the_mean_over_all_tokens():
 def test_an_update_has_no_host_sync_and_no_stray_cpu_tensor(kind, monkeypatch):
     """A meta tensor has no value to read, and cannot be mixed with a CPU tensor."""
     meta = torch.device("meta")
-    for module in (
-        "torch.optim.optimizer._get_fused_kernels",
-        "torch.nn.utils.clip_grad._get_foreach_kernels",
-    ):
-        monkeypatch.setattr(f"{module}_supported_devices", lambda: ["meta"], raising=False)
+    monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", id)
     model = random_model(dropout=0.1, positions="learned").to(meta)
     learner = Learner(model, Training(optimizer=kind, clip_norm=1.0), "fp16", Group(meta))
     loss, norm = learner.update(update_of(14, meta), 0.01)

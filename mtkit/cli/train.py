@@ -68,7 +68,7 @@ def _train_as_worker(recipe: "Recipe", out: Path, dry_run: bool) -> None:
         try:
             _train(recipe, out, dry_run)
         except PeerLostError:  # the one that failed, or else the launcher, gives the reason
-            sys.exit(1)
+            sys.exit(PeerLostError.STATUS)
 
 
 def _train(recipe: "Recipe", out: Path, dry_run: bool) -> None:

@@ -82,4 +82,5 @@ def _even_bounds(running_total: Integers, parts: int) -> Integers:
         return np.minimum(np.arange(parts + 1), count)
     index = np.arange(parts + 1)
     bounds = np.searchsorted(running_total, running_total[-1] * index // parts, side="right")
-    return np.add(np.maximum.accumulate(bounds - index).clip(max=count - parts), index)
+    bounds = np.maximum.accumulate(bounds - index).clip(max=count - parts) + index
+    return np.asarray(bounds)

@@ -8,7 +8,7 @@ from mtkit import progress
 from mtkit.data.clean_text import CleanText
 from mtkit.data.cleaning import split_pairs
 from mtkit.errors import MtkitError
-from mtkit.processes import core_count, in_subprocess
+from mtkit.processes import in_subprocess
 from mtkit.text.subwords import SUBWORDS_FILE, Subwords, learn_subwords
 
 log = logging.getLogger(__name__)
@@ -42,4 +42,4 @@ def borrow_subwords(folder: Path) -> Subwords:
 
 def _learn(text: CleanText, size: int) -> bytes:
     pairs = (split_pairs([line]) for line in text.sample(SAMPLE_PAIRS))
-    return learn_subwords((side[0] for pair in pairs for side in pair), size, core_count())
+    return learn_subwords((side[0] for pair in pairs for side in pair), size)

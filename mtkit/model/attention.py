@@ -56,7 +56,8 @@ class SelfAttention(nn.Module):
         """(tokens, d_model) to the same. With a cache, x is each hypothesis's newest position."""
         q, k, v = _split_heads(packing.pad(self.w_qkv(x)), self.sizes, self.heads)
         if cache is not None:
-            heads = attention(q, *cache.extend(k, v))
+            k, v = cache.extend(k, v)
+            heads = attention(q, k, v)
         elif self.causal:  # padding comes last, so the causal mask hides it too
             heads = attention(q, k, v, causal=True)
         else:

@@ -54,7 +54,7 @@ class Subwords:
         return [piece for piece in pieces if not self.decode([piece])]
 
 
-def learn_subwords(texts: Iterable[str], size: int, threads: int = 1) -> bytes:
+def learn_subwords(texts: Iterable[str], size: int) -> bytes:
     """A model of at most `size` pieces: fewer if the text does not hold that many."""
     model = io.BytesIO()
     try:
@@ -72,7 +72,7 @@ def learn_subwords(texts: Iterable[str], size: int, threads: int = 1) -> bytes:
             unk_id=UNK,
             bos_id=BOS,
             eos_id=EOS,
-            num_threads=threads,
+            num_threads=4,  # it is stored in the model, which must not vary with the machine
             minloglevel=2,
         )
     except (RuntimeError, ValueError) as error:

@@ -131,10 +131,10 @@ class CheckpointWriter:
             write_tensors(folder / OPTIMIZER_FILE, moments)
             sha256 = checksum(folder / OPTIMIZER_FILE)
             state.model_copy(update={"optimizer_sha256": sha256}).write(folder / STATE_FILE)
-        prune(self._run, self._keep)
+        _prune(self._run, self._keep)
 
 
-def prune(run: Path, keep: int) -> None:
+def _prune(run: Path, keep: int) -> None:
     """Keep what a resume needs, and what `average --last` and `--best` need."""
     checkpoints = list_checkpoints(run)
     averaged = last_checkpoints(checkpoints, keep) + best_checkpoints(checkpoints, keep)

@@ -1,6 +1,7 @@
 """What a run will cost, from its plan and a few timed micro-batches. It writes nothing."""
 
 import math
+import statistics
 import time
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from mtkit.training.group import Group
 from mtkit.training.recipe import Recipe
 from mtkit.training.setup import Setup, choose_precision, explaining_memory_errors, open_data
 
-_MOST_TIMED_STEPS = 20
+_LEAST_STEPS, _MOST_STEPS = 3, 20
 _TIMING_SECONDS = 10
 _CPU_TRIAL_FLOPS = 1e12  # several seconds of a small CPU
 _SAMPLE_PAIRS = 100_000
@@ -78,14 +79,16 @@ def _time_steps(setup: Setup, flops_per_token: float) -> tuple[float, int]:
     share = 1.0
     if group.device.type == "cpu":
         share = _CPU_TRIAL_FLOPS * group.size / (flops_per_token * setup.plan.tokens_per_update)
-    tokens, seconds, timed = 0, 0.0, -1
-    while timed < _MOST_TIMED_STEPS and (timed < 2 or seconds < _TIMING_SECONDS):
-        timed += 1
-        pairs = setup.plan.pairs(timed + 1)
+    speeds: list[float] = []
+    seconds = 0.0
+    while len(speeds) < _MOST_STEPS and (len(speeds) < _LEAST_STEPS or seconds < _TIMING_SECONDS):
+        step = len(speeds) + 1
+        pairs = setup.plan.pairs(step)
         update = load_update(pairs[: math.ceil(share * len(pairs))], setup.split, group.device)
         began = time.monotonic()
-        setup.step(timed + 1, update, 0)[1].item()  # waits for the device
-        if timed:  # the first step pays for allocation and compiling
-            tokens += update.tokens
-            seconds += group.maximum(time.monotonic() - began)[0]
-    return tokens / seconds, timed
+        setup.step(step, update, 0)[1].item()  # waits for the device
+        (taken,) = group.maximum(time.monotonic() - began)
+        speeds.append(update.tokens / taken)
+        # Steps that compile must not use up the time, and the median passes over them.
+        seconds += min(taken, _TIMING_SECONDS / 10) if setup.recipe.train.compile else taken
+    return statistics.median(speeds), len(speeds)

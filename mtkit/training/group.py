@@ -15,11 +15,13 @@ from mtkit.model.hardware import default_device
 T = TypeVar("T")
 
 # gloo reports a dead peer as a plain RuntimeError.
-_SIGNS_OF_A_LOST_PEER = ("gloo", "Connection closed", "Connection reset", "Broken pipe")
+_SIGNS_OF_A_LOST_PEER = ("Connection closed", "Connection reset", "Broken pipe")
 
 
 class PeerLostError(MtkitError):
     """Another process failed. Its own message, if it left one, tells why."""
+
+    STATUS = 3  # between the launcher and its workers only
 
 
 @dataclass(frozen=True)
@@ -72,12 +74,15 @@ def join_group() -> Iterator[Group]:
         yield group
         group.maximum(0)  # nobody hangs up while another still talks
     except RuntimeError as error:
-        if isinstance(error, dist.DistError) or any(
-            sign in str(error) for sign in _SIGNS_OF_A_LOST_PEER
-        ):
+        rank = os.environ["RANK"]
+        if any(sign in str(error) for sign in _SIGNS_OF_A_LOST_PEER):
             raise PeerLostError(
-                f"Process {os.environ['RANK']} lost contact with the others "
-                f"({str(error).splitlines()[0]}). Run the same command to resume."
+                f"Process {rank} lost contact with another. Run the same command to resume."
+            ) from None
+        if isinstance(error, dist.DistError) or "gloo" in str(error):
+            raise MtkitError(
+                f"Process {rank} cannot reach the others: {error}\nNCCL_DEBUG=INFO shows more. "
+                "In a container, raise the size of /dev/shm."
             ) from None
         raise
     dist.destroy_process_group()

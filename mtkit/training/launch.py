@@ -6,7 +6,8 @@ torchrun itself ends any failure or signal with a traceback, and gives a save on
 import os
 import signal
 import socket
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
@@ -14,16 +15,21 @@ import torch
 
 from mtkit.errors import MtkitError
 from mtkit.processes import CONTEXT, core_count, exit_with_parent
-from mtkit.training.group import require_gpus
+from mtkit.training.group import PeerLostError, require_gpus
 from mtkit.training.signals import STOP_SIGNALS, StopRequest
 
-_GRACE_SECONDS = 10  # for the others to end by themselves, once one has
+_GRACE_SECONDS = 30  # for the others to end by themselves, and a save to finish, once one fails
 
 
 def process_count(devices: int | None) -> int:
     """One for each visible GPU, unless the user says otherwise."""
-    if devices and torch.cuda.is_available():
-        require_gpus(devices)
+    if torch.cuda.is_available():
+        require_gpus(devices or 1)
+    elif torch.cuda.device_count():
+        raise MtkitError(
+            "There is a GPU, but this torch cannot use it. Install a build that fits your driver, "
+            "or train on the CPU with CUDA_VISIBLE_DEVICES= before the command."
+        )
     return devices or max(1, torch.cuda.device_count())
 
 
@@ -54,18 +60,19 @@ def launch(work: Callable[[], None], count: int) -> int:
                 f"Process {rank} was killed by {signal.Signals(-status).name}. If memory ran out, "
                 "lower train.micro_batch_tokens. Run the same command to resume."
             )
-    return next((status for status in ended if status), 0)
+    if told := [status for status in ended if status and status != PeerLostError.STATUS]:
+        return told[0]
+    if any(ended):
+        raise MtkitError("The processes lost contact. Run the same command to resume.")
+    return 0
 
 
-def _watch(workers: list[BaseProcess], stop: StopRequest) -> None:
-    told = False
-    while running := [worker for worker in workers if worker.is_alive()]:
-        if any(
-            worker.exitcode not in (None, 0, *(128 + s for s in STOP_SIGNALS)) for worker in workers
-        ):
-            for worker in running:
-                worker.join(_GRACE_SECONDS / len(running))
-            return
+def _watch(workers: Sequence[BaseProcess], stop: StopRequest) -> None:
+    orderly = (None, 0, *(128 + number for number in STOP_SIGNALS))
+    told, deadline = False, float("inf")
+    while (running := [w for w in workers if w.is_alive()]) and time.monotonic() < deadline:
+        if any(worker.exitcode not in orderly for worker in workers):
+            deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
         if stop.signal_number and not told:
             told = True
             for worker in running:

@@ -39,6 +39,7 @@ class Learner:
         self.optimizer = Optimizer(model, settings, scales_loss=precision == "fp16")
         self.objective = Objective(model, settings.label_smoothing, precision)
         if settings.compile:
+            torch._dynamo.config.optimize_ddp = False  # a layer is small enough to overlap as it is
             # Layers are alike, so one compiled encoder and decoder layer serves them all.
             for layer in (*model.encoder, *model.decoder):
                 layer.compile(dynamic=True)
@@ -50,7 +51,7 @@ class Learner:
         if group.size > 1 and self._parallel is None:
             # Not sooner: trial batches, which may fail on one process alone, must pass it by.
             self._parallel = DistributedDataParallel(self.objective)
-            # The only buffer is constant. As an argument, this is named differently across versions.
+            # The only buffer is constant. The argument's name for this varies with torch.
             self._parallel.broadcast_buffers = False
         parallel = self._parallel
         # A mean over the whole update's tokens. DDP divides by the process count, so undo that.

@@ -44,7 +44,9 @@ def train(recipe: Recipe, run: Path, group: Group) -> State:
         start = None
         if group.is_first:
             precision = choose_precision(recipe, group.device)
-            start = stack.enter_context(open_run(run, recipe, data.meta.fingerprint, precision))
+            start = stack.enter_context(
+                open_run(run, recipe, data.meta.fingerprint, group.device, precision)
+            )
         start = group.gather(start)[0]
         assert start is not None
 

@@ -19,7 +19,8 @@ _LOG2_E = math.log2(math.e)
 
 def cross_entropy(decoded: Tensor, weight: Tensor, targets: Tensor, smoothing: float) -> Tensor:
     """The sum over tokens. decoded: (tokens, d_model); weight: (vocabulary, d_model)."""
-    return _ChunkedLoss.apply(decoded, weight, targets, smoothing, torch.is_grad_enabled())
+    learn = torch.is_grad_enabled()
+    return _ChunkedLoss.apply(decoded, weight, targets, smoothing, learn)  # type: ignore[no-untyped-call]
 
 
 class _ChunkedLoss(torch.autograd.Function):
@@ -61,6 +62,6 @@ class _ChunkedLoss(torch.autograd.Function):
         return loss
 
     @staticmethod
-    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         grad_decoded, grad_weight = ctx.saved_tensors
         return grad_decoded.mul_(scale), grad_weight.mul_(scale), None, None, None

@@ -8,6 +8,7 @@ import torch
 
 from mtkit.data.tokens import Sentences
 from mtkit.errors import MtkitError
+from mtkit.model.hardware import is_out_of_memory
 from mtkit.text.subwords import EOS, UNK
 from mtkit.training.batches import Batch
 from mtkit.training.group import Group
@@ -27,24 +28,32 @@ def micro_batch_tokens(objective: Objective, batch_tokens: int, longest: int, gr
     # A process's share has sentences of unlike lengths, so it pads to more than it holds.
     most = min(_MOST_GPU_TOKENS, 2 * batch_tokens // group.size)
     tokens = largest_that_fits(partial(_try_worst_case, objective, longest), most, longest)
-    torch.cuda.empty_cache()
     return min(group.gather(tokens))
 
 
 def largest_that_fits(attempt: Callable[[int], None], most: int, longest: int) -> int:
-    tokens = max(most, longest)
-    while True:
-        try:
-            attempt(tokens)
-        except torch.OutOfMemoryError:
-            if tokens == longest:
-                raise MtkitError(
-                    f"Even one pair of {longest} tokens does not fit in the device's memory. Use "
-                    "a smaller model, or prepare the data with a lower cleaning.max_length."
-                ) from None
-            tokens = max(int(tokens * _SHRINK), longest)
-        else:
-            return tokens
+    # The smallest goes first, so that kernels and handles load while there is room for them.
+    if not _fits(attempt, longest):
+        raise MtkitError(
+            f"Even one pair of {longest} tokens does not fit in the device's memory. Use a "
+            "smaller model, or prepare the data with a lower cleaning.max_length."
+        )
+    tokens = most
+    while tokens > longest and not _fits(attempt, tokens):
+        tokens = int(tokens * _SHRINK)
+    return max(tokens, longest)
+
+
+def _fits(attempt: Callable[[int], None], tokens: int) -> bool:
+    fits = True
+    try:
+        attempt(tokens)
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        fits = False
+    torch.cuda.empty_cache()  # only now: the error's traceback held the attempt's tensors
+    return fits
 
 
 def worst_case_batch(tokens: int, longest: int, device: torch.device) -> Batch:

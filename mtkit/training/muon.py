@@ -8,7 +8,7 @@ cannot skip an update without asking the device.
 from collections import defaultdict
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from mtkit.model.hardware import has_native_bf16
 
@@ -19,10 +19,10 @@ _ADAM_RMS = 0.2  # the usual size of an entry of Adam's update
 
 
 class Muon:
-    def __init__(self, matrices: dict[str, nn.Parameter], weight_decay: float) -> None:
+    def __init__(self, matrices: dict[str, Tensor], weight_decay: float) -> None:
         self._weight_decay = weight_decay
         self.momenta: dict[str, Tensor] = {}
-        by_shape: dict[torch.Size, dict[str, nn.Parameter]] = defaultdict(dict)
+        by_shape: dict[torch.Size, dict[str, Tensor]] = defaultdict(dict)
         for name, matrix in matrices.items():
             by_shape[matrix.shape][name] = matrix
         # Matrices of one shape are orthogonalised as one batch.

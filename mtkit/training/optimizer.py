@@ -1,5 +1,7 @@
 """Clip, undo loss scaling, and step or skip a non-finite update, all without a host sync."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -23,8 +25,12 @@ class Optimizer:
         self._for_adam = {name: p for name, p in self._parameters.items() if name not in for_muon}
         matrices = [p for p in self._for_adam.values() if p.ndim > 1]
         vectors = [p for p in self._for_adam.values() if p.ndim == 1]
+        groups: list[dict[str, Any]] = [
+            {"params": matrices},
+            {"params": vectors, "weight_decay": 0},
+        ]
         self._adam = torch.optim.AdamW(
-            [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}],
+            groups,
             betas=(settings.beta1, settings.beta2),
             eps=settings.epsilon,
             weight_decay=settings.weight_decay,
@@ -35,7 +41,7 @@ class Optimizer:
             moments = {name: torch.zeros_like(p) for name in ("exp_avg", "exp_avg_sq")}
             self._adam.state[p] = {"step": p.new_zeros((), dtype=torch.float32), **moments}
 
-        device = matrices[0].device
+        device = next(model.parameters()).device
         # Small gradients vanish in fp16 unless the loss is multiplied by this.
         self.loss_scale = torch.full((), _FIRST_LOSS_SCALE if scales_loss else 1.0, device=device)
         self.skipped = torch.zeros((), dtype=torch.int64, device=device)
@@ -45,7 +51,7 @@ class Optimizer:
     def step(self, learning_rate: float) -> Tensor:
         """Apply and clear the gradients. Returns their norm; if not finite, nothing changed."""
         gradients = [p.grad for p in self._parameters.values() if p.grad is not None]
-        norm = nn.utils.get_total_norm(gradients, foreach=True) / self.loss_scale
+        norm = nn.utils.get_total_norm(gradients) / self.loss_scale
         failed = ~norm.isfinite()
         divisor = self.loss_scale
         if self._clip_norm:

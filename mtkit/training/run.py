@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
+
 from mtkit.errors import MtkitError
 from mtkit.files import exclusive, remove_leftovers, write_text
 from mtkit.formats import Header, read_header
-from mtkit.model.hardware import Precision
-from mtkit.model.runs import CHECKPOINTS, RECIPE_FILE, RUN_FILE, checkpoint_steps
-from mtkit.training.checkpoints import find_resume_step, prune
+from mtkit.model.hardware import Precision, has_native_bf16
+from mtkit.model.runs import AVERAGE, CHECKPOINTS, RECIPE_FILE, RUN_FILE, checkpoint_steps
+from mtkit.training.checkpoints import find_resume_step
 from mtkit.training.recipe import Recipe, load_recipe
 
 log = logging.getLogger(__name__)
@@ -22,6 +24,7 @@ _FIXED_KEYS = ("model.", "seed", "init", "train.batch_tokens", "train.optimizer"
 
 class RunInfo(Header):
     data: str  # a fingerprint, so the folder may move
+    device: str
     precision: Precision
 
 
@@ -37,7 +40,9 @@ def read_run_recipe(run: Path) -> Recipe:
 
 
 @contextmanager
-def open_run(run: Path, recipe: Recipe, data: str, precision: Precision) -> Iterator[Start]:
+def open_run(
+    run: Path, recipe: Recipe, data: str, device: torch.device, precision: Precision
+) -> Iterator[Start]:
     """Lock the run, create it or check the resume, and clear what a killed job left."""
     is_new = not (run / RUN_FILE).exists()
     if is_new and (run.is_file() or any(not path.name.startswith(".") for path in run.glob("*"))):
@@ -46,13 +51,18 @@ def open_run(run: Path, recipe: Recipe, data: str, precision: Precision) -> Iter
         if checkpoint_steps(run):
             info = _read_info(run)
             _check_resume(run, recipe, same_data=info.data == data)
-            if recipe.train.precision == "auto" == read_run_recipe(run).train.precision:
+            is_automatic = recipe.train.precision == "auto" == read_run_recipe(run).train.precision
+            is_emulated = info.precision == "bf16" and not has_native_bf16(device)
+            if is_automatic and info.device == device.type and not is_emulated:
                 precision = info.precision
         remove_leftovers(run / CHECKPOINTS)
         step = find_resume_step(run)
-        RunInfo(data=data, precision=precision).write(run / RUN_FILE)
+        if not step and (run / AVERAGE).exists():
+            raise MtkitError(
+                f"{run} holds a model, but no checkpoint to resume from. Choose another --out."
+            )
+        RunInfo(data=data, device=device.type, precision=precision).write(run / RUN_FILE)
         write_text(run / RECIPE_FILE, recipe.to_yaml())
-        prune(run, recipe.average.checkpoints)
         yield Start(step, precision)
 
 

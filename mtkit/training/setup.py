@@ -13,7 +13,13 @@ from mtkit.data.plan import Plan, Split
 from mtkit.data.prepared import Prepared
 from mtkit.errors import MtkitError
 from mtkit.model.folder import Model, ModelConfig, load_weights, read_config, read_subwords
-from mtkit.model.hardware import Precision, best_precision, has_native_bf16, keep_freed_memory
+from mtkit.model.hardware import (
+    Precision,
+    best_precision,
+    has_native_bf16,
+    is_out_of_memory,
+    keep_freed_memory,
+)
 from mtkit.model.runs import find_model
 from mtkit.model.transformer import Transformer
 from mtkit.scoring.metrics import bleu_metric
@@ -67,8 +73,7 @@ def explaining_memory_errors() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        is_cpu = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
-        if not (is_cpu or isinstance(error, torch.OutOfMemoryError)):
+        if not is_out_of_memory(error):
             raise
         raise MtkitError(
             "Out of memory. Lower train.micro_batch_tokens (`--dry-run` shows its value), which "

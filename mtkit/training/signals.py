@@ -5,6 +5,8 @@ import threading
 import time
 from typing import Any
 
+from mtkit.training.group import started_by_launcher
+
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
 _ECHO_SECONDS = 1  # a launcher passes on a Ctrl-C that the terminal has delivered already
 
@@ -23,8 +25,10 @@ class StopRequest:
         return self
 
     def __exit__(self, *_: object) -> None:
+        # A worker that is on its way out must not die of its launcher's echo.
+        is_leaving = self.signal_number and started_by_launcher()
         for number, handler in self._earlier.items():
-            signal.signal(number, handler)
+            signal.signal(number, signal.SIG_IGN if is_leaving else handler)
 
     def _note(self, number: int, _frame: object) -> None:
         if not self.signal_number:
