@@ -8,9 +8,9 @@ from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.flop_counter import FlopCounterMode
 
-from mtkit.model import kernels
 from mtkit.model.attention import Cache
 from mtkit.model.cost import count_parameters, training_flops
+from mtkit.model.dropout import dropout
 from mtkit.model.packing import Packing
 from mtkit.model.transformer import Transformer, sinusoids
 from mtkit.training.batches import Batch
@@ -126,20 +126,10 @@ def test_flop_count_equals_torchs(keys):
     assert counted == counter.get_total_flops()
 
 
-@pytest.mark.parametrize("causal", [False, True])
-def test_short_attention_equals_torchs(causal):
-    q, k, v = (torch.randn(3, 2, 5, d, requires_grad=True) for d in (4, 4, 6))
-    mask = None if causal else batch_of([5, 1, 3]).source.mask
-    ours = kernels.attention(q, k, v, mask, causal)
-    theirs = F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal)
-    results = [(out, torch.autograd.grad(out.square().sum(), (q, k, v))) for out in (ours, theirs)]
-    torch.testing.assert_close(*results)
-
-
 @pytest.mark.parametrize("rate", [0.001, 0.1, 0.3])
 def test_dropout_has_torchs_rate_scale_and_gradient(rate):
     x = torch.ones(2001, 2001, requires_grad=True)
-    y = kernels.dropout(x, rate, training=True)
+    y = dropout(x, rate, training=True)
     y.sum().backward()
     spread = math.sqrt(rate * (1 - rate) / x.numel())
     dropped = (y == 0).flatten()
@@ -147,5 +137,5 @@ def test_dropout_has_torchs_rate_scale_and_gradient(rate):
     assert (dropped[1:] & dropped[:-1]).double().mean().item() == pytest.approx(rate**2, abs=1e-3)
     assert y.max().item() == pytest.approx(F.dropout(x, rate).max().item(), rel=1e-4)
     assert torch.equal(x.grad, y)
-    assert not torch.equal(kernels.dropout(x, rate, training=True), y)
-    assert torch.equal(kernels.dropout(x, rate, training=False), x)
+    assert not torch.equal(dropout(x, rate, training=True), y)
+    assert torch.equal(dropout(x, rate, training=False), x)

@@ -243,3 +243,11 @@ def test_a_precision_that_would_be_emulated_is_not_kept(small, monkeypatch):
         assert "in bf16" in mtkit("train", *small, "train.steps=2").err
     monkeypatch.setattr("mtkit.training.run.has_native_bf16", lambda _: False)
     assert "in fp32" in mtkit("train", *small, "train.steps=3").err
+
+
+def test_a_run_on_lanes_resumes_exactly(small, monkeypatch):
+    monkeypatch.setattr("mtkit.training.setup.lane_count", lambda *_: 3)
+    mtkit("train", *small, "--out", "unbroken")
+    mtkit("train", *small, "train.steps=13")
+    mtkit("train", *small)
+    assert_same_weights(RUN, "unbroken")

@@ -25,10 +25,10 @@ from mtkit.training.recipe import Training, find_recipe, load_recipe
 from mtkit.training.schedule import learning_rate
 
 
-def update_of(micro_batch_tokens, device=CPU):
+def update_of(micro_batch_tokens, device=CPU, lanes=1):
     source = TokenArray.of(random_sentences([9, 2, 5, 3, 12, 4]))
     target = TokenArray.of(random_sentences([7, 3, 5, 2, 14, 2], seed=1))
-    return load_update(np.arange(6), Split(source, target, micro_batch_tokens), device)
+    return load_update(np.arange(6), Split(source, target, micro_batch_tokens, lanes=lanes), device)
 
 
 def both_losses(rows, vocab_size, smoothing, dtype=torch.float32, scale=1, context=None):
@@ -196,3 +196,13 @@ def test_precision_follows_the_card(major, expected, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (major, 0))
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: major >= 8)
     assert hardware.best_precision(torch.device("cuda"), 512) == expected
+
+
+@pytest.mark.parametrize("lanes", [2, 8])
+def test_lanes_give_the_plain_gradients(lanes):
+    model, results = random_model(), []
+    for count in (1, lanes):
+        twin = copy.deepcopy(model)
+        learner = Learner(twin, Training(), "fp32", Group(CPU), count)
+        results.append((learner.update(update_of(14, lanes=count), 0.0), learner.optimizer.state()))
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-7)

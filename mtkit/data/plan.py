@@ -52,16 +52,19 @@ class Split:
     micro_batch_tokens: int
     rank: int = 0
     processes: int = 1
+    lanes: int = 1  # threads of a process that each take a share
 
-    def __call__(self, pairs: Integers) -> list[Integers]:
+    def __call__(self, pairs: Integers) -> list[list[Integers]]:
+        """The micro-batches of each lane."""
         source_lengths, target_lengths = self.source.lengths(pairs), self.target.lengths(pairs)
         widths = np.maximum(source_lengths, target_lengths)
         order = np.argsort(-widths, kind="stable")
         # Padding costs next to nothing, so equal numbers of real tokens are equal work.
-        bounds = _even_bounds(np.cumsum((source_lengths + target_lengths)[order]), self.processes)
-        own = order[bounds[self.rank] : bounds[self.rank + 1]]
+        work = np.cumsum((source_lengths + target_lengths)[order])
+        shares = np.split(order, _even_bounds(work, self.processes * self.lanes)[1:-1])
         return [
-            pairs[own[part]] for part in batches_by_length(widths[own], self.micro_batch_tokens)
+            [pairs[own[part]] for part in batches_by_length(widths[own], self.micro_batch_tokens)]
+            for own in shares[self.rank * self.lanes : (self.rank + 1) * self.lanes]
         ]
 
 

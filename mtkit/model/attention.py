@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
 
 from mtkit.model.config import Architecture
-from mtkit.model.kernels import attention
 from mtkit.model.packing import Packing
 
 
@@ -57,11 +57,11 @@ class SelfAttention(nn.Module):
         q, k, v = _split_heads(packing.pad(self.w_qkv(x)), self.sizes, self.heads)
         if cache is not None:
             k, v = cache.extend(k, v)
-            heads = attention(q, k, v)
+            heads = scaled_dot_product_attention(q, k, v)
         elif self.causal:  # padding comes last, so the causal mask hides it too
-            heads = attention(q, k, v, causal=True)
+            heads = scaled_dot_product_attention(q, k, v, is_causal=True)
         else:
-            heads = attention(q, k, v, packing.mask)
+            heads = scaled_dot_product_attention(q, k, v, packing.mask)
         return self.w_o(packing.pack(_concat(heads)))
 
 
@@ -85,7 +85,7 @@ class CrossAttention(nn.Module):
         # In search, a sentence's hypotheses become rows of one query, and share its keys.
         queries = queries.view(len(memory.keys), -1, self.sizes[0])
         (q,) = _split_heads(queries, self.sizes[:1], self.heads)
-        heads = attention(q, memory.keys, memory.values, memory.mask)
+        heads = scaled_dot_product_attention(q, memory.keys, memory.values, memory.mask)
         return self.w_o(packing.pack(_concat(heads)))
 
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from mtkit.model.attention import Cache, CrossAttention, Memory, SelfAttention
 from mtkit.model.config import Architecture
-from mtkit.model.kernels import dropout
+from mtkit.model.dropout import dropout
 from mtkit.model.packing import Packing
 
 

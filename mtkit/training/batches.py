@@ -38,9 +38,13 @@ class Batch:
 
 @dataclass(frozen=True)
 class Update:
-    batches: list[Batch]  # this process's micro-batches
+    shares: list[list[Batch]]  # this process's micro-batches, for each of its lanes
     source_lengths: Integers  # of the pairs of all processes
     target_lengths: Integers
+
+    @property
+    def batches(self) -> list[Batch]:
+        return [batch for share in self.shares for batch in share]
 
     @property
     def tokens(self) -> int:
@@ -49,8 +53,11 @@ class Update:
 
 def load_update(pairs: Integers, split: Split, device: torch.device) -> Update:
     source, target = split.source, split.target
-    batches = [Batch.of(source.take(part), target.take(part), device) for part in split(pairs)]
-    return Update(batches, source.lengths(pairs), target.lengths(pairs))
+    shares = [
+        [Batch.of(source.take(part), target.take(part), device) for part in share]
+        for share in split(pairs)
+    ]
+    return Update(shares, source.lengths(pairs), target.lengths(pairs))
 
 
 def prefetch(plan: Plan, split: Split, first_step: int, device: torch.device) -> Iterator[Update]:

@@ -11,6 +11,7 @@ from mtkit.model.hardware import Precision, autocast
 from mtkit.model.transformer import Transformer
 from mtkit.training.batches import Batch, Update
 from mtkit.training.group import Group
+from mtkit.training.lanes import Lanes
 from mtkit.training.loss import cross_entropy
 from mtkit.training.optimizer import Optimizer
 from mtkit.training.recipe import Training
@@ -33,7 +34,12 @@ class Objective(nn.Module):
 
 class Learner:
     def __init__(
-        self, model: Transformer, settings: Training, precision: Precision, group: Group
+        self,
+        model: Transformer,
+        settings: Training,
+        precision: Precision,
+        group: Group,
+        lanes: int = 1,
     ) -> None:
         self._group = group
         self.optimizer = Optimizer(model, settings, scales_loss=precision == "fp16")
@@ -43,10 +49,20 @@ class Learner:
             # Layers are alike, so one compiled encoder and decoder layer serves them all.
             for layer in (*model.encoder, *model.decoder):
                 layer.compile(dynamic=True)
+        self._lanes = Lanes(lanes) if lanes > 1 else None
         self._parallel: DistributedDataParallel | None = None
 
     def update(self, update: Update, learning_rate: float) -> tuple[Tensor, Tensor]:
         """Returns this process's summed loss and the gradient's norm, still on the device."""
+        # A mean over the whole update's tokens. DDP divides by the process count, so undo that.
+        weight = self.optimizer.loss_scale * (self._group.size / update.tokens)
+        if self._lanes:
+            loss = self._lanes.backward(self.objective, update.shares, weight)
+        else:
+            loss = self._backward(update.batches, weight)
+        return loss, self.optimizer.step(learning_rate)
+
+    def _backward(self, batches: list[Batch], weight: Tensor) -> Tensor:
         group = self._group
         if group.size > 1 and self._parallel is None:
             # Not sooner: trial batches, which may fail on one process alone, must pass it by.
@@ -54,15 +70,13 @@ class Learner:
             # The only buffer is constant. The argument's name for this varies with torch.
             self._parallel.broadcast_buffers = False
         parallel = self._parallel
-        # A mean over the whole update's tokens. DDP divides by the process count, so undo that.
-        weight = self.optimizer.loss_scale * (group.size / update.tokens)
-        # A process that got no pairs must still take part in the sum.
-        filler = Sentences.of([[]])
-        batches = update.batches or [Batch.of(filler, filler, group.device)]
+        counts = bool(batches)
+        if not counts:  # a process that got no pairs must still take part in the sum
+            batches = [Batch.of(Sentences.of([[]]), Sentences.of([[]]), group.device)]
         total = torch.zeros((), device=group.device)
         for batch in batches:
             with parallel.no_sync() if parallel and batch is not batches[-1] else nullcontext():
-                loss = (parallel or self.objective)(batch) * bool(update.batches)
+                loss = (parallel or self.objective)(batch) * counts
                 (loss * weight).backward()
             total += loss.detach()
-        return total, self.optimizer.step(learning_rate)
+        return total

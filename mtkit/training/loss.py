@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_CPU_ROWS, _GPU_ROWS = 512, 4096
+_CPU_ROWS, _GPU_ROWS = 1024, 4096
 _TENSOR_CORE_WIDTH = 8
 _LOG2_E = math.log2(math.e)
 

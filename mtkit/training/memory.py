@@ -15,7 +15,7 @@ from mtkit.training.group import Group
 from mtkit.training.learner import Objective
 
 # On a CPU, small batches are the fast ones too: they stay in cache and pad little.
-CPU_TOKENS = 1024
+CPU_TOKENS = 1536
 _MOST_GPU_TOKENS = 16384  # more would only add padding to attention
 _SHRINK = 0.75
 _MARGIN = 0.1  # of a GPU's memory, for fragmentation and NCCL

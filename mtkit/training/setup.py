@@ -25,6 +25,7 @@ from mtkit.model.transformer import Transformer
 from mtkit.scoring.metrics import bleu_metric
 from mtkit.training.batches import Update
 from mtkit.training.group import Group
+from mtkit.training.lanes import lane_count
 from mtkit.training.learner import Learner
 from mtkit.training.memory import micro_batch_tokens
 from mtkit.training.recipe import Recipe
@@ -100,12 +101,13 @@ class Setup:
             search=recipe.search,
         )
         self.model = Model(config, transformer, data.subwords)
-        self.learner = Learner(transformer, recipe.train, precision, group)
+        lanes = lane_count(recipe, group)
+        self.learner = Learner(transformer, recipe.train, precision, group, lanes)
         self.plan = Plan(data.target, recipe.train.batch_tokens, recipe.seed)
         tokens = recipe.train.micro_batch_tokens or micro_batch_tokens(
             self.learner.objective, recipe.train.batch_tokens, data.meta.longest, group
         )
-        self.split = Split(data.source, data.target, tokens, group.rank, group.size)
+        self.split = Split(data.source, data.target, tokens, group.rank, group.size, lanes)
 
     def initialize_from(self, folder: Path) -> None:
         """The weights only: the step, the schedule and Adam's moments start anew."""
