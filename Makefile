@@ -15,7 +15,7 @@ OVERRIDES ?=
 DATASET ?=
 
 .PHONY: install demo test test-gpu reproduce-multi30k reproduce-ende reproduce-enfr \
-	bench-prepare bench-start bench-train
+	bench-prepare bench-start bench-train bench-race
 
 install: $(VENV)/.installed
 
@@ -40,14 +40,11 @@ reproduce-multi30k: install
 reproduce-ende reproduce-enfr: reproduce-%: install
 	MODEL='$(MODEL)' DATASET='$(DATASET)' recipes/wmt14-$*.sh $(OVERRIDES)
 
-bench-prepare: $(VENV)/.installed-dev
-	$(VENV)/bin/python benchmarks/prepare.py $(ARGS)
+bench-prepare bench-start: bench-%: $(VENV)/.installed-dev
+	$(VENV)/bin/python benchmarks/$*.py $(ARGS)
 
-bench-start: $(VENV)/.installed-dev
-	$(VENV)/bin/python benchmarks/start.py $(ARGS)
-
-bench-train: $(VENV)/.installed-dev $(PEERS)/.installed-peers
-	$(VENV)/bin/python benchmarks/train.py --peers $(PEERS) $(ARGS)
+bench-train bench-race: bench-%: $(VENV)/.installed-dev $(PEERS)/.installed-peers
+	$(VENV)/bin/python benchmarks/$*.py --peers $(PEERS) $(ARGS)
 
 $(PEERS)/.installed-peers:
 	$(PYTHON) -m venv $(PEERS)

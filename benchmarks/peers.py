@@ -1,6 +1,8 @@
 """One mtkit recipe, put in Eole's and Sockeye's terms. They read mtkit's pieces, as numbers."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,16 @@ import torch
 from mtkit.data.prepared import Prepared
 from mtkit.text.subwords import EOS
 from mtkit.training.recipe import Recipe
+
+
+def probe(python: Path, tool: str, seconds: float, arguments: list[str]) -> dict[str, float]:
+    """Run a training command under probe.py."""
+    command = [str(python), str(Path(__file__).with_name("probe.py")), tool, str(seconds)]
+    done = subprocess.run(command + arguments, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"{tool} failed:\n{done.stderr[-3000:]}")
+    result: dict[str, float] = json.loads(done.stdout.splitlines()[-1])
+    return result
 
 
 def write_pieces(path: Path, sentences: list[list[int]]) -> None:

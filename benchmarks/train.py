@@ -1,9 +1,7 @@
 """Training speed and memory of mtkit, Eole and Sockeye, taking turns on the same pieces."""
 
 import argparse
-import json
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -12,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from measure import PUBLIC_DATA, machine
-from peers import eole_arguments, export_data, sockeye_arguments
+from peers import eole_arguments, export_data, probe, sockeye_arguments
 from synthetic import wmt_sample
 
 from mtkit.data.description import describe_files, load_description
@@ -47,21 +45,14 @@ def prepare_shape(shape: str, public: Path, work: Path) -> Path:
     return work / "data"
 
 
-def probe(tool: str, recipe: Recipe, work: Path, peers: Path, seconds: float) -> dict[str, float]:
+def measure(tool: str, recipe: Recipe, work: Path, peers: Path, seconds: float) -> dict[str, float]:
     out = Path(tempfile.mkdtemp(dir=work))
     if tool == "mtkit":
         (out / "recipe.yaml").write_text(recipe.to_yaml())
         arguments = ["train", str(out / "recipe.yaml"), f"--out={out / 'run'}", "--devices=1"]
-    else:
-        translate = eole_arguments if tool == "eole" else sockeye_arguments
-        arguments = translate(recipe, work / "pieces", out)
-    python = sys.executable if tool == "mtkit" else str(peers / "bin" / "python")
-    command = [python, str(Path(__file__).with_name("probe.py")), tool, str(seconds), *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        sys.exit(f"{tool} failed:\n{done.stderr[-3000:]}")
-    result: dict[str, float] = json.loads(done.stdout.splitlines()[-1])
-    return result
+        return probe(Path(sys.executable), tool, seconds, arguments)
+    translate = eole_arguments if tool == "eole" else sockeye_arguments
+    return probe(peers / "bin" / "python", tool, seconds, translate(recipe, work / "pieces", out))
 
 
 def matrix_product_rate(device: torch.device, precision: Precision) -> float:
@@ -89,7 +80,7 @@ def compare(shape: str, precision: Precision, work: Path, args: argparse.Namespa
     for _ in range(args.rounds):
         limit = max(limit, matrix_product_rate(default_device(), precision))
         for tool, rounds in results.items():
-            rounds.append(probe(tool, recipe, work, args.peers, args.seconds))
+            rounds.append(measure(tool, recipe, work, args.peers, args.seconds))
 
     print(f"\n{shape}, {precision}; one large matrix product runs at {limit / 1e9:,.0f} GFLOP/s\n")
     print(

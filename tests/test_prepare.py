@@ -164,7 +164,7 @@ def test_nothing_is_overwritten_without_a_flag(corpus, demo_pairs):
     assert "holds other files" in error_of(*OWN, "corpus", "--force", "--out", "data")
 
 
-@pytest.mark.parametrize("stage", ["write_clean_text", "learn_from", "encode"])
+@pytest.mark.parametrize("stage", ["write_clean_text", "learn_from", "assemble"])
 def test_an_interrupted_command_repeats_no_finished_stage(stage, corpus, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -174,7 +174,7 @@ def test_an_interrupted_command_repeats_no_finished_stage(stage, corpus, monkeyp
         patch.setattr(stages, stage, interrupt)
         mtkit(*OWN, "corpus", status=130)
     assert not Path("data/own").exists()
-    order = ["write_clean_text", "learn_from", "encode"]
+    order = ["write_clean_text", "learn_from", "assemble"]
     for finished in order[: order.index(stage)]:
         monkeypatch.setattr(stages, finished, interrupt)
     prepare("corpus")
@@ -183,7 +183,7 @@ def test_an_interrupted_command_repeats_no_finished_stage(stage, corpus, monkeyp
 
 def test_stages_of_changed_input_are_not_reused(corpus, demo_pairs, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(stages, "encode", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(stages, "assemble", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         mtkit(*OWN, "corpus", status=130)
     write_corpus("corpus", demo_pairs[:60])
     assert prepare("corpus")["read"] == 60

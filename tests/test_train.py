@@ -170,8 +170,10 @@ def test_a_streak_of_them_stops_a_run_that_then_resumes_exactly(small, monkeypat
     assert_same_weights(RUN, "unbroken")
 
 
-def test_a_run_that_really_diverges(small):
-    assert "lower train.lr" in error_of("train", *small, "train.lr=1e30", "train.clip_norm=null")
+@pytest.mark.parametrize("save_every", [1, 10])
+def test_a_run_that_really_diverges(small, save_every):
+    keys = ["train.lr=1e30", "train.clip_norm=null", f"train.save_every={save_every}"]
+    assert "lower train.lr" in error_of("train", *small, *keys)
     mtkit("train", *small)
     assert metrics(RUN, "skipped")[-1] == 0
 

@@ -1,6 +1,7 @@
 """The training loop. Every process runs it, and takes the same steps and decisions."""
 
 import logging
+import math
 import signal
 import time
 from contextlib import ExitStack
@@ -108,8 +109,10 @@ class Loop:
             if step % train.log_every == 0 or is_due or stopping:
                 task.status = self._log(rate)
             # Checkpoints of a run that is failing would push the good ones out.
-            if stopping or (is_due and not self._is_failing()):
+            if (is_due or stopping) and not self._is_failing():
                 self._save(self._validate() if is_due else None)
+            elif stopping or self._is_finished():
+                raise self._divergence()
             if self._is_finished():
                 return
             if stopping:
@@ -169,20 +172,26 @@ class Loop:
         harmless = MOST_SKIPS_IN_A_ROW // 2 if self._setup.precision == "fp16" else 1
         return int(self._optimizer.skipped_in_a_row) > harmless
 
+    def _divergence(self) -> MtkitError:
+        first = self._state.step - max(int(self._optimizer.skipped_in_a_row), 1) + 1
+        return MtkitError(
+            f"The loss or its gradient has not been finite since step {first}, so {self._run} "
+            "stops with its checkpoints intact. Resume with a lower train.lr, or with "
+            "train.precision=fp32."
+        )
+
     def _check_skips(self) -> None:
-        skipped, streak = int(self._optimizer.skipped), int(self._optimizer.skipped_in_a_row)
-        if streak >= MOST_SKIPS_IN_A_ROW or (self._is_finished() and self._is_failing()):
-            raise MtkitError(
-                f"The loss or its gradient has not been finite since step "
-                f"{self._state.step - streak + 1}, so {self._run} stops with its checkpoints "
-                "intact. Resume with a lower train.lr, or with train.precision=fp32."
-            )
+        if int(self._optimizer.skipped_in_a_row) >= MOST_SKIPS_IN_A_ROW:
+            raise self._divergence()
+        skipped = int(self._optimizer.skipped)
         if skipped > self._skipped and self._setup.precision != "fp16":
             log.warning("Skipped %d update(s) that were not finite.", skipped - self._skipped)
         self._skipped = skipped
 
     def _save(self, validation: Validation | None) -> None:
         if validation:
+            if not math.isfinite(validation.perplexity):
+                raise self._divergence()
             self._state = self._state.after_validation(validation)
             self._record(valid_perplexity=validation.perplexity, valid_bleu=validation.bleu)
             log.info(

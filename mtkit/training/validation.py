@@ -1,7 +1,5 @@
 """Perplexity and greedy BLEU on the validation set, with the work shared among processes."""
 
-import math
-
 import numpy as np
 import torch
 
@@ -15,8 +13,6 @@ from mtkit.scoring.metrics import bleu_metric
 from mtkit.training.batches import load_update
 from mtkit.training.group import Group
 from mtkit.training.learner import Objective
-
-_WORST_LOSS = 700.0  # its exponential still fits a float, and JSON
 
 
 class Validator:
@@ -49,7 +45,7 @@ class Validator:
         update = load_update(np.arange(len(self._split.source)), self._split, self._group.device)
         own = float(sum(self._objective(batch) for batch in update.batches))
         loss = sum(self._group.gather(own)) / update.tokens
-        return math.exp(loss if loss < _WORST_LOSS else _WORST_LOSS)
+        return torch.tensor(loss, dtype=torch.float64).exp().item()  # math.exp raises on overflow
 
     def _greedy_bleu(self) -> float:
         group, sources = self._group, self._data.valid_sources

@@ -12,7 +12,7 @@ class Window:
     def __init__(self, device: torch.device) -> None:
         self.tokens = 0
         # Over the updates that were not skipped: loss, tokens, gradient norm, count.
-        self._sums = torch.zeros(4, device=device)
+        self._sums = torch.zeros(4, dtype=torch.float64, device=device)
 
     def add(self, loss: Tensor, norm: Tensor, tokens: int) -> None:
         self.tokens += tokens

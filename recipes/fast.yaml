@@ -1,0 +1,22 @@
+# Our advice for millions of pairs. UNTESTED at that size: Muon won on Multi30k, and the rest is
+# judgement. For a result that compares with the paper, use base or big.
+extends: base
+
+model:
+  encoder_layers: 8
+  decoder_layers: 4  # search runs the decoder once a piece, and the encoder once a sentence
+  norm: pre
+
+train:
+  steps: 40000
+  optimizer: muon
+  lr: 0.002
+  warmup: 1000
+  schedule: constant
+  cooldown: 0.5
+  weight_decay: 0.1
+  clip_norm: 1.0
+  save_every: 1000
+
+average:
+  checkpoints: 2
