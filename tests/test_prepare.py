@@ -238,3 +238,11 @@ def test_a_containers_quota_limits_the_workers(quota, cores, monkeypatch):
     monkeypatch.setattr(processes, "_CPU_QUOTA", Path("cpu.max"))
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
     assert processes.core_count() == cores
+
+
+def test_blank_lines_may_end_one_side_but_not_shift_it(corpus):
+    german = Path("corpus.de").read_bytes()
+    Path("corpus.de").write_bytes(b"\n" + german)
+    assert "corpus.en has 100 lines, but corpus.de has 101" in error_of(*OWN, "corpus")
+    Path("corpus.de").write_bytes(german + b"\n \n")
+    assert prepare("corpus")["read"] == 100

@@ -86,3 +86,10 @@ def test_an_unknown_language_is_asked_for_where_it_matters():
 def test_tokenised_input_gets_a_warning():
     assert "looks tokenised" in mtkit("score", "--ref", "ref.de", stdin="a .\nb .\nc .\n").err
     assert not mtkit("score", "ref.de", "--ref", "ref.de").err
+
+
+def test_blank_lines_at_the_end_of_one_file_do_not_count():
+    (plain,) = score("[bold]hyp", "--ref", "ref.de")
+    (padded,) = score("--ref", "ref.de", stdin="\n".join(HYPOTHESIS) + "\n\n \n")
+    assert padded["bleu"] == plain["bleu"]
+    assert "has 4 lines" in error_of("score", "--ref", "ref.de", stdin="\n".join(["", *HYPOTHESIS]))

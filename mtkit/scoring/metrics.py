@@ -39,6 +39,13 @@ def score(
     systems: Sequence[Text], references: Sequence[Text], language: str | None, paper: bool = False
 ) -> list[dict[str, Any]]:
     """One result for each system. Several systems are each tested against the first."""
+    # Blank lines that an editor left at the end of one file shift nothing.
+    count = min(len(text.lines) for text in (*systems, *references))
+    if count and not any(any(text.lines[count:]) for text in (*systems, *references)):
+        systems, references = (
+            [Text(text.name, text.lines[:count]) for text in texts]
+            for texts in (systems, references)
+        )
     _check(systems, references, language, paper)
     reference_lines = [reference.lines for reference in references]
     metrics = {"bleu": bleu_metric(language), "chrf": CHRF()}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from mtkit.errors import MtkitError
@@ -34,13 +34,19 @@ def read_pairs(source: Side, target: Side, mark_bad_bytes: bool = False) -> Iter
     while True:
         block = list(islice(sources, _BLOCK_LINES)), list(islice(targets, _BLOCK_LINES))
         if len(block[0]) != len(block[1]):
-            source_count = count + len(block[0]) + sum(1 for _ in sources)
-            target_count = count + len(block[1]) + sum(1 for _ in targets)
-            raise MtkitError(
-                f"{source.name} has {source_count:,} lines, but {target.name} has "
-                f"{target_count:,}. Line N of one must translate line N of the other: "
-                "add or remove lines until they match."
-            )
+            shared = min(map(len, block))
+            totals, has_surplus_text = [count + shared] * 2, False
+            for side, rest in enumerate((sources, targets)):
+                for line in chain(block[side][shared:], rest):
+                    totals[side] += 1
+                    has_surplus_text |= bool(line.strip())
+            if has_surplus_text:  # blank lines that an editor left at the end shift nothing
+                raise MtkitError(
+                    f"{source.name} has {totals[0]:,} lines, but {target.name} has "
+                    f"{totals[1]:,}. Line N of one must translate line N of the other: "
+                    "add or remove lines until they match."
+                )
+            block = block[0][:shared], block[1][:shared]
         if not block[0]:
             return
         count += len(block[0])
