@@ -85,9 +85,8 @@ class Eole:
         subprocess.run([*self.command, "predict", "-c", self.out / "predict.yaml"], check=True)
         pieces = ([int(x) for x in line.split() if x.isdigit()] for line in read_lines(output))
         references = list(read_lines(self.recipe.data / f"{split}.de"))
-        return (
-            bleu_metric("de").corpus_score(list(map(subwords.decode, pieces)), [references]).score
-        )
+        hypotheses = list(map(subwords.decode, pieces))
+        return float(bleu_metric("de").corpus_score(hypotheses, [references]).score)
 
 
 def mtkit_bleu(data: Path, run: Path, minutes: float) -> float:
