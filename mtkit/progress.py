@@ -29,6 +29,10 @@ def track(
     return display(Task(name, unit, total, done))
 
 
+def format_count(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'s' * (count != 1)}"
+
+
 def format_bytes(count: float) -> str:
     for size, unit in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
         if count >= size:

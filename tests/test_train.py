@@ -154,7 +154,7 @@ def poison_loss(monkeypatch, is_poisoned):
 
 def test_one_non_finite_update_is_skipped_and_counted(small, monkeypatch):
     poison_loss(monkeypatch, lambda step: step == 7)
-    assert "Skipped 1 update" in mtkit("train", *small).err
+    assert "Skipped 1 non-finite update." in mtkit("train", *small).err
     assert (metrics(RUN, "loss")[6], metrics(RUN, "skipped")[-1]) == (None, 1)
     assert all(weight.isfinite().all() for weight in final_weights(RUN).values())
 

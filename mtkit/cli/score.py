@@ -58,9 +58,9 @@ def _read(path: Path) -> tuple[str, list[str]]:
         lines = [line for block in blocks for line in block]
     if composed := sum(not unicodedata.is_normalized("NFC", line) for line in lines):
         log.warning(
-            "%s: %d lines were changed to Unicode NFC, which sacreBLEU alone would not do.",
+            "%s: changed %s to Unicode NFC, which sacreBLEU alone would not do.",
             name,
-            composed,
+            progress.format_count(composed, "line"),
         )
     return name, [normalize(line) for line in lines]
 

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from mtkit.cli.console import keep_quiet, log, print_table, reporting, suggest
 from mtkit.errors import UsageError
 from mtkit.files import free_bytes
-from mtkit.progress import format_bytes, format_duration
+from mtkit.progress import format_bytes, format_count, format_duration
 
 if TYPE_CHECKING:
     from mtkit.training.dry_run import Estimate
@@ -86,7 +86,7 @@ def _train(recipe: "Recipe", out: Path, dry_run: bool) -> None:
             return
         state = loop.train(recipe, out, group)
     duration = format_duration(state.seconds)
-    log.info("%s is trained: %s steps in %s.", out, f"{state.step:,}", duration)
+    log.info("%s is trained: %s in %s.", out, format_count(state.step, "step"), duration)
     suggest("average", out)
 
 

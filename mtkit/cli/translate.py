@@ -83,7 +83,9 @@ def translate(
             translations = translator.translate_lines(block, int(task.done) + 1, task)
             _write(sink, (_as_json(asdict(each)) if json else each.text for each in translations))
 
-    log.info("Wrote %s lines to %s.", f"{task.done:,.0f}", output or "standard output")
+    log.info(
+        "Wrote %s to %s.", progress.format_count(task.done, "line"), output or "standard output"
+    )
     if not (is_typed or json):
         reference = file.parent / f"{file.stem}.{config.target_language}" if file else None
         known = reference and reference != output and reference.is_file()

@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 import torch
 
+from mtkit.progress import format_count
+
 Precision = Literal["fp32", "bf16", "fp16"]
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -34,7 +36,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 def device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return f"CPU, {torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)}"
+    return f"CPU, {format_count(torch.get_num_threads(), 'thread')}"
 
 
 def has_native_bf16(device: torch.device) -> bool:

@@ -185,7 +185,9 @@ class Loop:
             raise self._divergence()
         skipped = int(self._optimizer.skipped)
         if skipped > self._skipped and self._setup.precision != "fp16":
-            log.warning("Skipped %d update(s) that were not finite.", skipped - self._skipped)
+            log.warning(
+                "Skipped %s.", progress.format_count(skipped - self._skipped, "non-finite update")
+            )
         self._skipped = skipped
 
     def _save(self, validation: Validation | None) -> None:

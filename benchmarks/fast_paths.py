@@ -1,0 +1,63 @@
+"""What each of training's fast paths gains: the same updates with one at a time turned off."""
+
+import argparse
+import statistics
+import tempfile
+import time
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import torch
+import torch.nn.functional as F
+from measure import PUBLIC_DATA, machine
+from torch import Tensor
+from train import COMMON, SHAPES, prepare_shape
+
+from mtkit.training.batches import load_update
+from mtkit.training.group import Group
+from mtkit.training.recipe import find_recipe, load_recipe
+from mtkit.training.setup import Setup, open_data
+
+
+def plain_loss(decoded: Tensor, weight: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+    return F.cross_entropy(decoded @ weight.T, targets, label_smoothing=smoothing, reduction="sum")
+
+
+TURNED_OFF: dict[str, AbstractContextManager[Any]] = {
+    "none": nullcontext(),
+    "dropout": patch("mtkit.model.transformer.dropout", F.dropout),
+    "loss": patch("mtkit.training.learner.cross_entropy", plain_loss),
+    "lanes": patch("mtkit.training.setup.lane_count", lambda *_: 1),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=PUBLIC_DATA)
+    parser.add_argument("--updates", type=int, default=15)
+    args = parser.parse_args()
+    cpu = torch.device("cpu")
+    speeds: dict[str, list[float]] = {name: [] for name in TURNED_OFF}
+    with tempfile.TemporaryDirectory() as work:
+        data = prepare_shape("tiny", args.data, Path(work))
+        recipe = load_recipe(find_recipe("base"), [f"data={data}", *COMMON, *SHAPES["tiny"]])
+        setups = {}
+        for name, change in TURNED_OFF.items():
+            with change:
+                setups[name] = Setup(recipe, open_data(recipe), "fp32", Group(cpu))
+        for step in range(1, args.updates + 1):
+            for name, setup in setups.items():  # in turns, since a machine's speed drifts
+                began = time.monotonic()
+                update = load_update(setup.plan.pairs(step), setup.split, cpu)
+                with TURNED_OFF[name]:
+                    setup.step(step, update, 0)
+                speeds[name].append(update.tokens / (time.monotonic() - began))
+    print(f"{machine()}\n| Turned off | Tokens/s |\n| --- | --- |")
+    for name, found in speeds.items():
+        print(f"| {name} | {statistics.median(found):,.0f} |")
+
+
+if __name__ == "__main__":
+    main()
