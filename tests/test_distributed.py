@@ -69,11 +69,29 @@ def test_two_torchrun_nodes_resume_a_one_process_run(keys):
         port = probe.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    # mtkit's stderr goes to files, apart from torchrun's own, whose exit barrier can log a
+    # traceback when the first node leaves just before the second.
+    torchrun += ["--redirects=2"]
     nodes = [
-        start(f"--node-rank={rank}", "-m", "mtkit", "train", *keys, command=torchrun)
-        for rank in (0, 1)
+        start(
+            f"--node-rank={n}",
+            f"--log-dir=node{n}",
+            "-m",
+            "mtkit",
+            "train",
+            *keys,
+            command=torchrun,
+        )
+        for n in (0, 1)
     ]
-    first, second = (finish(node).err for node in nodes)
+    try:
+        outputs = [node.communicate(timeout=240) for node in nodes]
+    finally:
+        for node in nodes:
+            node.kill()
+    first, second = (next(Path(f"node{n}").rglob("stderr.log")).read_text() for n in (0, 1))
+    assert [node.returncode for node in nodes] == [0, 0], (outputs, first, second)
+    assert "Traceback" not in first + second
     assert "2 x CPU" in first
     assert "validation" not in second
     assert_same_run(RUN, "one")
