@@ -6,7 +6,6 @@ Each variant is a string of overrides. Finished variants are not trained again.
 """
 
 import argparse
-import json
 import os
 import re
 import subprocess
@@ -16,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from mtkit.processes import core_count
+from mtkit.training.metrics import read_metrics
 
 
 def train_variant(recipe: str, minutes: float, out: Path, variant: str) -> str:
@@ -26,9 +26,7 @@ def train_variant(recipe: str, minutes: float, out: Path, variant: str) -> str:
         env=os.environ | {"OMP_NUM_THREADS": "1"},
         check=True,
     )
-    last = {}
-    for line in (run / "metrics.jsonl").read_text(encoding="utf-8").splitlines():
-        last.update(json.loads(line))
+    last = {key: value for line in read_metrics(run) for key, value in line.items()}
     figures = f"{last['epoch']:.1f} | {last['valid_perplexity']:.2f} | {last['valid_bleu']:.1f}"
     return f"| {variant or 'none'} | {figures} |"
 

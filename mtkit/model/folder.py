@@ -52,14 +52,18 @@ def read_config(folder: Path) -> ModelConfig:
     return read_header(ModelConfig, folder / CONFIG_FILE, _REMEDY)
 
 
+def verified(folder: Path, name: str) -> Path:
+    """One of the model's files, once it matches its checksum in the config."""
+    verify(folder / name, read_config(folder).checksums.get(name), _REMEDY)
+    return folder / name
+
+
 def read_subwords(folder: Path) -> Subwords:
-    verify(folder / SUBWORDS_FILE, read_config(folder).checksums.get(SUBWORDS_FILE), _REMEDY)
-    return Subwords.read(folder)
+    return Subwords(verified(folder, SUBWORDS_FILE).read_bytes())
 
 
 def read_weights(folder: Path) -> dict[str, Tensor]:
-    verify(folder / WEIGHTS_FILE, read_config(folder).checksums.get(WEIGHTS_FILE), _REMEDY)
-    return load_file(folder / WEIGHTS_FILE)
+    return load_file(verified(folder, WEIGHTS_FILE))
 
 
 def load_weights(transformer: Transformer, folder: Path) -> None:

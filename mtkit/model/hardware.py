@@ -13,6 +13,7 @@ from mtkit.progress import format_count
 Precision = Literal["fp32", "bf16", "fp16"]
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
+TENSOR_CORE_WIDTH = 8  # their fast kernels need sizes that are multiples of this
 # Narrower layers gain too little on a CPU to pay for the casts around each product.
 _CPU_BF16_WIDTH = 512
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h

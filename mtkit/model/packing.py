@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from mtkit.data.tokens import Integers
-
-_TENSOR_CORE_WIDTH = 8
+from mtkit.model.hardware import TENSOR_CORE_WIDTH
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Packing:
         """Built on the host: finding the tokens of a mask on a GPU would make the host wait."""
         width = int(lengths.max())
         if device.type == "cuda":
-            width += -width % _TENSOR_CORE_WIDTH
+            width += -width % TENSOR_CORE_WIDTH
         mask = np.arange(width) < lengths[:, None]
         slots = np.flatnonzero(mask)
         occupants = mask.cumsum().reshape(mask.shape) - 1

@@ -11,12 +11,12 @@ from mtkit.errors import DamagedError, MtkitError
 from mtkit.files import atomic_folder, checksum, remove_folder, verify
 from mtkit.formats import Header, read_header
 from mtkit.model.folder import (
+    WEIGHTS_FILE,
     Model,
     ModelConfig,
     Validation,
     load_weights,
-    read_subwords,
-    read_weights,
+    verified,
     write_model,
     write_tensors,
 )
@@ -27,6 +27,7 @@ from mtkit.model.runs import (
     last_checkpoints,
     list_checkpoints,
 )
+from mtkit.text.subwords import SUBWORDS_FILE
 from mtkit.training.optimizer import Optimizer
 
 log = logging.getLogger(__name__)
@@ -67,8 +68,8 @@ def find_resume_step(run: Path) -> int:
     for candidate in reversed(checkpoint_steps(run)):
         path = checkpoint_path(run, candidate)
         try:
-            read_weights(path)
-            read_subwords(path)
+            verified(path, WEIGHTS_FILE)
+            verified(path, SUBWORDS_FILE)
             usable = usable or path
             verify(path / OPTIMIZER_FILE, _read_state(path).optimizer_sha256, "")
         except DamagedError as error:

@@ -12,8 +12,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mtkit.model.hardware import TENSOR_CORE_WIDTH
+
 _CPU_ROWS, _GPU_ROWS = 1024, 4096
-_TENSOR_CORE_WIDTH = 8
 _LOG2_E = math.log2(math.e)
 
 
@@ -32,7 +33,7 @@ class _ChunkedLoss(torch.autograd.Function):
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else weight.dtype
         vocab_size = len(weight)
         # Tensor cores need aligned rows of logits. The extra columns get no probability.
-        extra = -vocab_size % _TENSOR_CORE_WIDTH
+        extra = -vocab_size % TENSOR_CORE_WIDTH
         w = F.pad(weight.to(dtype), (0, 0, 0, extra)) if extra else weight.to(dtype)
         loss, uniform = weight.new_zeros(()), weight.new_full((), -smoothing / vocab_size)
         grad_decoded, grad_w = torch.empty_like(decoded), weight.new_zeros(w.shape if learn else 0)

@@ -49,9 +49,9 @@ def open_run(
         raise MtkitError(f"{run} exists and is not a run. Choose another --out.")
     with exclusive(run, f"Another job is training {run}. Stop it, or choose another --out."):
         if checkpoint_steps(run):
-            info = _read_info(run)
-            _check_resume(run, recipe, same_data=info.data == data)
-            is_automatic = recipe.train.precision == "auto" == read_run_recipe(run).train.precision
+            info, earlier = _read_info(run), load_recipe(run / RECIPE_FILE)
+            _check_resume(run, earlier, recipe, same_data=info.data == data)
+            is_automatic = recipe.train.precision == "auto" == earlier.train.precision
             is_emulated = info.precision == "bf16" and not has_native_bf16(device)
             if is_automatic and info.device == device.type and not is_emulated:
                 precision = info.precision
@@ -70,8 +70,8 @@ def _read_info(run: Path) -> RunInfo:
     return read_header(RunInfo, run / RUN_FILE, "Restore it, or train with another --out.")
 
 
-def _check_resume(run: Path, recipe: Recipe, same_data: bool) -> None:
-    before, now = read_run_recipe(run).flat(), recipe.flat()
+def _check_resume(run: Path, earlier: Recipe, recipe: Recipe, same_data: bool) -> None:
+    before, now = earlier.flat(), recipe.flat()
     changes = {key: f"{key}: {before[key]} -> {now[key]}" for key in now if before[key] != now[key]}
     refused = [change for key, change in changes.items() if key.startswith(_FIXED_KEYS)]
     if not same_data:
