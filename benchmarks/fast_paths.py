@@ -15,7 +15,6 @@ from measure import PUBLIC_DATA, machine
 from torch import Tensor
 from train import COMMON, SHAPES, prepare_shape
 
-from mtkit.training.batches import load_update
 from mtkit.training.group import Group
 from mtkit.training.recipe import find_recipe, load_recipe
 from mtkit.training.setup import Setup, open_data
@@ -50,7 +49,7 @@ def main() -> None:
         for step in range(1, args.updates + 1):
             for name, setup in setups.items():  # in turns, since a machine's speed drifts
                 began = time.monotonic()
-                update = load_update(setup.plan.pairs(step), setup.split, cpu)
+                update = setup.load(step)
                 with TURNED_OFF[name]:
                     setup.step(step, update, 0)
                 speeds[name].append(update.tokens / (time.monotonic() - began))

@@ -12,7 +12,6 @@ from support import CPU, finish, metrics, mtkit, random_model, random_sentences,
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mtkit.data.plan import Split
-from mtkit.data.tokens import TokenArray
 from mtkit.training.batches import load_update
 from mtkit.training.group import Group
 from mtkit.training.learner import Learner
@@ -31,8 +30,8 @@ def on_gpu(*args):
 
 def update_on(device):
     lengths = np.random.default_rng(0).integers(2, 40, (2, 60))
-    source, target = (TokenArray.of(random_sentences(side, 203)) for side in lengths)
-    return load_update(np.arange(60), Split(source, target, 600), device)
+    source, target = (random_sentences(side, 203) for side in lengths)
+    return load_update(source, target, Split(600), device)
 
 
 @pytest.fixture(params=["fp32", "fp16", "bf16"])

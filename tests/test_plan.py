@@ -35,7 +35,8 @@ def test_updates_hold_a_fixed_number_of_tokens_and_need_no_history():
 @given(LENGTHS, st.integers(1, 300), st.integers(1, 9))
 def test_processes_share_an_update_evenly_within_the_memory_limit(lengths, limit, processes):
     source, target, pairs = array_of(lengths), array_of(lengths[::-1]), np.arange(len(lengths))
-    shares = [Split(source, target, limit, rank, processes)(pairs)[0] for rank in range(processes)]
+    sides = source.lengths(pairs), target.lengths(pairs)
+    shares = [Split(limit, rank, processes)(*sides)[0] for rank in range(processes)]
     batches = [batch for share in shares for batch in share]
     assert sorted(np.concatenate(batches)) == pairs.tolist()
     for batch in batches:

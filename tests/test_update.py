@@ -4,7 +4,6 @@ import copy
 import sys
 from contextlib import nullcontext
 
-import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -12,13 +11,12 @@ from support import CPU, random_model, random_sentences
 from torch import nn
 
 from mtkit.data.plan import Split
-from mtkit.data.tokens import TokenArray
 from mtkit.errors import MtkitError
 from mtkit.model import hardware
 from mtkit.training.batches import load_update
 from mtkit.training.group import Group
 from mtkit.training.learner import Learner
-from mtkit.training.loss import cross_entropy
+from mtkit.training.loss import cross_entropy, r_drop
 from mtkit.training.memory import largest_that_fits, worst_case_batch
 from mtkit.training.optimizer import Optimizer
 from mtkit.training.recipe import Training, find_recipe, load_recipe
@@ -26,9 +24,9 @@ from mtkit.training.schedule import learning_rate
 
 
 def update_of(micro_batch_tokens, device=CPU, lanes=1):
-    source = TokenArray.of(random_sentences([9, 2, 5, 3, 12, 4]))
-    target = TokenArray.of(random_sentences([7, 3, 5, 2, 14, 2], seed=1))
-    return load_update(np.arange(6), Split(source, target, micro_batch_tokens, lanes=lanes), device)
+    source = random_sentences([9, 2, 5, 3, 12, 4])
+    target = random_sentences([7, 3, 5, 2, 14, 2], seed=1)
+    return load_update(source, target, Split(micro_batch_tokens, lanes=lanes), device)
 
 
 def both_losses(rows, vocab_size, smoothing, dtype=torch.float32, scale=1, context=None):
@@ -54,6 +52,23 @@ def test_the_fast_loss_in_each_precision(precision):
         assert (fast - plain).norm() < {"fp32": 1e-5, "bf16": 2e-2, "fp16": 3e-3}[
             precision
         ] * plain.norm()
+
+
+@pytest.mark.parametrize(("rows", "vocab_size"), [(1, 16), (700, 37)])
+def test_r_drop_equals_its_formula(rows, vocab_size):
+    decoded = torch.randn(2, rows, 8, dtype=torch.float64, requires_grad=True)
+    weight = torch.randn(vocab_size, 8, dtype=torch.float64, requires_grad=True)
+    targets = torch.randint(vocab_size, (rows,))
+    p, q = (decoded @ weight.T).log_softmax(dim=-1)
+    plain = sum(
+        F.cross_entropy(one, targets, label_smoothing=0.1, reduction="sum")
+        + 5 / 2 * F.kl_div(one, other, log_target=True, reduction="sum")
+        for one, other in ((p, q), (q, p))
+    )
+    losses = r_drop(decoded, weight, targets, 0.1, alpha=5), plain / 2
+    torch.testing.assert_close(
+        *[(loss, *torch.autograd.grad(loss, (decoded, weight))) for loss in losses]
+    )
 
 
 @pytest.mark.parametrize(("name", "d_model"), [("base", 512), ("big", 1024)])

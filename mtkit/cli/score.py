@@ -15,8 +15,12 @@ from mtkit.errors import UsageError
 from mtkit.text.languages import language_of_file
 from mtkit.text.lines import normalize
 
-_LABELS = {"bleu": "BLEU", "chrf": "chrF", "paper_bleu": "Paper's BLEU"}
-_SIGNATURES = {"bleu": "signature", "chrf": "chrf_signature", "paper_bleu": "paper_signature"}
+_METRICS = {  # each one's label, and the field of its signature
+    "bleu": ("BLEU", "signature"),
+    "chrf": ("chrF", "chrf_signature"),
+    "paper_bleu": ("Paper's BLEU", "paper_signature"),
+    "lowercased_bleu": ("Lower-cased Moses BLEU", "lowercased_signature"),
+}
 
 
 def score(
@@ -35,6 +39,10 @@ def score(
     paper: Annotated[
         bool, Option("--paper", help="Add the tokenised BLEU that the paper reports.")
     ] = False,
+    lowercased: Annotated[
+        bool,
+        Option("--lowercased", help="Add the lower-cased, tokenised BLEU of Multi30k's papers."),
+    ] = False,
     json: Annotated[bool, Option("--json", help="Print a JSON list, one object a file.")] = False,
 ) -> None:
     """Score translations with sacreBLEU and chrF."""
@@ -44,8 +52,9 @@ def score(
         raise UsageError("Name a file of translations, or pipe them in.")
     references = [metrics.Text(*_read(path)) for path in ref]
     systems = [metrics.Text(*_read(path)) for path in hypotheses or [Path("-")]]
+    tokenized = ["paper"] * paper + ["lowercased"] * lowercased
     with progress.track("Scoring"):
-        results = metrics.score(systems, references, lang or language_of_file(ref[0]), paper)
+        results = metrics.score(systems, references, lang or language_of_file(ref[0]), tokenized)
     if json:
         print(json_module.dumps(results, indent=2, ensure_ascii=False))
     else:
@@ -66,12 +75,12 @@ def _read(path: Path) -> tuple[str, list[str]]:
 
 
 def _print_results(results: list[dict[str, Any]]) -> None:
-    shown = [metric for metric in _LABELS if metric in results[0]]
-    rows = [["File", *(_LABELS[metric] for metric in shown)]]
+    shown = {metric: names for metric, names in _METRICS.items() if metric in results[0]}
+    rows = [["File", *(label for label, _ in shown.values())]]
     rows += [[result["file"], *(_cell(result, metric) for metric in shown)] for result in results]
     print_table(rows, "<" * len(rows[0]))
     print()
-    print_table([(_LABELS[metric], results[0][_SIGNATURES[metric]]) for metric in shown], "<<")
+    print_table([(label, results[0][signature]) for label, signature in shown.values()], "<<")
     if len(results) > 1:
         print("± is the 95% interval, and p is from a paired bootstrap against the first file.")
 

@@ -47,23 +47,20 @@ class Plan:
 class Split:
     """Cuts a set of pairs into one process's micro-batches."""
 
-    source: TokenArray
-    target: TokenArray
     micro_batch_tokens: int
     rank: int = 0
     processes: int = 1
     lanes: int = 1  # threads of a process that each take a share
 
-    def __call__(self, pairs: Integers) -> list[list[Integers]]:
-        """The micro-batches of each lane."""
-        source_lengths, target_lengths = self.source.lengths(pairs), self.target.lengths(pairs)
+    def __call__(self, source_lengths: Integers, target_lengths: Integers) -> list[list[Integers]]:
+        """The micro-batches of each lane, as places in the given lengths."""
         widths = np.maximum(source_lengths, target_lengths)
         order = np.argsort(-widths, kind="stable")
         # Padding costs next to nothing, so equal numbers of real tokens are equal work.
         work = np.cumsum((source_lengths + target_lengths)[order])
         shares = np.split(order, _even_bounds(work, self.processes * self.lanes)[1:-1])
         return [
-            [pairs[own[part]] for part in batches_by_length(widths[own], self.micro_batch_tokens)]
+            [own[part] for part in batches_by_length(widths[own], self.micro_batch_tokens)]
             for own in shares[self.rank * self.lanes : (self.rank + 1) * self.lanes]
         ]
 

@@ -12,7 +12,7 @@ from sacrebleu.significance import PairedTest
 
 from mtkit.errors import MtkitError, UsageError
 from mtkit.extras import missing_extra
-from mtkit.scoring.tokenized import paper_bleu
+from mtkit.scoring.tokenized import TOKENIZED
 from mtkit.text.languages import base_language
 
 log = logging.getLogger(__name__)
@@ -36,9 +36,15 @@ def bleu_metric(language: str | None) -> BLEU:
 
 
 def score(
-    systems: Sequence[Text], references: Sequence[Text], language: str | None, paper: bool = False
+    systems: Sequence[Text],
+    references: Sequence[Text],
+    language: str | None,
+    tokenized: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
-    """One result for each system. Several systems are each tested against the first."""
+    """One result for each system. Several systems are each tested against the first.
+
+    `tokenized` names further kinds of BLEU, from `TOKENIZED`.
+    """
     # Blank lines that an editor left at the end of one file shift nothing.
     count = min(len(text.lines) for text in (*systems, *references))
     if count and not any(any(text.lines[count:]) for text in (*systems, *references)):
@@ -46,7 +52,7 @@ def score(
             [Text(text.name, text.lines[:count]) for text in texts]
             for texts in (systems, references)
         )
-    _check(systems, references, language, paper)
+    _check(systems, references, language, bool(tokenized))
     reference_lines = [reference.lines for reference in references]
     metrics = {"bleu": bleu_metric(language), "chrf": CHRF()}
     results: list[dict[str, Any]] = [{"file": system.name} for system in systems]
@@ -67,15 +73,16 @@ def score(
                 }
         for result in results:
             result["signature" if name == "bleu" else f"{name}_signature"] = signature.format()
-    if paper and language:
+    moses_language = base_language(language or "")
+    for kind in tokenized:
         for result, system in zip(results, systems, strict=True):
-            figure, label = paper_bleu(system.lines, reference_lines, base_language(language))
-            result |= {"paper_bleu": figure, "paper_signature": label}
+            figure, label = TOKENIZED[kind](system.lines, reference_lines, moses_language)
+            result |= {f"{kind}_bleu": figure, f"{kind}_signature": label}
     return results
 
 
 def _check(
-    systems: Sequence[Text], references: Sequence[Text], language: str | None, paper: bool
+    systems: Sequence[Text], references: Sequence[Text], language: str | None, uses_moses: bool
 ) -> None:
     first = references[0]
     if not any(first.lines):
@@ -94,7 +101,7 @@ def _check(
                 text.name,
             )
     unspaced = sum(bool(_HAN_OR_KANA.search(line)) for line in first.lines) > len(first.lines) / 2
-    if not language and (paper or unspaced):
+    if not language and (uses_moses or unspaced):
         raise UsageError(
             f"The tokeniser depends on the language, and the name {first.name} does not tell it. "
             "Add --lang, as in --lang de or --lang zh."

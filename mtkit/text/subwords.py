@@ -47,6 +47,21 @@ class Subwords:
     def starts_word(self, piece: int) -> bool:
         return str(self._processor.id_to_piece(piece)).startswith(_SPACE_MARK)
 
+    def halves(self) -> dict[int, tuple[int, int]]:
+        """The two pieces that each longer piece was merged from."""
+        processor = self._processor
+        ordinary = (p for p in range(EOS + 1, len(self)) if not processor.is_byte(p))
+        pieces = {processor.id_to_piece(piece): piece for piece in ordinary}
+        # Pieces are numbered in the order of their merges, but characters come last.
+        age = {name: piece if len(name) > 1 else 0 for name, piece in pieces.items()}
+        halves = {}
+        for name, piece in pieces.items():
+            cuts = [(name[:cut], name[cut:]) for cut in range(1, len(name))]
+            if known := [cut for cut in cuts if cut[0] in pieces and cut[1] in pieces]:
+                left, right = min(known, key=lambda cut: max(age[cut[0]], age[cut[1]]))
+                halves[piece] = pieces[left], pieces[right]
+        return halves
+
     def blank_pieces(self) -> list[int]:
         """The pieces that show nothing: the lone space, and bytes such as LF."""
         names = [_SPACE_MARK, *(f"<0x{byte:02X}>" for byte in range(0x21))]

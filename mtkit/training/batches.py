@@ -1,6 +1,6 @@
 """Pairs as tensors on the device, and a thread that reads them one update ahead."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mtkit.data.plan import Plan, Split
-from mtkit.data.tokens import Integers, Sentences
+from mtkit.data.plan import Split
+from mtkit.data.tokens import Integers, Sentences, TokenArray
 from mtkit.model.packing import Packing, to_device
 from mtkit.text.subwords import BOS, EOS
 
@@ -51,24 +51,22 @@ class Update:
         return int(self.target_lengths.sum())
 
 
-def load_update(pairs: Integers, split: Split, device: torch.device) -> Update:
-    source, target = split.source, split.target
+def load_update(source: Sentences, target: Sentences, split: Split, device: torch.device) -> Update:
+    sources, targets = TokenArray.of(source), TokenArray.of(target)
     shares = [
-        [Batch.of(source.take(part), target.take(part), device) for part in share]
-        for share in split(pairs)
+        [Batch.of(sources.take(part), targets.take(part), device) for part in share]
+        for share in split(source.lengths, target.lengths)
     ]
-    return Update(shares, source.lengths(pairs), target.lengths(pairs))
+    return Update(shares, source.lengths, target.lengths)
 
 
-def prefetch(plan: Plan, split: Split, first_step: int, device: torch.device) -> Iterator[Update]:
-    def load(step: int) -> Update:
-        if device.type == "cuda":  # the current device is a setting of each thread
-            torch.cuda.set_device(device)
-        return load_update(plan.pairs(step), split, device)
-
+def prefetch(
+    load: Callable[[int], Update], first_step: int, device: torch.device
+) -> Iterator[Update]:
     if device.type == "cpu":  # no core is idle, and a thread would only contend for the GIL
         yield from map(load, count(first_step))
-    with ThreadPoolExecutor(1) as thread:
+    # The current device is a setting of each thread.
+    with ThreadPoolExecutor(1, initializer=torch.cuda.set_device, initargs=(device,)) as thread:
         coming = thread.submit(load, first_step)
         for step in count(first_step + 1):
             ready, coming = coming.result(), thread.submit(load, step)

@@ -10,7 +10,6 @@ import numpy as np
 from mtkit import progress
 from mtkit.model.cost import count_parameters, training_flops
 from mtkit.model.hardware import Precision, device_name
-from mtkit.training.batches import load_update
 from mtkit.training.checkpoints import KEEP_STATE
 from mtkit.training.group import Group
 from mtkit.training.recipe import Recipe
@@ -42,9 +41,8 @@ def dry_run(recipe: Recipe, group: Group) -> Estimate:
     data, train = open_data(recipe), recipe.train
     sample = np.arange(0, data.meta.pairs, max(1, data.meta.pairs // _SAMPLE_PAIRS))
     lengths = data.source.lengths(sample), data.target.lengths(sample)
-    flops_per_token = (
-        training_flops(recipe.model, data.meta.vocab_size, *lengths) / lengths[1].sum()
-    )
+    flops = training_flops(recipe.model, data.meta.vocab_size, *lengths)
+    flops_per_token = train.passes * flops / lengths[1].sum()
     with explaining_memory_errors(), progress.track("Timing a few steps"):
         setup = Setup(recipe, data, choose_precision(recipe, group.device), group)
         speed, timed_steps = _time_steps(setup, flops_per_token)
@@ -83,8 +81,7 @@ def _time_steps(setup: Setup, flops_per_token: float) -> tuple[float, int]:
     seconds = 0.0
     while len(speeds) < _MOST_STEPS and (len(speeds) < _LEAST_STEPS or seconds < _TIMING_SECONDS):
         step = len(speeds) + 1
-        pairs = setup.plan.pairs(step)
-        update = load_update(pairs[: math.ceil(share * len(pairs))], setup.split, group.device)
+        update = setup.load(step, share)
         began = time.monotonic()
         setup.step(step, update, 0)[1].item()  # waits for the device
         (taken,) = group.maximum(time.monotonic() - began)

@@ -12,7 +12,7 @@ from mtkit.model.transformer import Transformer
 from mtkit.training.batches import Batch, Update
 from mtkit.training.group import Group
 from mtkit.training.lanes import Lanes
-from mtkit.training.loss import cross_entropy
+from mtkit.training.loss import cross_entropy, r_drop
 from mtkit.training.optimizer import Optimizer
 from mtkit.training.recipe import Training
 
@@ -20,16 +20,24 @@ from mtkit.training.recipe import Training
 class Objective(nn.Module):
     """A batch's summed loss. It is a module because DDP must see every use of a parameter."""
 
-    def __init__(self, model: Transformer, smoothing: float, precision: Precision) -> None:
+    def __init__(
+        self, model: Transformer, smoothing: float, precision: Precision, r_drop: float = 0.0
+    ) -> None:
         super().__init__()
-        self.model, self.smoothing, self.precision = model, smoothing, precision
+        self.model, self.precision = model, precision
+        self.smoothing, self.r_drop = smoothing, r_drop
 
     def forward(self, batch: Batch) -> Tensor:
+        weight = self.model.embedding.weight
         with autocast(batch.targets.device, self.precision):
-            memories = self.model.encode(batch.source_tokens, batch.source)
-            decoded = self.model.decode(batch.inputs, batch.target, memories)
-            weight = self.model.embedding.weight
-            return cross_entropy(decoded, weight, batch.targets, self.smoothing)
+            if self.r_drop:
+                twice = torch.stack([self._decode(batch), self._decode(batch)])
+                return r_drop(twice, weight, batch.targets, self.smoothing, self.r_drop)
+            return cross_entropy(self._decode(batch), weight, batch.targets, self.smoothing)
+
+    def _decode(self, batch: Batch) -> Tensor:
+        memories = self.model.encode(batch.source_tokens, batch.source)
+        return self.model.decode(batch.inputs, batch.target, memories)
 
 
 class Learner:
@@ -43,7 +51,7 @@ class Learner:
     ) -> None:
         self._group = group
         self.optimizer = Optimizer(model, settings, scales_loss=precision == "fp16")
-        self.objective = Objective(model, settings.label_smoothing, precision)
+        self.objective = Objective(model, settings.label_smoothing, precision, settings.r_drop)
         if settings.compile:
             torch._dynamo.config.optimize_ddp = False  # a layer is small enough to overlap as it is
             # Layers are alike, so one compiled encoder and decoder layer serves them all.

@@ -92,7 +92,7 @@ class Loop:
     def _update_until_finished(self, stop: StopRequest, task: progress.Task) -> None:
         setup, train = self._setup, self._train
         origin = time.monotonic() - self._state.seconds
-        for update in prefetch(setup.plan, setup.split, self._state.step + 1, self._group.device):
+        for update in prefetch(setup.load, self._state.step + 1, self._group.device):
             step = self._state.step + 1
             rate, loss, norm = setup.step(step, update, self._state.seconds)
             self._window.add(loss, norm, update.tokens)
@@ -102,7 +102,7 @@ class Loop:
             seconds, stopping = self._group.maximum(time.monotonic() - origin, stop.signal_number)
             lengths = update.source_lengths, update.target_lengths
             flops = training_flops(setup.recipe.model, setup.data.meta.vocab_size, *lengths)
-            self._state = self._state.after_update(seconds, update.tokens, flops)
+            self._state = self._state.after_update(seconds, update.tokens, train.passes * flops)
             task.done = self._spent()
 
             is_due = step % train.save_every == 0 or self._is_finished()

@@ -6,6 +6,8 @@ softmax and both gradients, and are then dropped.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,44 +19,95 @@ from mtkit.model.hardware import TENSOR_CORE_WIDTH
 _CPU_ROWS, _GPU_ROWS = 1024, 4096
 _LOG2_E = math.log2(math.e)
 
+# From logits (passes, rows, vocabulary) and targets (passes, rows, 1) to the summed loss.
+# It leaves the loss's gradient in place of the logits.
+_Criterion = Callable[[Tensor, Tensor], Tensor]
+
 
 def cross_entropy(decoded: Tensor, weight: Tensor, targets: Tensor, smoothing: float) -> Tensor:
     """The sum over tokens. decoded: (tokens, d_model); weight: (vocabulary, d_model)."""
+    return _in_chunks(decoded[None], weight, targets, partial(_smoothed, smoothing))
+
+
+def r_drop(
+    decoded: Tensor, weight: Tensor, targets: Tensor, smoothing: float, alpha: float
+) -> Tensor:
+    """Liang et al. (2021), for two passes p and q with different dropout, (2, tokens, d_model):
+
+    (cross_entropy(p) + cross_entropy(q) + alpha / 2 * (KL(p || q) + KL(q || p))) / 2
+    """
+    return _in_chunks(decoded, weight, targets, partial(_consistent, smoothing, alpha / 2)) / 2
+
+
+def _smoothed(smoothing: float, logits: Tensor, targets: Tensor) -> Tensor:
+    loss, norm = _exponentiate(logits, targets, smoothing)
+    # The gradient of the logits is the model's distribution less the wanted one.
+    logits.scatter_add_(-1, targets, (smoothing - 1) * norm)
+    torch.addcmul(norm.new_full((), -smoothing / logits.shape[-1]), logits, 1 / norm, out=logits)
+    return loss
+
+
+def _consistent(smoothing: float, strength: float, logits: Tensor, targets: Tensor) -> Tensor:
+    gap = logits[0] - logits[1]
+    loss, norm = _exponentiate(logits, targets, smoothing)
+    p, q = logits.div_(norm)
+    p_gap, q_gap = p * gap, gap.mul_(q)
+    p_mean, q_mean = p_gap.sum(dim=1, keepdim=True), q_gap.sum(dim=1, keepdim=True)
+    # KL(p || q) + KL(q || p) = sum((p - q) * gap). Its gradient by p's logits is
+    # p * (gap - p_mean) + p - q, and by q's the same with the signs of gap and mean turned.
+    p_rest, q_rest = p_gap.sub_(q), q_gap.add_(p)
+    uniform = norm.new_full((), -smoothing / logits.shape[-1])
+    torch.addcmul(uniform, p, 1 + strength * (1 - p_mean), out=p).add_(p_rest, alpha=strength)
+    torch.addcmul(uniform, q, 1 + strength * (1 + q_mean), out=q).sub_(q_rest, alpha=strength)
+    logits.scatter_add_(-1, targets, torch.full_like(norm, smoothing - 1))
+    return loss + strength * (p_mean - q_mean).sum()
+
+
+def _exponentiate(logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+    """Turn logits into the softmax's numerators. Returns the loss and the denominators."""
+    mean = logits.mean(dim=-1, keepdim=True)
+    wanted = (1 - smoothing) * logits.gather(-1, targets) + smoothing * mean
+    top = logits.amax(dim=-1, keepdim=True)
+    # exp2 takes half the time of exp.
+    torch.add(-_LOG2_E * top, logits, alpha=_LOG2_E, out=logits).exp2_()
+    norm = logits.sum(dim=-1, keepdim=True)
+    return (top + norm.log() - wanted).sum(), norm
+
+
+def _in_chunks(decoded: Tensor, weight: Tensor, targets: Tensor, criterion: _Criterion) -> Tensor:
     learn = torch.is_grad_enabled()
-    return _ChunkedLoss.apply(decoded, weight, targets, smoothing, learn)  # type: ignore[no-untyped-call]
+    return _ChunkedLoss.apply(decoded, weight, targets, criterion, learn)  # type: ignore[no-untyped-call]
 
 
 class _ChunkedLoss(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, decoded: Tensor, weight: Tensor, targets: Tensor, smoothing: float, learn: bool
+        ctx: Any,
+        decoded: Tensor,
+        weight: Tensor,
+        targets: Tensor,
+        criterion: _Criterion,
+        learn: bool,
     ) -> Tensor:
         kind = "cuda" if decoded.is_cuda else "cpu"
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else weight.dtype
-        vocab_size = len(weight)
-        # Tensor cores need aligned rows of logits. The extra columns get no probability.
+        passes, vocab_size = len(decoded), len(weight)
+        # Tensor cores need aligned rows of logits. The extra columns stay zero.
         extra = -vocab_size % TENSOR_CORE_WIDTH
         w = F.pad(weight.to(dtype), (0, 0, 0, extra)) if extra else weight.to(dtype)
-        loss, uniform = weight.new_zeros(()), weight.new_full((), -smoothing / vocab_size)
+        loss = weight.new_zeros(())
         grad_decoded, grad_w = torch.empty_like(decoded), weight.new_zeros(w.shape if learn else 0)
 
-        rows = _GPU_ROWS if decoded.is_cuda else _CPU_ROWS
-        for start in range(0, len(decoded), rows):
+        rows = (_GPU_ROWS if decoded.is_cuda else _CPU_ROWS) // passes
+        for start in range(0, len(targets), rows):
             chunk = slice(start, start + rows)
-            x, y = decoded[chunk].to(dtype), targets[chunk, None]
+            x = decoded[:, chunk].flatten(0, 1).to(dtype)
             logits = (x @ w.T).to(weight.dtype)
-            total = logits.sum(dim=1, keepdim=True)
-            wanted = (1 - smoothing) * logits.gather(1, y) + smoothing / vocab_size * total
-            logits[:, vocab_size:] = -torch.inf
-            # One softmax serves the loss and the gradient. exp2 takes half the time of exp.
-            top = logits.amax(dim=1, keepdim=True)
-            exp = torch.add(-_LOG2_E * top, logits, alpha=_LOG2_E, out=logits).exp2_()
-            norm = exp.sum(dim=1, keepdim=True)
-            loss += (top + norm.log() - wanted).sum()
-            if learn:  # the gradient of the logits is the model's distribution less the wanted one
-                exp.scatter_add_(1, y, (smoothing - 1) * norm)
-                grad = torch.addcmul(uniform, exp, 1 / norm, out=exp).to(dtype)
-                grad_decoded[chunk] = grad @ w
+            real = logits.unflatten(0, (passes, -1))[..., :vocab_size]
+            loss += criterion(real, targets[chunk, None].expand(passes, -1, -1))
+            if learn:
+                grad = logits.to(dtype)
+                grad_decoded[:, chunk] = (grad @ w).unflatten(0, (passes, -1))
                 if dtype == grad_w.dtype:
                     grad_w.addmm_(grad.T, x)
                 else:  # sum the chunks in full precision

@@ -17,6 +17,8 @@ class Training(Settings):
     patience: PositiveInt | None = None
     batch_tokens: PositiveInt = 25_000
     label_smoothing: Rate = 0.1
+    subword_dropout: Rate = 0.0
+    r_drop: NonNegativeFloat = 0.0
 
     optimizer: Literal["adam", "muon"] = "adam"
     lr: PositiveFloat | None = None  # the peak; by default (d_model * warmup) ** -0.5
@@ -35,6 +37,11 @@ class Training(Settings):
     save_every: PositiveInt = 1500
     log_every: PositiveInt = 100
     tensorboard: bool = False
+
+    @property
+    def passes(self) -> int:
+        """Through the model, for each pair."""
+        return 2 if self.r_drop else 1
 
 
 class Averaging(Settings):

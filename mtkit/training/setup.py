@@ -1,6 +1,7 @@
 """From a recipe to the parts that an update needs. Shared by a run and a dry run."""
 
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from mtkit.data.plan import Plan, Split
 from mtkit.data.prepared import Prepared
+from mtkit.data.subword_dropout import SubwordDropout
 from mtkit.errors import MtkitError
 from mtkit.model.folder import Model, ModelConfig, load_weights, read_config, read_subwords
 from mtkit.model.hardware import (
@@ -23,7 +25,7 @@ from mtkit.model.hardware import (
 from mtkit.model.runs import find_model
 from mtkit.model.transformer import Transformer
 from mtkit.scoring.metrics import bleu_metric
-from mtkit.training.batches import Update
+from mtkit.training.batches import Update, load_update
 from mtkit.training.group import Group
 from mtkit.training.lanes import lane_count
 from mtkit.training.learner import Learner
@@ -107,7 +109,20 @@ class Setup:
         tokens = recipe.train.micro_batch_tokens or micro_batch_tokens(
             self.learner.objective, recipe.train.batch_tokens, data.meta.longest, group
         )
-        self.split = Split(data.source, data.target, tokens, group.rank, group.size, lanes)
+        self.split = Split(tokens, group.rank, group.size, lanes)
+        self._subword_dropout = None
+        if rate := recipe.train.subword_dropout:
+            self._subword_dropout = SubwordDropout(data.subwords, rate, data.meta.longest)
+
+    def load(self, step: int, share: float = 1.0) -> Update:
+        """The batches of update number `step`, or of a share of its pairs."""
+        pairs = self.plan.pairs(step)
+        pairs = pairs[: math.ceil(share * len(pairs))]
+        source, target = self.data.source.take(pairs), self.data.target.take(pairs)
+        if drop := self._subword_dropout:
+            random = np.random.RandomState([self.recipe.seed, step, 0])
+            source, target = drop(source, random), drop(target, random)
+        return load_update(source, target, self.split, self.group.device)
 
     def initialize_from(self, folder: Path) -> None:
         """The weights only: the step, the schedule and Adam's moments start anew."""

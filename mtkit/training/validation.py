@@ -1,11 +1,10 @@
 """Perplexity and greedy BLEU on the validation set, with the work shared among processes."""
 
-import numpy as np
 import torch
 
 from mtkit.data.plan import Split
 from mtkit.data.prepared import Prepared
-from mtkit.data.tokens import Sentences, TokenArray
+from mtkit.data.tokens import Sentences
 from mtkit.decoding.translator import Translator
 from mtkit.model.folder import Model, Validation
 from mtkit.model.hardware import Precision, autocast
@@ -26,11 +25,11 @@ class Validator:
         self._translator = Translator(model, greedy, split=False)
         self._bleu = bleu_metric(model.config.target_language)
         most = model.config.model.max_positions - 1
-        source, target = (
-            TokenArray.of(Sentences.of([pieces[:most] for pieces in data.subwords.encode(lines)]))
+        self._source, self._target = (
+            Sentences.of([pieces[:most] for pieces in data.subwords.encode(lines)])
             for lines in (data.valid_sources, data.valid_targets)
         )
-        self._split = Split(source, target, batch_tokens, group.rank, group.size)
+        self._split = Split(batch_tokens, group.rank, group.size)
 
     def __call__(self) -> Validation:
         self._transformer.eval()
@@ -42,7 +41,7 @@ class Validator:
 
     def _perplexity(self) -> float:
         """Per piece, EOS included, without label smoothing."""
-        update = load_update(np.arange(len(self._split.source)), self._split, self._group.device)
+        update = load_update(self._source, self._target, self._split, self._group.device)
         own = float(sum(self._objective(batch) for batch in update.batches))
         loss = sum(self._group.gather(own)) / update.tokens
         return torch.tensor(loss, dtype=torch.float64).exp().item()  # math.exp raises on overflow
