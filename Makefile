@@ -15,7 +15,7 @@ OVERRIDES ?=
 DATASET ?=
 
 .PHONY: install demo test test-gpu reproduce-multi30k reproduce-ende reproduce-enfr \
-	bench-prepare bench-start bench-train bench-race
+	bench-prepare bench-start bench-train bench-race bench-translate
 
 install: $(VENV)/.installed
 
@@ -40,7 +40,7 @@ reproduce-multi30k: install
 reproduce-ende reproduce-enfr: reproduce-%: install
 	MODEL='$(MODEL)' DATASET='$(DATASET)' recipes/wmt14-$*.sh $(OVERRIDES)
 
-bench-prepare bench-start: bench-%: $(VENV)/.installed-dev
+bench-prepare bench-start bench-translate: bench-%: $(VENV)/.installed-dev
 	$(VENV)/bin/python benchmarks/$*.py $(ARGS)
 
 bench-train bench-race: bench-%: $(VENV)/.installed-dev $(PEERS)/.installed-peers

@@ -9,11 +9,11 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.flop_counter import FlopCounterMode
 
 from mtkit.model.attention import Cache
+from mtkit.model.batch import Batch
 from mtkit.model.cost import count_parameters, training_flops
 from mtkit.model.dropout import dropout
 from mtkit.model.packing import Packing
 from mtkit.model.transformer import Transformer, sinusoids
-from mtkit.training.batches import Batch
 from mtkit.training.recipe import find_recipe, load_recipe
 
 SOURCE_LENGTHS, TARGET_LENGTHS = [7, 2, 5], [3, 6, 4]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, environment, error_of, finish, mtkit, start
 
-LAYERS = ["text", "data", "scoring", "model", "decoding", "training", "cli"]
+LAYERS = ["text", "data", "scoring", "model", "decoding", "training", "interop", "cli"]
 
 
 @pytest.mark.parametrize(

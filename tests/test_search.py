@@ -7,8 +7,8 @@ from support import CPU, random_model
 from mtkit.data.tokens import Sentences
 from mtkit.decoding.beam import beam_search
 from mtkit.decoding.incremental import IncrementalDecoder
+from mtkit.model.batch import Batch
 from mtkit.text.subwords import BOS, EOS, PAD, UNK
-from mtkit.training.batches import Batch
 
 SOURCES = [[4, 5, 6, 4], [6], [5, 5]]
 

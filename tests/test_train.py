@@ -13,10 +13,10 @@ from support import CPU, assert_same_weights, error_of, final_weights, metrics, 
 from mtkit.data.prepared import Prepared
 from mtkit.data.tokens import Sentences
 from mtkit.files import exclusive, size_on_disk
+from mtkit.model.batch import Batch
 from mtkit.model.folder import Validation, load_model
 from mtkit.model.runs import checkpoint_path, checkpoint_steps
 from mtkit.training import learner
-from mtkit.training.batches import Batch
 from mtkit.training.validation import Validator
 
 RUN = Path("runs/demo")
@@ -34,6 +34,9 @@ def script_validation(monkeypatch, scores):
         "train.optimizer=muon",
         "train.precision=fp16",
         "train.precision=bf16",
+        "train.r_drop=5",
+        "train.subword_dropout=0.2",
+        "train.ema=0.9",
     ],
 )
 def test_a_resumed_run_equals_an_unbroken_one(small, key):

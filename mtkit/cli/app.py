@@ -7,6 +7,8 @@ import typer
 from mtkit import __version__
 from mtkit.cli.average import average
 from mtkit.cli.console import reporting
+from mtkit.cli.export import export
+from mtkit.cli.import_ import import_
 from mtkit.cli.plot import plot
 from mtkit.cli.prepare import PrepareCommand, prepare
 from mtkit.cli.score import score
@@ -21,8 +23,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(cls=PrepareCommand)(prepare)
-for command in (train, average, translate, score, plot):
+for command in (train, average, translate, score, plot, export):
     app.command()(command)
+app.command("import")(import_)
 
 
 def _print_version(wanted: bool) -> None:

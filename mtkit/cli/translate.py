@@ -1,24 +1,37 @@
 """`mtkit translate`"""
 
 import json as json_module
+import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from mtkit import progress
 from mtkit.cli.console import exit_quietly, log, suggest
 from mtkit.cli.inputs import is_stdin, open_blocks
-from mtkit.errors import UsageError
+from mtkit.errors import MtkitError
 from mtkit.files import atomic_file, check_file_replaceable
 from mtkit.text.lines import read_lines
 
+if TYPE_CHECKING:
+    from mtkit.decoding.translator import Translator
+
+
+def _count(help: str) -> Any:
+    return Option(metavar="N", help=help)
+
+
+def _number(help: str) -> Any:
+    return Option(metavar="X", help=help)
+
 
 def translate(
+    context: Context,
     file: Annotated[
         Path | None, Argument(metavar="[FILE]", help="Raw text. By default standard input.")
     ] = None,
@@ -26,18 +39,32 @@ def translate(
         list[Path] | None,
         Option(
             metavar="DIR",
-            help="A model, checkpoint or run. By default MTKIT_MODEL, else the newest run.",
+            help="A model, checkpoint or run; repeat it for an ensemble. By default "
+            "MTKIT_MODEL, else the newest run.",
         ),
     ] = None,
-    beam: Annotated[
-        int | None,
-        Option(metavar="N", min=1, help="Beam size; 1 is greedy. By default the model's."),
-    ] = None,
-    alpha: Annotated[
-        float | None,
-        Option(metavar="X", min=0, max=10, help="Length penalty. By default the model's."),
-    ] = None,
+    beam: Annotated[int | None, _count("Beam size; 1 is greedy. By default the model's.")] = None,
+    alpha: Annotated[float | None, _number("Length penalty. By default the model's.")] = None,
+    nbest: Annotated[int | None, _count("Print N translations of each line, with scores.")] = None,
     split: Annotated[bool, Option(help="Translate each sentence of a line by itself.")] = True,
+    glossary: Annotated[
+        Path | None, Option(metavar="FILE", help="Terms to use: source, a tab, target.")
+    ] = None,
+    no_repeat: Annotated[int | None, _count("Let no run of N pieces occur twice.")] = None,
+    fast: Annotated[bool, Option("--fast", help="--int8, --shortlist and --prune 2.5.")] = False,
+    int8: Annotated[bool | None, Option(help="Multiply in 8 bits on a CPU.")] = None,
+    shortlist: Annotated[bool | None, Option(help="Consider only likely output pieces.")] = None,
+    prune: Annotated[float | None, _number("Drop hypotheses whose log P trails by X.")] = None,
+    sample: Annotated[bool, Option("--sample", help="Draw translations at random.")] = False,
+    mbr: Annotated[int | None, _count("Of N samples, take the one most like the rest.")] = None,
+    temperature: Annotated[float | None, _number("Of sampling. By default 1.")] = None,
+    top_k: Annotated[int | None, _count("Sample from the N likeliest pieces.")] = None,
+    top_p: Annotated[float | None, _number("Sample from the pieces that make up X.")] = None,
+    seed: Annotated[int | None, _count("Of sampling. By default 1.")] = None,
+    score: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Do not translate: score this file's translations."),
+    ] = None,
     output: Annotated[
         Path | None, Option(metavar="FILE", help="By default standard output.")
     ] = None,
@@ -45,51 +72,79 @@ def translate(
     json: Annotated[bool, Option("--json", help="Print a JSON object for each line.")] = False,
 ) -> None:
     """Translate raw text, line for line."""
-    if model and len(model) > 1:
-        raise UsageError("Give one --model.")
-    if alpha != alpha:
-        raise UsageError("--alpha must be a number.")
+    from mtkit.decoding.options import Options
+
+    given = context.params.items()
+    options = {name: x for name, x in given if name in Options.model_fields and x is not None}
+    Options().updated(options)  # before torch loads, so that a mistake shows at once
     if output:
         check_file_replaceable(output, "--output", force)
     # Read a file through first: bad input then fails before any output, and the bar has an end.
-    total = sum(1 for _ in read_lines(file)) if file and file.is_file() else None
+    total, given_total = (_count_lines(path) for path in (file, score))
+    if score and None not in (total, given_total) and total != given_total:
+        raise _unequal(file, score)
 
     with ExitStack() as stack:
         blocks = stack.enter_context(open_blocks(file))
 
         from mtkit.decoding.translator import Translator
-        from mtkit.model.folder import load_model
-        from mtkit.model.hardware import default_device, keep_freed_memory
-        from mtkit.model.runs import find_model
+        from mtkit.model.hardware import keep_freed_memory
 
+        translator = Translator.load(model, **options)
         keep_freed_memory()
-        folder = find_model(model[0] if model else None)
-        loaded = load_model(folder, default_device())
-        config = loaded.config
-        chosen = {key: x for key, x in (("beam", beam), ("alpha", alpha)) if x is not None}
-        translator = Translator(loaded, config.search.model_copy(update=chosen), split=split)
-        log.info(
-            "Translating %s-%s with %s.", config.source_language, config.target_language, folder
-        )
-
         is_typed = is_stdin(file) and sys.stdin.isatty()
         if is_typed:
             log.info("Type a line and press Enter. Ctrl-D ends.")
         sink = _open_output(output, stack)
-        task = progress.Task("Translating", "lines", total)
+        task = progress.Task("Scoring" if score else "Translating", "lines", total)
         if not (is_typed or sink.isatty()):  # a bar would tangle with the text
             stack.enter_context(progress.display(task))
-        for block in blocks:
-            translations = translator.translate_lines(block, int(task.done) + 1, task)
-            _write(sink, (_as_json(asdict(each)) if json else each.text for each in translations))
+        if score:
+            targets = read_lines(score)
+            for block in blocks:
+                paired = [target for _, target in zip(block, targets, strict=False)]
+                if len(paired) < len(block):
+                    raise _unequal(file, score)
+                scores = translator.score_block(block, paired, task)
+                _write(sink, (_as_json(asdict(s)) if json else f"{s.score:.6f}" for s in scores))
+            if next(targets, None) is not None:
+                raise _unequal(file, score)
+        else:
+            for block in blocks:
+                _write(sink, _translations(translator, block, task, nbest is not None, json))
 
-    log.info(
-        "Wrote %s to %s.", progress.format_count(task.done, "line"), output or "standard output"
-    )
-    if not (is_typed or json):
-        reference = file.parent / f"{file.stem}.{config.target_language}" if file else None
+    lines = progress.format_count(task.done, "line")
+    log.info("Wrote the results for %s to %s.", lines, output or "standard output")
+    if not (is_typed or json or score or nbest):
+        language = translator.config.target_language
+        reference = file.parent / f"{file.stem}.{language}" if file else None
         known = reference and reference != output and reference.is_file()
         suggest("score", output or "HYP", "--ref", reference if known else "REF")
+
+
+def _translations(
+    translator: "Translator", block: list[str], task: progress.Task, lists: bool, json: bool
+) -> Iterator[str]:
+    first = int(task.done) + 1
+    for number, found in enumerate(translator.search_block(block, task), first):
+        if json:
+            nbest = {"nbest": [asdict(each) for each in found]} if lists else {}
+            yield _as_json(asdict(found[0]) | nbest)
+        elif lists:
+            yield from (f"{number}\t{each.score:.6f}\t{each.text}" for each in found)
+        else:
+            yield found[0].text
+
+
+def _count_lines(path: Path | None) -> int | None:
+    return sum(1 for _ in read_lines(path)) if path and path.is_file() else None
+
+
+def _unequal(file: Path | None, translations: Path) -> MtkitError:
+    return MtkitError(
+        f"{file or 'Standard input'} and {translations} differ in their number of lines. "
+        "Give one translation for each line."
+    )
 
 
 def _open_output(output: Path | None, stack: ExitStack) -> TextIO:
@@ -100,11 +155,13 @@ def _open_output(output: Path | None, stack: ExitStack) -> TextIO:
     return stack.enter_context(output.open("w", encoding="utf-8", newline="\n"))
 
 
-def _as_json(fields: dict[str, object]) -> str:
-    return json_module.dumps(fields, ensure_ascii=False)
+def _as_json(fields: dict[str, Any]) -> str:
+    """JSON has no infinity."""
+    finite = {name: None if value == -math.inf else value for name, value in fields.items()}
+    return json_module.dumps(finite, ensure_ascii=False)
 
 
-def _write(sink: TextIO, lines: Iterator[str]) -> None:
+def _write(sink: TextIO, lines: Iterable[str]) -> None:
     try:
         sink.writelines(line + "\n" for line in lines)
         sink.flush()  # whoever wrote to the pipe may be waiting for this answer

@@ -38,7 +38,8 @@ def _subwords(folder: Path, _written: int) -> Subwords:
 
 
 def _encode_block(key: tuple[Path, int], settings: Cleaning, lines: list[bytes]) -> Encoded:
-    sources, targets = map(_subwords(*key).encode, split_pairs(lines))
+    subwords, texts = _subwords(*key), split_pairs(lines)
+    sources, targets = subwords.encode(texts[0]), subwords.encode_target(texts[1])
     lengths = np.array([list(map(len, sources)), list(map(len, targets))], dtype=np.int64)
     longer, shorter = lengths.max(axis=0), lengths.min(axis=0)
     too_long = longer > settings.max_length

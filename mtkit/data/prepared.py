@@ -11,7 +11,7 @@ from mtkit.errors import DamagedError, MtkitError
 from mtkit.files import verify
 from mtkit.formats import Header, read_header
 from mtkit.text.lines import read_lines
-from mtkit.text.subwords import SUBWORDS_FILE, Subwords
+from mtkit.text.subwords import SUBWORDS_FILE, TARGET_SUBWORDS_FILE, Subwords
 
 META_FILE = "meta.json"
 REPORT_FILE = "report.json"
@@ -81,7 +81,8 @@ class Prepared:
             )
         meta = read_meta(folder)
         source, target = meta.source_language, meta.target_language
-        for name in (SUBWORDS_FILE, f"valid.{source}", f"valid.{target}"):
+        optional = meta.checksums.keys() & {TARGET_SUBWORDS_FILE}
+        for name in (SUBWORDS_FILE, *optional, f"valid.{source}", f"valid.{target}"):
             verify(folder / name, meta.checksums.get(name), _REMEDY)
         return cls(
             meta,

@@ -31,10 +31,10 @@ def borrow_subwords(folder: Path) -> Subwords:
         if found.is_file():
             try:
                 subwords = Subwords.read(found.parent)
+                if subwords.model and len(subwords):
+                    return subwords
             except RuntimeError:
                 break
-            if found.stat().st_size:
-                return subwords
     raise MtkitError(
         f"{folder} has no whole {SUBWORDS_FILE}. Name a model, a run or a prepared folder."
     )

@@ -1,7 +1,12 @@
-"""Batched beam search with the length penalty of section 6.1."""
+"""Batched beam search with the length penalty of section 6.1.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+A step asks the predictor for the next token's probabilities, lets the rules forbid some, and lets
+the strategy choose which hypotheses go on. None of that reads a value from the device.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 import torch
@@ -9,15 +14,8 @@ from torch import Tensor
 
 from mtkit.text.subwords import BOS, EOS
 
-
-class Predictor(Protocol):
-    """What search needs of a model. Each sentence has as many hypotheses, in adjacent rows."""
-
-    def step(self, tokens: Tensor) -> Tensor:
-        """Each hypothesis's newest token, to (hypotheses, vocabulary) log-probabilities."""
-
-    def select(self, hypotheses: Tensor, sentences: Tensor | None) -> None:
-        """Go on with these hypotheses, which belong to these sentences (None: all)."""
+_GPU_STEPS_BETWEEN_LOOKS = 8  # each look at the beam makes the host wait for the GPU
+_LEAST_FULL = 0.7  # a batch with fewer of its sentences alive is worth copying without the rest
 
 
 @dataclass(frozen=True)
@@ -26,68 +24,145 @@ class Hypothesis:
     score: float
 
 
-def length_penalty(length: Tensor | int, alpha: float) -> Tensor | float:
+@dataclass(frozen=True)
+class Beam:
+    """A grid of places, (sentences, width). Only the places in `rows` go through the model."""
+
+    sentences: Tensor  # (sentences,) the number of each in the batch
+    tokens: Tensor  # (sentences, width, length), from BOS on
+    log_p: Tensor  # (sentences, width), -inf in an empty place
+    parents: Tensor  # (sentences, width) each hypothesis's place one step ago
+    rows: Tensor  # (rows,) places in the flattened grid
+
+    @classmethod
+    def start(cls, count: int, width: int, device: torch.device) -> "Beam":
+        tokens = torch.full((count, width, 1), BOS, device=device)
+        log_p = torch.zeros(count, width, device=device)
+        return cls(torch.arange(count, device=device), tokens, log_p, log_p.long(), _all(log_p))
+
+    @property
+    def length(self) -> int:
+        """Of the outputs, once the coming step has added a token."""
+        return self.tokens.shape[-1]
+
+    @cached_property
+    def prefixes(self) -> Tensor:
+        """(rows, length)"""
+        return self.tokens.flatten(0, 1).index_select(0, self.rows)
+
+    @cached_property
+    def owners(self) -> Tensor:
+        """(rows,) the number of each row's sentence in the batch"""
+        return self.sentences.index_select(0, self.rows // self.log_p.shape[1])
+
+    @cached_property
+    def occupants(self) -> Tensor:
+        """(sentences, width) each place's row. An empty place borrows the first."""
+        rows = self.rows.new_zeros(self.log_p.numel()).scatter_(0, self.rows, _all(self.rows))
+        return rows.view_as(self.log_p)
+
+    def extended(self, log_p: Tensor, parents: Tensor, newest: Tensor) -> "Beam":
+        """Each argument is (sentences, new width)."""
+        past = self.tokens.gather(1, parents[..., None].expand(-1, -1, self.length))
+        tokens = torch.cat([past, newest[..., None]], dim=-1)
+        return Beam(self.sentences, tokens, log_p, parents, _all(log_p))
+
+    def select(self, kept: Tensor) -> "Beam":
+        grids = (self.sentences, self.tokens, self.log_p, self.parents)
+        sentences, tokens, log_p, parents = (grid.index_select(0, kept) for grid in grids)
+        return Beam(sentences, tokens, log_p, parents, _all(log_p))
+
+
+class Predictor(Protocol):
+    """What search needs of a model, or of several."""
+
+    def step(self, beam: Beam) -> Tensor:
+        """The next token's log-probabilities, (rows, vocabulary)."""
+
+    def select(self, kept: Tensor) -> None:
+        """Go on with these of the beam's sentences alone."""
+
+
+class Strategy(Protocol):
+    @property
+    def first_width(self) -> int: ...
+
+    def extend(self, beam: Beam, next_log_p: Tensor, rules: Sequence["Rule"]) -> Beam:
+        """The beam one token later. Only tokens that the rules leave may be chosen."""
+
+
+Rule = Callable[[Beam, Tensor], None]  # sets the log-probability of forbidden tokens to -inf
+
+
+def length_penalty(length: int, alpha: float) -> float:
     """The length counts EOS."""
     return ((5 + length) / 6) ** alpha
 
 
 def beam_search(
-    predictor: Predictor, max_pieces: Sequence[int], beam: int, alpha: float, device: torch.device
-) -> list[Hypothesis]:
-    """For each sentence, the best output found by log P / length_penalty. Beam 1 is greedy."""
-    count = len(max_pieces)
-    results = [Hypothesis([], -torch.inf)] * count
-    # One row for each sentence that is still searched:
-    sentences = torch.arange(count, device=device)
-    limits = torch.tensor(max_pieces, device=device)
-    best = torch.full((count,), -torch.inf, device=device)  # the score to beat
-    log_p = torch.zeros(count, 1, device=device)  # (sentences, hypotheses)
-    tokens = torch.full((count, 1, 1), BOS, device=device)  # (sentences, hypotheses, length)
+    predictor: Predictor,
+    strategy: Strategy,
+    rules: Sequence[Rule],
+    max_pieces: Sequence[int],
+    alpha: float,
+    nbest: int,
+    device: torch.device,
+) -> list[list[Hypothesis]]:
+    """For each sentence, the best outputs found by log P / length_penalty, best first."""
+    beam = Beam.start(len(max_pieces), strategy.first_width, device)
+    finished = _Finished(len(max_pieces), nbest, max(max_pieces), device)
+    penalties = torch.tensor([length_penalty(n + 1, alpha) for n in max_pieces], device=device)
+    steps_between_looks = 1 if device.type == "cpu" else _GPU_STEPS_BETWEEN_LOOKS
 
-    while len(sentences):
-        length = tokens.shape[-1]  # of the outputs, once this step has added a token
-        next_log_p = predictor.step(tokens[..., -1].flatten()).unflatten(0, log_p.shape)
-        _force_end(next_log_p, limits < length)
-        log_p, parents, newest = _best_extensions(log_p, next_log_p, beam)
-        rows = torch.arange(len(sentences), device=device)[:, None]
-        hypotheses = rows * tokens.shape[1] + parents
-        tokens = torch.cat([tokens[rows, parents], newest[..., None]], dim=-1)
+    for length in range(1, max(max_pieces) + 2):
+        beam = strategy.extend(beam, predictor.step(beam), rules)
 
         # A finished hypothesis leaves the beam, whose next step fills its place.
-        ended = newest == EOS
-        scores, winners = torch.where(ended, log_p, -torch.inf).max(dim=1)
-        scores = scores / length_penalty(length, alpha)
-        better = (scores > best).nonzero()[:, 0]
-        for sentence, pieces, score in zip(
-            sentences[better].tolist(),
-            tokens[better, winners[better], 1:-1].tolist(),
-            scores[better].tolist(),
-            strict=True,
-        ):
-            results[sentence] = Hypothesis(pieces, score)
-        best = torch.maximum(best, scores)
-        log_p = log_p.masked_fill(ended, -torch.inf)
-
+        ended = beam.tokens[..., -1] == EOS
+        scores = beam.log_p.masked_fill(~ended, -torch.inf) / length_penalty(length, alpha)
+        to_beat = finished.add(beam, scores)
         # log P only falls, so at best a hypothesis keeps it up to the longest length allowed.
-        can_win = log_p.amax(dim=1) / length_penalty(limits + 1, alpha) > best
-        kept = None if can_win.all() else can_win.nonzero()[:, 0]
-        if kept is not None:
-            sentences, limits, best = sentences[kept], limits[kept], best[kept]
-            log_p, tokens, hypotheses = log_p[kept], tokens[kept], hypotheses[kept]
-        if kept is not None or beam > 1:
-            predictor.select(hypotheses.flatten(), kept)
-    return results
+        can_win = ~ended & (beam.log_p / penalties[beam.sentences, None] > to_beat)
+        beam = replace(beam, log_p=beam.log_p.masked_fill(~can_win, -torch.inf))
+
+        if length % steps_between_looks == 0:
+            alive = can_win.any(dim=1).nonzero()[:, 0]
+            if not len(alive):
+                break
+            if len(alive) < _LEAST_FULL * len(can_win):
+                beam, can_win = beam.select(alive), can_win[alive]
+                predictor.select(alive)
+            beam = replace(beam, rows=can_win.flatten().nonzero()[:, 0])
+    return finished.hypotheses()
 
 
-def _force_end(next_log_p: Tensor, at_limit: Tensor) -> None:
-    if at_limit.any():
-        next_log_p[at_limit, :, :EOS] = -torch.inf
-        next_log_p[at_limit, :, EOS + 1 :] = -torch.inf
+class _Finished:
+    """Each sentence's best finished hypotheses so far."""
+
+    def __init__(self, count: int, nbest: int, max_pieces: int, device: torch.device) -> None:
+        self._scores = torch.full((count, nbest), -torch.inf, device=device)
+        self._tokens = torch.full((count, nbest, max_pieces + 1), EOS, device=device)
+
+    def add(self, beam: Beam, scores: Tensor) -> Tensor:
+        """Returns the score that a newcomer must now beat, (sentences, 1)."""
+        tokens = self._tokens[..., : beam.length - 1]
+        scores = torch.cat([self._scores[beam.sentences], scores], dim=1)
+        candidates = torch.cat([tokens[beam.sentences], beam.tokens[..., 1:]], dim=1)
+        scores, best = scores.topk(self._scores.shape[1])
+        self._scores[beam.sentences] = scores
+        tokens[beam.sentences] = candidates.take_along_dim(best[..., None], dim=1)
+        return scores[:, -1:]
+
+    def hypotheses(self) -> list[list[Hypothesis]]:
+        return [
+            [
+                Hypothesis(tokens[: tokens.index(EOS)], score)
+                for tokens, score in zip(*sentence, strict=True)
+                if score > -torch.inf
+            ]
+            for sentence in zip(self._tokens.tolist(), self._scores.tolist(), strict=True)
+        ]
 
 
-def _best_extensions(log_p: Tensor, next_log_p: Tensor, beam: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The best (log P, parent hypothesis, token) of each sentence, each (sentences, beam)."""
-    vocab_size = next_log_p.shape[-1]
-    candidates = next_log_p.add_(log_p[..., None]).flatten(1)
-    top, index = candidates.topk(min(beam, candidates.shape[1]))
-    return top, index // vocab_size, index % vocab_size
+def _all(grid: Tensor) -> Tensor:
+    return torch.arange(grid.numel(), device=grid.device)

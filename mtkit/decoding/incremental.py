@@ -1,5 +1,6 @@
 """The Transformer as search sees it: one position at a time, with cached keys and values."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,39 +8,87 @@ import torch
 from torch import Tensor
 
 from mtkit.data.tokens import Sentences
+from mtkit.decoding.beam import Beam, Predictor
+from mtkit.decoding.network import Network
 from mtkit.model.attention import Cache
 from mtkit.model.packing import Packing, to_device
-from mtkit.model.transformer import Transformer
-from mtkit.text.subwords import BOS, EOS, PAD, UNK
+from mtkit.text.subwords import PAD
 
 
 class IncrementalDecoder:
-    def __init__(self, model: Transformer, sources: Sentences, blank_pieces: Sequence[int]) -> None:
-        device = model.embedding.weight.device
-        self._model = model
-        self._memories = model.encode(
-            to_device(sources.tokens.astype(np.int64), device), Packing.of(sources.lengths, device)
-        )
+    """A sentence's cache keeps every place of every step, and is never reordered. A mask tells
+    each hypothesis which of those entries are its own past."""
+
+    def __init__(self, network: Network, sources: Sentences, shortlists: Tensor | None) -> None:
+        """`shortlists`: (sentences, pieces), all that each output may use, padded with PAD."""
+        self._network, device = network, network.device
+        tokens = to_device(sources.tokens.astype(np.int64), device)
+        self._memories = network.transformer.encode(tokens, Packing.of(sources.lengths, device))
         self._caches = [Cache() for _ in self._memories]
-        self._position = 0
-        self._never = torch.tensor([PAD, UNK, BOS], device=device)
-        self._no_text = torch.tensor([EOS, *blank_pieces], device=device)
+        # (sentences, width, entries): 0 for a hypothesis's own past, -inf for the rest
+        self._mask = self._memories[0].keys.new_zeros(len(sources.lengths), 1, 0)
+        self._shortlist = None if shortlists is None else _Shortlist(network, shortlists)
 
-    def step(self, tokens: Tensor) -> Tensor:
-        newest = Packing(torch.full_like(tokens, self._position))
-        decoded = self._model.decode(tokens, newest, self._memories, self._caches)
-        log_p = self._model.logits(decoded).log_softmax(dim=-1, dtype=torch.float32)
-        log_p.index_fill_(1, self._never, -torch.inf)
-        # No output is empty: it cannot end at once, and after a leading blank comes text.
-        if self._position == 0:
-            log_p[:, EOS] = -torch.inf
-        elif self._position == 1:
-            log_p[torch.isin(tokens, self._no_text).nonzero(), self._no_text] = -torch.inf
-        self._position += 1
-        return log_p
+    def step(self, beam: Beam) -> Tensor:
+        count, width = beam.parents.shape
+        past = self._mask.take_along_dim(beam.parents[..., None], dim=1)
+        itself = torch.eye(width, dtype=past.dtype, device=past.device).log_()
+        self._mask = torch.cat([past, itself.expand(count, -1, -1)], dim=-1)
+        positions = torch.full_like(beam.rows, beam.length - 1)
+        newest = Packing(positions, beam.rows, beam.occupants, self._mask[:, None])
+        decoded = self._network.transformer.decode(
+            beam.prefixes[:, -1], newest, self._memories, self._caches
+        )
+        if self._shortlist:
+            return self._shortlist.log_p(decoded, newest)
+        logits = self._network.logits(decoded).float()
+        return torch.log_softmax(logits, dim=-1, out=logits)
 
-    def select(self, hypotheses: Tensor, sentences: Tensor | None) -> None:
-        for cache in self._caches:
-            cache.select(hypotheses)
-        if sentences is not None:
-            self._memories = [memory.select(sentences) for memory in self._memories]
+    def select(self, kept: Tensor) -> None:
+        self._mask = self._mask.index_select(0, kept)
+        self._memories = [memory.select(kept) for memory in self._memories]
+        for part in (*self._caches, self._shortlist):
+            if part:
+                part.select(kept)
+
+
+class _Shortlist:
+    """The output projection, for each sentence's own few hundred pieces."""
+
+    def __init__(self, network: Network, pieces: Tensor) -> None:
+        model = network.transformer
+        self._pieces, self._vocab_size = pieces, len(model.embedding.weight)
+        self._weight = torch.embedding(model.embedding.weight, pieces)
+        bias = torch.zeros_like(pieces).float() if model.bias is None else model.bias[pieces]
+        self._bias = bias.masked_fill(pieces == PAD, -torch.inf)[:, None]
+
+    def log_p(self, decoded: Tensor, newest: Packing) -> Tensor:
+        logits = newest.pack(torch.baddbmm(self._bias, newest.pad(decoded), self._weight.mT))
+        pieces = self._pieces.index_select(0, newest.slots // newest.occupants.shape[1])
+        log_p = logits.log_softmax(dim=-1, dtype=torch.float32)
+        nothing = log_p.new_full((len(pieces), self._vocab_size), -torch.inf)
+        return nothing.scatter_(1, pieces, log_p)
+
+    def select(self, kept: Tensor) -> None:
+        self._pieces, self._weight, self._bias = (
+            each.index_select(0, kept) for each in (self._pieces, self._weight, self._bias)
+        )
+
+
+class Ensemble:
+    def __init__(self, members: Sequence[Predictor]) -> None:
+        self._members = members
+
+    def step(self, beam: Beam) -> Tensor:
+        return mean_probability([member.step(beam) for member in self._members])
+
+    def select(self, kept: Tensor) -> None:
+        for member in self._members:
+            member.select(kept)
+
+
+def mean_probability(log_p: list[Tensor]) -> Tensor:
+    """In logarithms, as it came."""
+    if len(log_p) == 1:
+        return log_p[0]
+    return torch.stack(log_p).logsumexp(dim=0) - math.log(len(log_p))

@@ -1,104 +1,168 @@
 """Raw text in, raw text out, line for line."""
 
 import logging
-from collections.abc import Sequence
+import math
+import os
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
 
-from mtkit.data.plan import batches_by_length
-from mtkit.data.tokens import Sentences
-from mtkit.decoding.beam import Hypothesis, beam_search
-from mtkit.decoding.incremental import IncrementalDecoder
-from mtkit.model.config import Search
-from mtkit.model.folder import Model
+from mtkit.decoding.beam import Hypothesis, length_penalty
+from mtkit.decoding.engine import Engine
+from mtkit.decoding.mbr import by_agreement
+from mtkit.decoding.network import Network
+from mtkit.decoding.options import Options
+from mtkit.decoding.parts import Cutter, Translation, join_best, join_in_turn
+from mtkit.errors import MtkitError, UsageError
+from mtkit.model.folder import load_model
+from mtkit.model.hardware import default_device
+from mtkit.model.runs import find_model
 from mtkit.progress import Task
-from mtkit.text.languages import base_language
+from mtkit.text.glossary import Glossary
+from mtkit.text.languages import space_of
 from mtkit.text.lines import normalize
-from mtkit.text.sentences import split_sentences
+from mtkit.text.subwords import EOS
 
 log = logging.getLogger(__name__)
 
-# Source tokens times beam in one batch, which bounds the cache.
-_BATCH_TOKENS = {"cpu": 8192, "cuda": 16384}
-_LEAST_WIDTH = 16  # even a short input has its logits, and may have a long output
-_WRITTEN_WITHOUT_SPACES = ("zh", "ja")
+Location = str | os.PathLike[str]
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
-class Translation:
-    text: str
-    score: float  # log P / length penalty, summed over the line's sentences
+class Scores:
+    """Of a given translation. A pair too long for the model has -inf, and no pieces."""
+
+    score: float  # log P / length penalty, as search scores it
+    log_prob: float
+    pieces: list[str]  # the last is </s>
+    piece_log_probs: list[float]
 
 
 class Translator:
-    def __init__(self, model: Model, search: Search, *, split: bool = True) -> None:
-        self._model, self._search, self._split = model, search, split
-        self._device = model.transformer.embedding.weight.device
-        self._blank_pieces = model.subwords.blank_pieces()
-        target_language = base_language(model.config.target_language)
-        self._space = "" if target_language in _WRITTEN_WITHOUT_SPACES else " "
+    """Every method may be called from several threads at once."""
 
-    def translate_lines(
-        self, lines: Sequence[str], first_line: int | None = 1, task: Task | None = None
-    ) -> list[Translation]:
-        """Warnings count lines from `first_line`; None silences them."""
-        parts = [
-            self._parts(line, None if first_line is None else first_line + index)
-            for index, line in enumerate(lines)
-        ]
+    def __init__(self, engine: Engine, options: Options) -> None:
+        self._engine, self._options, self.config = engine, options, engine.model.config
+        if options.shortlist and not engine.model.shortlist:
+            raise UsageError("This model has no shortlist. Leave out --shortlist.")
+        glossary = Glossary.of(options.glossary or {})
+        self._cut = Cutter(engine.model, engine.max_pieces, options.split, glossary)
+
+    @classmethod
+    def load(
+        cls,
+        path: Location | Sequence[Location] | None = None,
+        *,
+        device: str | None = None,
+        **options: Any,
+    ) -> "Translator":
+        """Load a model, checkpoint or run; several are an ensemble.
+
+        The options are those of `mtkit translate`, with `_` for `-`.
+        """
+        chosen = Options().updated(options)
+        paths = [path] if isinstance(path, str | os.PathLike) else path or []
+        folders = [find_model(Path(each)) for each in paths] or [find_model(None)]
+        place = torch.device(device) if device else default_device()
+        first, *others = models = [load_model(folder, place) for folder in folders]
+        for folder, other in zip(folders[1:], others, strict=True):
+            if (other.subwords, other.config.langs) != (first.subwords, first.config.langs):
+                raise MtkitError(
+                    f"{folder} and {folders[0]} differ in their languages or subwords. An "
+                    "ensemble's models need data prepared with the same --vocab-from."
+                )
+        names = ", ".join(map(str, folders))
+        log.info("Translating %s with %s.", first.config.langs, names)
+        networks = [Network.packed(model.transformer, chosen.uses_int8) for model in models]
+        return cls(Engine(first, networks), chosen)
+
+    def translate(self, lines: Iterable[str], **options: Any) -> list[str]:
+        """The best translation of each line. Options given here hold for this call."""
+        return [best.text for best, *_ in self.search(lines, **options)]
+
+    def search(self, lines: Iterable[str], **options: Any) -> list[list[Translation]]:
+        """The `nbest` translations of each line, with their scores."""
+        return self._with(options).search_block(_checked(lines))
+
+    def score(self, lines: Iterable[str], translations: Iterable[str]) -> list[Scores]:
+        """How likely the model finds each given translation. Lines are not split."""
+        sources, targets = _checked(lines), _checked(translations)
+        if len(sources) != len(targets):
+            raise UsageError(f"{len(sources)} lines need as many translations, not {len(targets)}.")
+        return self.score_block(sources, targets)
+
+    def search_block(
+        self, lines: Sequence[str], task: Task | None = None, warn: bool = True
+    ) -> list[list[Translation]]:
+        """The lines follow those that `task` has counted."""
+        task, options = task or Task(""), self._options
+        done = int(task.done)
+        parts = [self._cut(line, number, warn) for number, line in enumerate(lines, done + 1)]
         sources = [source for sources in parts for source in sources]
-        found = iter(self._search_all(sources, task or Task(""), len(lines)))
-        return [self._join([next(found) for _ in sources]) for sources in parts]
+        found = {}
+        for index, hypotheses in self._engine.search(sources, options):
+            found[index] = self._as_text(hypotheses)
+            task.done = done + len(lines) * len(found) // len(sources)
+        task.done = done + len(lines)
 
-    def _parts(self, line: str, number: int | None) -> list[list[int]]:
-        """The pieces of each sentence of a line. A blank line has none."""
-        config, subwords = self._model.config, self._model.subwords
-        text = normalize(line)
-        sentences = split_sentences(text, config.source_language) if self._split else [text]
-        encoded = subwords.encode(sentence.strip() for sentence in sentences)
-        limit = config.max_source_length
-        if number is not None and any(len(pieces) > limit for pieces in encoded):
-            log.warning(
-                "Line %d has a sentence of more than %d pieces, which is translated in parts.",
-                number,
-                limit,
-            )
-        parts = []
-        for pieces in encoded:
-            start = 0
-            while start < len(pieces):
-                stop = start + limit
-                if stop < len(pieces):
-                    cuts = (i for i in range(stop, start, -1) if subwords.starts_word(pieces[i]))
-                    stop = next(cuts, stop)
-                parts.append(pieces[start:stop])
-                start = stop
-        return parts
+        in_order = (found[index] for index in range(len(sources)))
+        join = join_in_turn if options.samples else join_best
+        space = space_of(self.config.target_language)
+        return [
+            join([next(in_order) for _ in sources], options.nbest, space)
+            if sources
+            else [Translation("", 0.0)] * options.nbest
+            for sources in parts
+        ]
 
-    @torch.inference_mode()
-    def _search_all(self, sources: list[list[int]], task: Task, lines: int) -> list[Hypothesis]:
-        search, transformer = self._search, self._model.transformer
-        lengths = np.array([len(source) + 1 for source in sources], dtype=np.int64)
-        order = np.argsort(-lengths, kind="stable")
-        budget = _BATCH_TOKENS[self._device.type] // search.beam
-        found: dict[int, Hypothesis] = {}
-        done = task.done
-        for part in batches_by_length(lengths[order].clip(min=_LEAST_WIDTH), budget):
-            indices = order[part].tolist()
-            batch = [sources[index] for index in indices]
-            limits = [
-                min(max(len(source) + search.extra_length, 2), transformer.shape.max_positions - 1)
-                for source in batch
-            ]
-            decoder = IncrementalDecoder(transformer, Sentences.of(batch), self._blank_pieces)
-            best = beam_search(decoder, limits, search.beam, search.alpha, self._device)
-            found.update(zip(indices, best, strict=True))
-            task.done = done + lines * len(found) // len(sources)
-        task.done = done + lines
-        return [found[index] for index in range(len(sources))]
+    def score_block(
+        self, lines: Sequence[str], translations: Sequence[str], task: Task | None = None
+    ) -> list[Scores]:
+        task, subwords = task or Task(""), self._engine.model.subwords
+        sources = subwords.encode(map(normalize, lines))
+        pairs = zip(sources, subwords.encode_target(map(normalize, translations)), strict=True)
+        results = [Scores(-math.inf, -math.inf, [], [])] * len(lines)
+        fitting = {}
+        for index, pair in enumerate(pairs):
+            if max(map(len, pair)) <= self._engine.max_pieces:
+                fitting[index] = pair
+            else:
+                limit, number = self._engine.max_pieces, task.done + index + 1
+                log.warning("Line %d has more than %d pieces, and gets no score.", number, limit)
+        alpha = self.config.search.alpha if self._options.alpha is None else self._options.alpha
+        for index, each in zip(fitting, self._engine.force(list(fitting.values())), strict=True):
+            score = sum(each) / length_penalty(len(each), alpha)
+            names = subwords.names([*fitting[index][1], EOS])
+            results[index] = Scores(score, sum(each), names, each)
+        task.done += len(lines)
+        return results
 
-    def _join(self, parts: list[Hypothesis]) -> Translation:
-        text = self._space.join(self._model.subwords.decode(part.pieces) for part in parts)
-        return Translation(text, sum((part.score for part in parts), 0.0))
+    def _with(self, changes: dict[str, Any]) -> "Translator":
+        if not changes:
+            return self
+        options = self._options.updated(changes)
+        if options.uses_int8 != self._options.uses_int8:
+            raise UsageError("int8 and fast change the weights, so give them to Translator.load.")
+        return Translator(self._engine, options)
+
+    def _as_text(self, hypotheses: list[Hypothesis]) -> list[Translation]:
+        decode = self._engine.model.subwords.decode
+        found = [Translation(decode(each.pieces), each.score) for each in hypotheses]
+        if self._options.mbr and found:
+            return [found[index] for index in by_agreement([each.text for each in found])]
+        return found or [Translation("", -math.inf)]  # a model whose weights are not finite
+
+
+def _checked(lines: Iterable[str]) -> list[str]:
+    if isinstance(lines, str):
+        raise UsageError("Give a list of lines, not one string: [text].")
+    lines = list(lines)
+    for number, line in enumerate(lines, 1):
+        if not isinstance(line, str) or _SURROGATE.search(line):
+            raise UsageError(f"Line {number} is not Unicode text: {line!r:.60}. Give a str.")
+    return lines

@@ -8,12 +8,13 @@ Projections of the same input are stored as one matrix, to be one product.
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from mtkit.model.config import Architecture
 from mtkit.model.packing import Packing
+
+_STEPS_AHEAD = 16  # that a cache makes room for at once
 
 
 @dataclass(frozen=True)
@@ -29,19 +30,25 @@ class Memory:
 
 
 class Cache:
-    """One decoder layer's keys and values for the positions decoded so far."""
+    """One decoder layer's keys and values for all that search has decoded so far."""
 
     def __init__(self) -> None:
-        self._past: tuple[Tensor, ...] = ()  # each (hypotheses, heads, length, d)
+        self._stores: list[Tensor] = []  # each (sentences, heads, capacity, d)
+        self._used = 0
 
-    def extend(self, *newest: Tensor) -> tuple[Tensor, ...]:
-        if self._past:
-            newest = tuple(torch.cat(pair, dim=2) for pair in zip(self._past, newest, strict=True))
-        self._past = newest
-        return newest
+    def extend(self, *newest: Tensor) -> list[Tensor]:
+        """Append keys and values, each (sentences, heads, hypotheses, d), and return all."""
+        start, self._used = self._used, self._used + newest[0].shape[2]
+        if not self._stores or self._used > self._stores[0].shape[2]:
+            capacity = self._used + _STEPS_AHEAD * newest[0].shape[2]
+            pasts = [store[:, :, :start] for store in self._stores] or newest
+            self._stores = [_with_capacity(past, capacity) for past in pasts]
+        for store, new in zip(self._stores, newest, strict=True):
+            store[:, :, start : self._used] = new
+        return [store[:, :, : self._used] for store in self._stores]
 
-    def select(self, hypotheses: Tensor) -> None:
-        self._past = tuple(past.index_select(0, hypotheses) for past in self._past)
+    def select(self, sentences: Tensor) -> None:
+        self._stores = [store.index_select(0, sentences) for store in self._stores]
 
 
 class SelfAttention(nn.Module):
@@ -57,8 +64,7 @@ class SelfAttention(nn.Module):
         q, k, v = _split_heads(packing.pad(self.w_qkv(x)), self.sizes, self.heads)
         if cache is not None:
             k, v = cache.extend(k, v)
-            heads = scaled_dot_product_attention(q, k, v)
-        elif self.causal:  # padding comes last, so the causal mask hides it too
+        if self.causal and cache is None:  # padding comes last, so the causal mask hides it too
             heads = scaled_dot_product_attention(q, k, v, is_causal=True)
         else:
             heads = scaled_dot_product_attention(q, k, v, packing.mask)
@@ -75,18 +81,20 @@ class CrossAttention(nn.Module):
         self.w_o = nn.Linear(self.sizes[-1], shape.d_model)
 
     def remember(self, encoded: Tensor, source: Packing) -> Memory:
-        assert source.mask is not None
         k, v = _split_heads(source.pad(self.w_kv(encoded)), self.sizes, self.heads)
         return Memory(k, v, source.mask)
 
     def forward(self, x: Tensor, packing: Packing, memory: Memory) -> Tensor:
         """(tokens, d_model) to the same."""
-        queries = packing.pad(self.w_q(x))
-        # In search, a sentence's hypotheses become rows of one query, and share its keys.
-        queries = queries.view(len(memory.keys), -1, self.sizes[0])
-        (q,) = _split_heads(queries, self.sizes[:1], self.heads)
+        (q,) = _split_heads(packing.pad(self.w_q(x)), self.sizes[:1], self.heads)
         heads = scaled_dot_product_attention(q, memory.keys, memory.values, memory.mask)
         return self.w_o(packing.pack(_concat(heads)))
+
+
+def _with_capacity(past: Tensor, capacity: int) -> Tensor:
+    store = past.new_empty(*past.shape[:2], capacity, past.shape[3])
+    store[:, :, : past.shape[2]] = past
+    return store
 
 
 def _split_heads(x: Tensor, sizes: list[int], heads: int) -> list[Tensor]:

@@ -6,8 +6,8 @@ from pathlib import Path
 from mtkit import progress
 from mtkit.files import atomic_folder
 from mtkit.model.config import Search
-from mtkit.model.folder import read_config, read_subwords, read_weights, write_model
-from mtkit.model.runs import Checkpoint
+from mtkit.model.folder import read_config, read_shortlist, read_subwords, read_weights, write_model
+from mtkit.model.runs import Checkpoint, best_checkpoints
 
 
 def average(checkpoints: Sequence[Checkpoint], out: Path, search: Search) -> None:
@@ -20,9 +20,10 @@ def average(checkpoints: Sequence[Checkpoint], out: Path, search: Search) -> Non
                 mean[name].lerp_(weight, 1 / count)
             task.done = count
     steps = tuple(sorted(checkpoint.step for checkpoint in checkpoints))
+    (best,) = best_checkpoints(list(checkpoints), 1)
     config = read_config(first.path).model_copy(
-        update={"steps": steps, "validation": None, "search": search}
+        update={"steps": steps, "validation": best.validation, "search": search}
     )
-    subwords = read_subwords(first.path)
+    subwords, shortlist = read_subwords(first.path), read_shortlist(first.path)
     with atomic_folder(out) as folder:
-        write_model(folder, config, mean, subwords)
+        write_model(folder, config, mean, subwords, shortlist)

@@ -23,6 +23,9 @@ class Architecture(Settings):
     norm: Literal["post", "pre"] = "post"
     positions: Literal["sinusoidal", "learned"] = "sinusoidal"
     max_positions: Annotated[int, Field(ge=4)] = 1024
+    # Not in the paper; imported models need them.
+    activation: Literal["relu", "gelu", "swish"] = "relu"
+    output_bias: bool = False
 
     @model_validator(mode="after")
     def _heads_divide(self) -> "Architecture":

@@ -1,10 +1,11 @@
-"""A model folder: config.json, model.safetensors and the subword model. It needs nothing else."""
+"""A model folder: config.json, the weights, the subwords and a shortlist. It needs no more."""
 
 import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from pydantic import BaseModel
@@ -12,12 +13,13 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from mtkit.data.shortlist import SHORTLIST_FILE, Shortlist
 from mtkit.errors import DamagedError
 from mtkit.files import checksum, verify
 from mtkit.formats import Header, read_header
 from mtkit.model.config import Architecture, Search
 from mtkit.model.transformer import Transformer
-from mtkit.text.subwords import SUBWORDS_FILE, Subwords
+from mtkit.text.subwords import SUBWORDS_FILE, TARGET_SUBWORDS_FILE, Subwords
 
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
@@ -27,6 +29,15 @@ _REMEDY = "Copy the model's folder again, or use another checkpoint."
 class Validation(BaseModel):
     perplexity: float
     bleu: float
+    signature: str = ""
+
+
+class Origin(BaseModel):
+    """What a model card tells. It holds no path, since models get published."""
+
+    imported_from: str | None = None
+    corpora: dict[str, int] = {}  # training pairs by file name, over all stages of training
+    recipe: dict[str, Any] = {}  # of the last stage
 
 
 class ModelConfig(Header):
@@ -36,9 +47,14 @@ class ModelConfig(Header):
     max_source_length: int  # pieces; a longer sentence is translated in parts
     model: Architecture
     search: Search
+    origin: Origin = Origin()
     steps: tuple[int, ...] = ()  # of the checkpoints that these weights are the average of
-    validation: Validation | None = None
+    validation: Validation | None = None  # of the best of them
     checksums: Mapping[str, str] = {}
+
+    @property
+    def langs(self) -> str:
+        return f"{self.source_language}-{self.target_language}"
 
 
 @dataclass(frozen=True)
@@ -46,6 +62,7 @@ class Model:
     config: ModelConfig
     transformer: Transformer
     subwords: Subwords
+    shortlist: Shortlist | None = None
 
 
 def read_config(folder: Path) -> ModelConfig:
@@ -59,7 +76,17 @@ def verified(folder: Path, name: str) -> Path:
 
 
 def read_subwords(folder: Path) -> Subwords:
-    return Subwords(verified(folder, SUBWORDS_FILE).read_bytes())
+    target = _verified_if_listed(folder, TARGET_SUBWORDS_FILE)
+    return Subwords(verified(folder, SUBWORDS_FILE).read_bytes(), target and target.read_bytes())
+
+
+def read_shortlist(folder: Path) -> Shortlist | None:
+    path = _verified_if_listed(folder, SHORTLIST_FILE)
+    return path and Shortlist.read(path)
+
+
+def _verified_if_listed(folder: Path, name: str) -> Path | None:
+    return verified(folder, name) if name in read_config(folder).checksums else None
 
 
 def read_weights(folder: Path) -> dict[str, Tensor]:
@@ -84,16 +111,23 @@ def load_model(folder: Path, device: torch.device) -> Model:
     config = read_config(folder)
     transformer = Transformer(config.model, config.vocab_size)
     load_weights(transformer, folder)
-    return Model(config, transformer.to(device).eval(), read_subwords(folder))
+    transformer.to(device).eval()
+    return Model(config, transformer, read_subwords(folder), read_shortlist(folder))
 
 
 def write_model(
-    folder: Path, config: ModelConfig, weights: dict[str, Tensor], subwords: Subwords
+    folder: Path,
+    config: ModelConfig,
+    weights: dict[str, Tensor],
+    subwords: Subwords,
+    shortlist: Shortlist | None = None,
 ) -> None:
-    """Fill `folder`, which the caller then renames into place."""
+    """Fill the empty `folder`, which the caller then renames into place."""
     subwords.write(folder)
     write_tensors(folder / WEIGHTS_FILE, weights)
-    checksums = {name: checksum(folder / name) for name in (SUBWORDS_FILE, WEIGHTS_FILE)}
+    if shortlist:
+        shortlist.write(folder)
+    checksums = {path.name: checksum(path) for path in sorted(folder.iterdir())}
     config.model_copy(update={"checksums": checksums}).write(folder / CONFIG_FILE)
 
 

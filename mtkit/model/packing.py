@@ -1,7 +1,8 @@
 """Sentences without padding.
 
 The model keeps a batch as one (tokens, d_model) matrix, so projections, norms and the loss do
-no work on padding. Only attention needs a (sentences, width) grid, and a Packing converts.
+no work on padding. Only attention needs a (sentences, width) grid, and a Packing converts. In a
+step of search, a sentence's tokens are the newest one of each of its hypotheses.
 """
 
 from dataclasses import dataclass
@@ -17,10 +18,9 @@ from mtkit.model.hardware import TENSOR_CORE_WIDTH
 @dataclass(frozen=True)
 class Packing:
     positions: Tensor  # (tokens,) each token's place in its sentence
-    # The rest is None when every sentence is one token long, as in a step of search.
-    slots: Tensor | None = None  # (tokens,) each token's place in the flattened grid
-    occupants: Tensor | None = None  # (sentences, width) each slot's token; padding repeats one
-    mask: Tensor | None = None  # (sentences, 1, 1, width) true where a token is
+    slots: Tensor  # (tokens,) each token's place in the flattened grid
+    occupants: Tensor  # (sentences, width) each slot's token; padding repeats one
+    mask: Tensor  # (sentences, 1, 1 or width, keys) what self-attention may read
 
     @classmethod
     def of(cls, lengths: Integers, device: torch.device) -> "Packing":
@@ -36,14 +36,11 @@ class Packing:
 
     def pad(self, x: Tensor) -> Tensor:
         """(tokens, d) to (sentences, width, d)"""
-        if self.occupants is None:
-            return x[:, None]
         return x.index_select(0, self.occupants.flatten()).unflatten(0, self.occupants.shape)
 
     def pack(self, x: Tensor) -> Tensor:
         """(sentences, width, d) to (tokens, d)"""
-        x = x.flatten(0, 1)
-        return x if self.slots is None else x.index_select(0, self.slots)
+        return x.flatten(0, 1).index_select(0, self.slots)
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:

@@ -16,6 +16,8 @@ from mtkit.model.config import Architecture
 from mtkit.model.dropout import dropout
 from mtkit.model.packing import Packing
 
+_ACTIVATIONS: dict[str, Any] = {"relu": F.relu_, "gelu": F.gelu, "swish": F.silu}
+
 
 class Transformer(nn.Module):
     def __init__(self, shape: Architecture, vocab_size: int) -> None:
@@ -28,6 +30,7 @@ class Transformer(nn.Module):
         final_norm = nn.LayerNorm if shape.norm == "pre" else nn.Identity
         self.encoder_norm = final_norm(shape.d_model)
         self.decoder_norm = final_norm(shape.d_model)
+        self.bias = nn.Parameter(torch.zeros(vocab_size)) if shape.output_bias else None
         for module in self.modules():
             if isinstance(module, nn.Linear):
                 nn.init.xavier_uniform_(module.weight)
@@ -57,7 +60,7 @@ class Transformer(nn.Module):
 
     def logits(self, decoded: Tensor) -> Tensor:
         """Section 3.4: the output projection is the embedding matrix."""
-        return F.linear(decoded, self.embedding.weight)
+        return F.linear(decoded, self.embedding.weight, self.bias)
 
 
 class EncoderLayer(nn.Module):
@@ -106,9 +109,10 @@ class FeedForward(nn.Module):
         super().__init__()
         self.w_1 = nn.Linear(shape.d_model, shape.d_ff)
         self.w_2 = nn.Linear(shape.d_ff, shape.d_model)
+        self.activation = _ACTIVATIONS[shape.activation]
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.w_2(F.relu(self.w_1(x), inplace=True))
+        return self.w_2(self.activation(self.w_1(x)))
 
 
 class Embedding(nn.Module):

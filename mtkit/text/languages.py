@@ -21,6 +21,11 @@ def base_language(code: str) -> str:
     return re.split("[-_]", code)[0].lower()
 
 
+def space_of(code: str) -> str:
+    """What stands between two words or sentences."""
+    return "" if base_language(code) in ("zh", "ja") else " "
+
+
 def language_of_file(path: Path) -> str | None:
     """`de` for `test.de`, `test.de.gz` or `test.de.txt`."""
     for suffix in reversed(path.suffixes):

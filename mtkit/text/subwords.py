@@ -3,7 +3,10 @@
 import io
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import sentencepiece
 
@@ -11,46 +14,77 @@ from mtkit.errors import MtkitError
 from mtkit.text.lines import normalize
 
 SUBWORDS_FILE = "subwords.model"
+TARGET_SUBWORDS_FILE = "target-subwords.model"
 PAD, UNK, BOS, EOS = range(4)
 
 # SentencePiece writes a space as U+2581, and so would lose a real one. It travels as U+001F,
 # which counts as white space and therefore never occurs in normalised text.
 _SPACE_MARK, _STAND_IN = "\u2581", "\x1f"
+_LANGUAGE_TAG = re.compile(r">>\w+<<")  # tells a multilingual OPUS-MT model which to write
 
 
+@dataclass(frozen=True)
 class Subwords:
-    def __init__(self, model: bytes) -> None:
-        self.model = model
-        self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+    model: bytes
+    # An imported model may cut target text another way. Both number the pieces alike.
+    target_model: bytes | None = None
 
     @classmethod
     def read(cls, folder: Path) -> "Subwords":
-        return cls((folder / SUBWORDS_FILE).read_bytes())
+        target = folder / TARGET_SUBWORDS_FILE
+        model = (folder / SUBWORDS_FILE).read_bytes()
+        return cls(model, target.read_bytes() if target.exists() else None)
 
     def write(self, folder: Path) -> None:
         (folder / SUBWORDS_FILE).write_bytes(self.model)
+        if self.target_model:
+            (folder / TARGET_SUBWORDS_FILE).write_bytes(self.target_model)
+
+    @cached_property
+    def _processor(self) -> Any:
+        return sentencepiece.SentencePieceProcessor(model_proto=self.model)
+
+    @cached_property
+    def _target_processor(self) -> Any:
+        return Subwords(self.target_model)._processor if self.target_model else self._processor
 
     def __len__(self) -> int:
         return len(self._processor)
 
     def encode(self, texts: Iterable[str]) -> list[list[int]]:
         """The pieces of normalised texts, without BOS or EOS."""
-        escaped = [text.replace(_SPACE_MARK, _STAND_IN) for text in texts]
-        pieces: list[list[int]] = self._processor.encode(escaped, num_threads=1)
-        return pieces
+        return _encode(self._processor, texts)
+
+    def encode_target(self, texts: Iterable[str]) -> list[list[int]]:
+        return _encode(self._target_processor, texts)
+
+    def names(self, pieces: Iterable[int]) -> list[str]:
+        """As SentencePiece spells them, with U+2581 for a space."""
+        return [self._processor.id_to_piece(piece) for piece in pieces]
+
+    def pieces_named(self, names: Iterable[str]) -> list[int]:
+        """Those that exist."""
+        return [piece for piece in map(self._processor.piece_to_id, names) if piece != UNK]
 
     def decode(self, pieces: Sequence[int]) -> str:
         """One line of normalised text, even if byte pieces spell a line break."""
-        text = self._processor.decode(list(pieces))
+        text = self._target_processor.decode(list(pieces))
         return normalize(text.replace(_STAND_IN, _SPACE_MARK).replace("\0", " "))
 
     def starts_word(self, piece: int) -> bool:
         return str(self._processor.id_to_piece(piece)).startswith(_SPACE_MARK)
 
+    def is_language_tag(self, piece: int) -> bool:
+        return bool(_LANGUAGE_TAG.fullmatch(self._processor.id_to_piece(piece)))
+
     def halves(self) -> dict[int, tuple[int, int]]:
         """The two pieces that each longer piece was merged from."""
         processor = self._processor
-        ordinary = (p for p in range(EOS + 1, len(self)) if not processor.is_byte(p))
+        ordinary = (
+            piece
+            for piece in range(EOS + 1, len(self))
+            if not (processor.is_byte(piece) or processor.is_unused(piece))
+        )
         pieces = {processor.id_to_piece(piece): piece for piece in ordinary}
         # Pieces are numbered in the order of their merges, but characters come last.
         age = {name: piece if len(name) > 1 else 0 for name, piece in pieces.items()}
@@ -65,8 +99,17 @@ class Subwords:
     def blank_pieces(self) -> list[int]:
         """The pieces that show nothing: the lone space, and bytes such as LF."""
         names = [_SPACE_MARK, *(f"<0x{byte:02X}>" for byte in range(0x21))]
-        pieces = [self._processor.piece_to_id(name) for name in names]
-        return [piece for piece in pieces if not self.decode([piece])]
+        return [piece for piece in self.pieces_named(names) if not self.decode([piece])]
+
+
+def _encode(processor: Any, texts: Iterable[str]) -> list[list[int]]:
+    escaped = [text.replace(_SPACE_MARK, _STAND_IN) for text in texts]
+    pieces: list[list[int]] = processor.encode(escaped, num_threads=1)
+    for index, text in enumerate(escaped):
+        tag = text.startswith(">>") and _LANGUAGE_TAG.match(text)
+        if tag and (piece := processor.piece_to_id(tag[0])) != UNK:
+            pieces[index] = [piece, *processor.encode(text[tag.end() :])]
+    return pieces
 
 
 def learn_subwords(texts: Iterable[str], size: int) -> bytes:

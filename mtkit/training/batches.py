@@ -1,39 +1,15 @@
-"""Pairs as tensors on the device, and a thread that reads them one update ahead."""
+"""An update's batches on the device, and a thread that reads them one update ahead."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from mtkit.data.plan import Split
 from mtkit.data.tokens import Integers, Sentences, TokenArray
-from mtkit.model.packing import Packing, to_device
-from mtkit.text.subwords import BOS, EOS
-
-
-@dataclass(frozen=True)
-class Batch:
-    source_tokens: Tensor
-    source: Packing
-    inputs: Tensor  # the targets, shifted right
-    targets: Tensor
-    target: Packing
-
-    @classmethod
-    def of(cls, source: Sentences, target: Sentences, device: torch.device) -> "Batch":
-        inputs = np.roll(target.tokens, 1)
-        inputs[inputs == EOS] = BOS
-        return cls(
-            to_device(source.tokens.astype(np.int64), device),
-            Packing.of(source.lengths, device),
-            to_device(inputs.astype(np.int64), device),
-            to_device(target.tokens.astype(np.int64), device),
-            Packing.of(target.lengths, device),
-        )
+from mtkit.model.batch import Batch
 
 
 @dataclass(frozen=True)

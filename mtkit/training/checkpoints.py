@@ -1,21 +1,24 @@
 """A checkpoint is a model folder plus the training state. Only the newest few keep the state."""
 
 import logging
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 from safetensors.torch import load_file
 from torch import Tensor
 
+from mtkit.data.shortlist import Shortlist
 from mtkit.errors import DamagedError, MtkitError
 from mtkit.files import atomic_folder, checksum, remove_folder, verify
 from mtkit.formats import Header, read_header
 from mtkit.model.folder import (
-    WEIGHTS_FILE,
     Model,
     ModelConfig,
     Validation,
     load_weights,
+    read_config,
     verified,
     write_model,
     write_tensors,
@@ -27,7 +30,6 @@ from mtkit.model.runs import (
     last_checkpoints,
     list_checkpoints,
 )
-from mtkit.text.subwords import SUBWORDS_FILE
 from mtkit.training.optimizer import Optimizer
 
 log = logging.getLogger(__name__)
@@ -68,8 +70,8 @@ def find_resume_step(run: Path) -> int:
     for candidate in reversed(checkpoint_steps(run)):
         path = checkpoint_path(run, candidate)
         try:
-            verified(path, WEIGHTS_FILE)
-            verified(path, SUBWORDS_FILE)
+            for name in read_config(path).checksums:
+                verified(path, name)
             usable = usable or path
             verify(path / OPTIMIZER_FILE, _read_state(path).optimizer_sha256, "")
         except DamagedError as error:
@@ -92,16 +94,17 @@ def find_resume_step(run: Path) -> int:
 
 
 def restore(path: Path, model: Model, optimizer: Optimizer) -> State:
-    load_weights(model.transformer, path)
-    optimizer.load_state(load_file(path / OPTIMIZER_FILE))
+    with optimizer.average.in_place():  # as it was when saved
+        load_weights(model.transformer, path)
+        optimizer.load_state(load_file(path / OPTIMIZER_FILE))
     return _read_state(path)
 
 
 class CheckpointWriter:
     """Writes a copy in the background, so that the devices do not wait for the disk."""
 
-    def __init__(self, run: Path, keep: int) -> None:
-        self._run, self._keep = run, keep
+    def __init__(self, run: Path, keep: int, shortlist: Callable[[], Shortlist | None]) -> None:
+        self._run, self._keep, self._shortlist = run, keep, cache(shortlist)
         self._thread = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
 
@@ -128,7 +131,9 @@ class CheckpointWriter:
         state: State,
     ) -> None:
         with atomic_folder(checkpoint_path(self._run, state.step)) as folder:
-            write_model(folder, config, weights, model.subwords)
+            # A stop by signal has no time to learn the shortlist.
+            shortlist = self._shortlist() if config.validation else None
+            write_model(folder, config, weights, model.subwords, shortlist)
             write_tensors(folder / OPTIMIZER_FILE, moments)
             sha256 = checksum(folder / OPTIMIZER_FILE)
             state.model_copy(update={"optimizer_sha256": sha256}).write(folder / STATE_FILE)

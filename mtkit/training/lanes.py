@@ -4,13 +4,13 @@ Such a model's operators are too short to share among cores, which then mostly w
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor, nn
 
+from mtkit.model.batch import Batch
 from mtkit.model.dropout import seed_this_thread
-from mtkit.training.batches import Batch
+from mtkit.model.hardware import side_by_side
 from mtkit.training.group import Group
 from mtkit.training.recipe import Recipe
 
@@ -29,9 +29,7 @@ def lane_count(recipe: Recipe, group: Group) -> int:
 
 class Lanes:
     def __init__(self, count: int) -> None:
-        self._pool = ThreadPoolExecutor(
-            count, initializer=_limit_threads, initargs=(max(1, torch.get_num_threads() // count),)
-        )
+        self._pool = side_by_side(count)
 
     def backward(
         self, objective: nn.Module, shares: Sequence[list[Batch]], weight: Tensor
@@ -51,11 +49,6 @@ class Lanes:
         for parameter, gradient in zip(parameters, total[1:], strict=True):
             parameter.grad = gradient
         return total[0]
-
-
-def _limit_threads(count: int) -> None:
-    torch.get_num_threads()  # a thread's first call into torch would undo the next line
-    torch.set_num_threads(count)
 
 
 def _run_lane(

@@ -7,12 +7,13 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from mtkit.data.tokens import Sentences
+from mtkit.model.batch import Batch
 from mtkit.model.hardware import Precision, autocast
 from mtkit.model.transformer import Transformer
-from mtkit.training.batches import Batch, Update
+from mtkit.training.batches import Update
 from mtkit.training.group import Group
 from mtkit.training.lanes import Lanes
-from mtkit.training.loss import cross_entropy, r_drop
+from mtkit.training.loss import cross_entropy, fold_bias, r_drop
 from mtkit.training.optimizer import Optimizer
 from mtkit.training.recipe import Training
 
@@ -28,16 +29,15 @@ class Objective(nn.Module):
         self.smoothing, self.r_drop = smoothing, r_drop
 
     def forward(self, batch: Batch) -> Tensor:
-        weight = self.model.embedding.weight
         with autocast(batch.targets.device, self.precision):
+            decoded, weight = batch.through(self.model), self.model.embedding.weight
             if self.r_drop:
-                twice = torch.stack([self._decode(batch), self._decode(batch)])
-                return r_drop(twice, weight, batch.targets, self.smoothing, self.r_drop)
-            return cross_entropy(self._decode(batch), weight, batch.targets, self.smoothing)
-
-    def _decode(self, batch: Batch) -> Tensor:
-        memories = self.model.encode(batch.source_tokens, batch.source)
-        return self.model.decode(batch.inputs, batch.target, memories)
+                decoded = torch.stack([decoded, batch.through(self.model)])
+            if self.model.bias is not None:
+                decoded, weight = fold_bias(decoded, weight, self.model.bias)
+            if self.r_drop:
+                return r_drop(decoded, weight, batch.targets, self.smoothing, self.r_drop)
+            return cross_entropy(decoded, weight, batch.targets, self.smoothing)
 
 
 class Learner:

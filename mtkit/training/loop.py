@@ -73,7 +73,7 @@ class Loop:
         self._validate = Validator(
             setup.model, setup.data, setup.precision, setup.split.micro_batch_tokens, setup.group
         )
-        self._writer = CheckpointWriter(run, setup.recipe.average.checkpoints)
+        self._writer = CheckpointWriter(run, setup.recipe.average.checkpoints, setup.shortlist)
         self._skipped = int(self._optimizer.skipped)
         self._open_window()
 
@@ -110,7 +110,8 @@ class Loop:
                 task.status = self._log(rate)
             # Checkpoints of a run that is failing would push the good ones out.
             if (is_due or stopping) and not self._is_failing():
-                self._save(self._validate() if is_due else None)
+                with self._optimizer.average.in_place():
+                    self._save(self._validate() if is_due else None)
             elif stopping or self._is_finished():
                 raise self._divergence()
             if self._is_finished():

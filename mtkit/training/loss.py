@@ -39,6 +39,12 @@ def r_drop(
     return _in_chunks(decoded, weight, targets, partial(_consistent, smoothing, alpha / 2)) / 2
 
 
+def fold_bias(decoded: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    """Operands whose product includes the bias, and whose width still suits tensor cores."""
+    biases = F.pad(bias[:, None], (0, TENSOR_CORE_WIDTH - 1))
+    return F.pad(decoded, (0, TENSOR_CORE_WIDTH), value=1), torch.cat([weight, biases], dim=1)
+
+
 def _smoothed(smoothing: float, logits: Tensor, targets: Tensor) -> Tensor:
     loss, norm = _exponentiate(logits, targets, smoothing)
     # The gradient of the logits is the model's distribution less the wanted one.

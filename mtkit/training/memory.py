@@ -8,9 +8,9 @@ import torch
 
 from mtkit.data.tokens import Sentences
 from mtkit.errors import MtkitError
+from mtkit.model.batch import Batch
 from mtkit.model.hardware import is_out_of_memory
 from mtkit.text.subwords import EOS, UNK
-from mtkit.training.batches import Batch
 from mtkit.training.group import Group
 from mtkit.training.learner import Objective
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from mtkit.training.muon import Muon
 from mtkit.training.recipe import Training
+from mtkit.training.weight_average import WeightAverage
 
 _FIRST_LOSS_SCALE, _LEAST_LOSS_SCALE = 2.0**14, 2.0**-4
 _STEPS_TO_DOUBLE_SCALE = 1000
@@ -41,6 +42,8 @@ class Optimizer:
             moments = {name: torch.zeros_like(p) for name in ("exp_avg", "exp_avg_sq")}
             self._adam.state[p] = {"step": p.new_zeros((), dtype=torch.float32), **moments}
 
+        self.average = WeightAverage(model, settings.ema)
+
         device = next(model.parameters()).device
         # Small gradients vanish in fp16 unless the loss is multiplied by this.
         self.loss_scale = torch.full((), _FIRST_LOSS_SCALE if scales_loss else 1.0, device=device)
@@ -74,6 +77,7 @@ class Optimizer:
             for kind, tensor in self._adam.state[parameter].items()
         }
         state |= {f"{name}.momentum": tensor for name, tensor in self._muon.momenta.items()}
+        state |= self.average.state()
         state |= {"skipped": self.skipped, "finite_in_a_row": self._finite_in_a_row}
         return state | ({"loss_scale": self.loss_scale} if self._scales_loss else {})
 

@@ -25,6 +25,7 @@ class Training(Settings):
     warmup: PositiveInt = 4000
     schedule: Literal["inverse_sqrt", "constant"] = "inverse_sqrt"
     cooldown: Annotated[float, Field(ge=0, le=1)] = 0.0
+    ema: Rate = 0.0
     beta1: Rate = 0.9
     beta2: Rate = 0.98
     epsilon: PositiveFloat = 1e-9

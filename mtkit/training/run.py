@@ -19,7 +19,7 @@ from mtkit.training.recipe import Recipe, load_recipe
 log = logging.getLogger(__name__)
 
 # These decide the meaning of a checkpoint, or the order of the data.
-_FIXED_KEYS = ("model.", "seed", "init", "train.batch_tokens", "train.optimizer")
+_FIXED_KEYS = ("model.", "seed", "init", "train.batch_tokens", "train.optimizer", "train.ema")
 
 
 class RunInfo(Header):

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +12,17 @@ from torch import Tensor
 
 from mtkit.data.plan import Plan, Split
 from mtkit.data.prepared import Prepared
+from mtkit.data.shortlist import Shortlist, learn_shortlist
 from mtkit.data.subword_dropout import SubwordDropout
 from mtkit.errors import MtkitError
-from mtkit.model.folder import Model, ModelConfig, load_weights, read_config, read_subwords
+from mtkit.model.folder import (
+    Model,
+    ModelConfig,
+    load_weights,
+    read_config,
+    read_shortlist,
+    read_subwords,
+)
 from mtkit.model.hardware import (
     Precision,
     best_precision,
@@ -53,7 +61,7 @@ def find_init(recipe: Recipe, data: Prepared) -> Path | None:
     if recipe.init is None:
         return None
     folder = find_model(recipe.init)
-    if read_subwords(folder).model != data.subwords.model:
+    if read_subwords(folder) != data.subwords:
         raise MtkitError(
             f"{folder} and {recipe.data} have different subwords. "
             f"Prepare the data with --vocab-from {folder}."
@@ -128,10 +136,23 @@ class Setup:
         """The weights only: the step, the schedule and Adam's moments start anew."""
         load_weights(self.model.transformer, folder)
 
+    def shortlist(self) -> Shortlist | None:
+        """A fine-tuned model's must also cover what it learned before, or it gets none."""
+        earlier = None
+        if self.recipe.init:
+            with suppress(MtkitError):  # a resumed run may have outlived that model
+                earlier = read_shortlist(find_model(self.recipe.init))
+            if earlier is None:
+                return None
+        learned = learn_shortlist(self.data.source, self.data.target, self.data.subwords)
+        return learned.joined(earlier) if earlier else learned
+
     def step(self, step: int, update: Update, seconds: float) -> tuple[float, Tensor, Tensor]:
         """Make update number `step`. Returns its rate, summed loss and gradient norm."""
         # Dropout depends on the step alone, so a checkpoint needs no generator's state.
         entropy = np.random.SeedSequence([self.recipe.seed, step, self.group.rank])
         torch.manual_seed(int(entropy.generate_state(1)[0]))
         rate = learning_rate(self.recipe, step, seconds)
-        return rate, *self.learner.update(update, rate)
+        loss, norm = self.learner.update(update, rate)
+        self.learner.optimizer.average.update(step)
+        return rate, loss, norm

@@ -5,9 +5,12 @@ import torch
 from mtkit.data.plan import Split
 from mtkit.data.prepared import Prepared
 from mtkit.data.tokens import Sentences
+from mtkit.decoding.engine import Engine
+from mtkit.decoding.network import Network
+from mtkit.decoding.options import Options
 from mtkit.decoding.translator import Translator
 from mtkit.model.folder import Model, Validation
-from mtkit.model.hardware import Precision, autocast
+from mtkit.model.hardware import Precision
 from mtkit.scoring.metrics import bleu_metric
 from mtkit.training.batches import load_update
 from mtkit.training.group import Group
@@ -19,15 +22,18 @@ class Validator:
         self, model: Model, data: Prepared, precision: Precision, batch_tokens: int, group: Group
     ) -> None:
         self._transformer, self._data = model.transformer, data
-        self._precision, self._group = precision, group
+        self._group = group
         self._objective = Objective(model.transformer, 0.0, precision)
-        greedy = model.config.search.model_copy(update={"beam": 1})
-        self._translator = Translator(model, greedy, split=False)
+        engine = Engine(model, [Network.plain(model.transformer, precision)])
+        self._translator = Translator(engine, Options(beam=1, split=False))
         self._bleu = bleu_metric(model.config.target_language)
         most = model.config.model.max_positions - 1
         self._source, self._target = (
-            Sentences.of([pieces[:most] for pieces in data.subwords.encode(lines)])
-            for lines in (data.valid_sources, data.valid_targets)
+            Sentences.of([pieces[:most] for pieces in side])
+            for side in (
+                data.subwords.encode(data.valid_sources),
+                data.subwords.encode_target(data.valid_targets),
+            )
         )
         self._split = Split(batch_tokens, group.rank, group.size)
 
@@ -35,9 +41,10 @@ class Validator:
         self._transformer.eval()
         # Search meets ever new shapes, and compiling for them would cost more than it saves.
         with torch.no_grad(), torch.compiler.set_stance("force_eager"):
-            validation = Validation(perplexity=self._perplexity(), bleu=self._greedy_bleu())
+            perplexity, bleu = self._perplexity(), self._greedy_bleu()
         self._transformer.train()
-        return validation
+        signature = self._bleu.get_signature().format()
+        return Validation(perplexity=perplexity, bleu=bleu, signature=signature)
 
     def _perplexity(self) -> float:
         """Per piece, EOS included, without label smoothing."""
@@ -48,9 +55,8 @@ class Validator:
 
     def _greedy_bleu(self) -> float:
         group, sources = self._group, self._data.valid_sources
-        with autocast(group.device, self._precision):
-            own = self._translator.translate_lines(sources[group.rank :: group.size], None)
+        own = self._translator.search_block(sources[group.rank :: group.size], warn=False)
         hypotheses = [""] * len(sources)
-        for rank, share in enumerate(group.gather([translation.text for translation in own])):
+        for rank, share in enumerate(group.gather([best.text for best, *_ in own])):
             hypotheses[rank :: group.size] = share
         return self._bleu.corpus_score(hypotheses, [self._data.valid_targets]).score

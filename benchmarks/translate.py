@@ -1,0 +1,215 @@
+"""Translation speed of mtkit, CTranslate2 and transformers, taking turns on the same weights."""
+
+import argparse
+import json
+import statistics
+import string
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import sacrebleu
+import torch
+from measure import machine
+
+from mtkit.interop import to_ctranslate2, to_huggingface
+from mtkit.model.config import Architecture, Search
+from mtkit.model.folder import ModelConfig, load_model, write_model
+from mtkit.model.hardware import default_device, device_name
+from mtkit.model.runs import find_model
+from mtkit.model.transformer import Transformer
+from mtkit.processes import core_count
+from mtkit.progress import format_bytes
+from mtkit.text.lines import read_lines
+from mtkit.text.subwords import Subwords, learn_subwords
+
+BASE_PIECES, BASE_LENGTH = 32_000, 28  # tokens in and out, with EOS
+LATENCY_LINES = 7
+DEVICE = default_device()
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    model: Path
+    lines: list[str]
+    references: list[str] | None = None
+    length: int | None = None  # forced on every output
+
+
+@dataclass(frozen=True)
+class Tool:
+    label: str
+    name: str
+    folder: Path
+    options: dict[str, Any]
+
+
+class Worker:
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        self._process = process
+
+    def ask(self, lines: list[str], beam: int) -> dict[str, Any]:
+        assert self._process.stdin
+        assert self._process.stdout
+        print(json.dumps({"lines": lines, "beam": beam}), file=self._process.stdin, flush=True)
+        return dict(json.loads(self._process.stdout.readline()))
+
+
+@contextmanager
+def running(tool: Tool, case: Case) -> Iterator[Worker]:
+    settings = {"tool": tool.name, "folder": str(tool.folder), "options": tool.options}
+    settings |= {"length": case.length, "device": DEVICE.type, "cores": core_count()}  # type: ignore[dict-item]
+    command = [
+        sys.executable,
+        str(Path(__file__).with_name("translators.py")),
+        json.dumps(settings),
+    ]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as p:
+        yield Worker(p)
+
+
+def base_case(work: Path, count: int) -> Case:
+    """Random weights never choose to end, so with no extra length each output is as long."""
+    random = np.random.default_rng(0)
+    words = ["".join(word) for word in random.choice(list(string.ascii_lowercase), (60_000, 4))]
+    subwords = Subwords(learn_subwords(words, BASE_PIECES))
+    whole = [w for w, pieces in zip(words, subwords.encode(words), strict=True) if len(pieces) == 1]
+    config = ModelConfig(
+        source_language="en",
+        target_language="de",
+        vocab_size=len(subwords),
+        max_source_length=250,
+        model=Architecture(),
+        search=Search(extra_length=0),
+    )
+    torch.manual_seed(0)
+    (work / "base").mkdir()
+    write_model(
+        work / "base", config, Transformer(config.model, len(subwords)).state_dict(), subwords
+    )
+    lines = [" ".join(random.choice(whole, BASE_LENGTH - 1)) for _ in range(count)]
+    return Case(f"base shape, {len(subwords):,} pieces", work / "base", lines, length=BASE_LENGTH)
+
+
+def tools_for(case: Case, work: Path) -> list[Tool]:
+    model = load_model(case.model, torch.device("cpu"))
+    ct2, hf = (Path(tempfile.mkdtemp(dir=work)) for _ in range(2))
+    to_ctranslate2.export(model, ct2)
+    to_huggingface.export(model, hf)
+    exact, small = ("float16", "int8_float16") if DEVICE.type == "cuda" else ("float32", "int8")
+    tools = [
+        Tool("mtkit", "mtkit", case.model, {}),
+        Tool(f"CTranslate2 {exact}", "ctranslate2", ct2, {"precision": exact}),
+        Tool("transformers", "transformers", hf, {}),
+        Tool("mtkit --int8", "mtkit", case.model, {"int8": True}),
+        Tool("CTranslate2 int8", "ctranslate2", ct2, {"precision": small}),
+    ]
+    if model.shortlist:
+        mapped = {"precision": small, "vmap": True}
+        tools.append(Tool("mtkit --fast", "mtkit", case.model, {"fast": True}))
+        tools.append(Tool("CTranslate2 int8, vocabulary map", "ctranslate2", ct2, mapped))
+    return tools
+
+
+def tuned(tool: Tool, case: Case, beam: int) -> Tool:
+    """CTranslate2 at the fastest of its thread settings and batch sizes."""
+    if tool.name != "ctranslate2":
+        return tool
+    trials = []
+    for workers, batch in product({1, core_count()}, (16, 32, 64, 128, 256)):
+        # Each worker needs a batch, and one worker is slower still on small batches.
+        if batch * workers <= len(case.lines) and (workers > 1 or batch >= 64):
+            trial = replace(tool, options=tool.options | {"workers": workers, "batch": batch})
+            with running(trial, case) as worker:
+                worker.ask(case.lines[:2], beam)
+                trials.append((worker.ask(case.lines, beam)["seconds"], trial))
+    return min(trials, key=lambda trial: trial[0])[1]
+
+
+def throughput(tools: list[Tool], case: Case, beam: int, rounds: int) -> None:
+    tools = [tuned(tool, case, beam) for tool in tools]
+    with ExitStack() as stack:
+        workers = []
+        for tool in tools:
+            workers.append(stack.enter_context(running(tool, case)))
+            workers[-1].ask(case.lines[:2], beam)
+        turns = [[worker.ask(case.lines, beam) for worker in workers] for _ in range(rounds)]
+    print(f"\n{case.name}, {len(case.lines):,} lines, beam {beam}\n")
+    print("| Tool | Lines/s (range) | Peak memory | BLEU | Same as mtkit | Settings |")
+    print("| --- " * 6 + "|")
+    for tool, answers in zip(tools, zip(*turns, strict=True), strict=True):
+        speeds, texts = [len(case.lines) / each["seconds"] for each in answers], answers[0]["texts"]
+        bleu = case.references and f"{sacrebleu.corpus_bleu(texts, [case.references]).score:.2f}"
+        same = statistics.mean(a == b for a, b in zip(texts, turns[0][0]["texts"], strict=True))
+        chosen = (
+            "{workers} x {batch} lines".format(**tool.options) if "batch" in tool.options else ""
+        )
+        print(
+            f"| {tool.label} | {statistics.median(speeds):,.1f} ({min(speeds):,.1f} to "
+            f"{max(speeds):,.1f}) | {format_bytes(answers[-1]['bytes'])} | {bleu or ''} "
+            f"| {f'{same:.1%}' if bleu else ''} | {chosen} |",
+            flush=True,
+        )
+
+
+def latency(tools: list[Tool], case: Case) -> None:
+    with ExitStack() as stack:
+        workers, starts = [], []
+        for tool in tools:
+            if tool.name == "ctranslate2":  # all cores on the one sentence
+                tool = replace(tool, options=tool.options | {"workers": 1, "batch": 1})
+            began = time.monotonic()
+            workers.append(stack.enter_context(running(tool, case)))
+            workers[-1].ask(case.lines[:1], 4)
+            starts.append(time.monotonic() - began)
+        turns = []
+        for line, worker in product(case.lines[1 : 1 + LATENCY_LINES], workers):
+            time.sleep(0.05)  # until the last tool's threads have stopped spinning
+            turns.append(worker.ask([line], 4)["seconds"])
+    print(f"\n{case.name}, one line, beam 4\n")
+    print("| Tool | Latency | From start to first answer |\n| --- | --- | --- |")
+    for index, (tool, start) in enumerate(zip(tools, starts, strict=True)):
+        median = statistics.median(turns[index :: len(tools)])
+        print(f"| {tool.label} | {1000 * median:,.0f} ms | {start:.1f} s |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", type=Path, default=Path("runs/multi30k"))
+    parser.add_argument("--text", default="data/multi30k-ende/test", help="a prefix of .en and .de")
+    parser.add_argument("--cases", nargs="+", choices=["trained", "base"])
+    parser.add_argument("--beams", nargs="+", type=int, default=[1, 4])
+    parser.add_argument("--base-lines", type=int, default=2048 if DEVICE.type == "cuda" else 64)
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    versions = [f"{name} {version(name)}" for name in ("torch", "ctranslate2", "transformers")]
+    print("; ".join([machine(), device_name(DEVICE), *versions]))
+    with tempfile.TemporaryDirectory() as name:
+        for kind in args.cases or ["trained", "base"]:
+            if kind == "base":
+                case = base_case(Path(name), args.base_lines)
+            elif args.model.exists():
+                lines, references = (
+                    list(read_lines(Path(f"{args.text}.{x}"))) for x in ("en", "de")
+                )
+                case = Case(str(args.model), find_model(args.model), lines, references)
+            else:
+                sys.exit(f"{args.model} does not exist. Run `make reproduce-multi30k` first.")
+            tools = tools_for(case, Path(name))
+            for beam in args.beams:
+                throughput(tools, case, beam, args.rounds)
+            latency(tools, case)
+
+
+if __name__ == "__main__":
+    main()

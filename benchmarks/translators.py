@@ -1,0 +1,93 @@
+"""One translation tool in a process of its own, from raw text to raw text.
+
+    python translators.py SETTINGS_AS_JSON
+
+Each line of standard input is a request, {"lines": [...], "beam": N}, and gets one line back.
+"""
+
+import json
+import resource
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+Translate = Callable[[list[str], int], list[str]]
+
+
+def mtkit(folder: str, options: dict[str, Any], **_: Any) -> Translate:
+    from mtkit import Translator
+    from mtkit.model.hardware import keep_freed_memory
+
+    translator = Translator.load(folder, split=False, **options)
+    keep_freed_memory()  # as the command does
+    return lambda lines, beam: translator.translate(lines, beam=beam)
+
+
+def ctranslate2(
+    folder: str, options: dict[str, Any], length: int | None, device: str, cores: int
+) -> Translate:
+    import ctranslate2
+    import sentencepiece
+
+    pieces = sentencepiece.SentencePieceProcessor(model_file=f"{folder}/source.spm")
+    translator = ctranslate2.Translator(
+        folder,
+        device,
+        compute_type=options["precision"],
+        inter_threads=options["workers"],
+        intra_threads=cores // options["workers"],
+    )
+
+    def translate(lines: list[str], beam: int) -> list[str]:
+        results = translator.translate_batch(
+            pieces.encode(lines, out_type=str),
+            beam_size=beam,
+            max_batch_size=options["batch"],
+            use_vmap=options.get("vmap", False),
+            min_decoding_length=length or 1,
+            max_decoding_length=length or 100,
+        )
+        return [pieces.decode(result.hypotheses[0]) for result in results]
+
+    return translate
+
+
+def transformers(folder: str, length: int | None, device: str, **_: Any) -> Translate:
+    import torch
+    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+    tokenizer: Any = AutoTokenizer.from_pretrained(folder)
+    dtype = torch.float16 if device == "cuda" else torch.float32
+    model = AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=dtype).to(device)
+    limits = {"min_new_tokens": length, "max_new_tokens": length or 100, "max_length": None}
+
+    def translate(lines: list[str], beam: int) -> list[str]:
+        order, found = sorted(set(lines), key=len), {}
+        for start in range(0, len(order), 32):
+            batch = order[start : start + 32]
+            inputs = tokenizer(batch, return_tensors="pt", padding=True).to(device)
+            outputs = model.generate(**inputs, num_beams=beam, **limits)
+            texts = tokenizer.batch_decode(outputs, skip_special_tokens=True)
+            found.update(zip(batch, texts, strict=True))
+        return [found[line] for line in lines]
+
+    return translate
+
+
+def main() -> None:
+    settings = json.loads(sys.argv[1])
+    tools: dict[str, Callable[..., Translate]] = {
+        tool.__name__: tool for tool in (mtkit, ctranslate2, transformers)
+    }
+    translate = tools[settings.pop("tool")](**settings)
+    for request in map(json.loads, sys.stdin):
+        began = time.monotonic()
+        texts = translate(request["lines"], request["beam"])
+        seconds = time.monotonic() - began
+        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        print(json.dumps({"texts": texts, "seconds": seconds, "bytes": memory}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

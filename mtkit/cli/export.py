@@ -1,0 +1,43 @@
+"""`mtkit export`"""
+
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mtkit import progress
+from mtkit.cli.console import log
+from mtkit.files import atomic_folder, check_folder_replaceable
+
+
+class Target(str, Enum):
+    ctranslate2 = "ctranslate2"
+    huggingface = "huggingface"
+
+
+def export(
+    to: Annotated[Target, Option(help="The library that is to load the model.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
+    model: Annotated[
+        Path | None,
+        Argument(
+            metavar="[MODEL]",
+            help="A model, checkpoint or run. By default MTKIT_MODEL, else the newest run.",
+        ),
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace the export at --out.")] = False,
+) -> None:
+    """Convert a model for CTranslate2 or transformers, and check the result."""
+    import torch
+
+    from mtkit.interop import to_ctranslate2, to_huggingface
+    from mtkit.model.folder import load_model
+    from mtkit.model.runs import find_model
+
+    converter = to_ctranslate2 if to is Target.ctranslate2 else to_huggingface
+    check_folder_replaceable(out, converter.MARKER, force)
+    folder = find_model(model)
+    with progress.track("Converting and checking"), atomic_folder(out) as partial:
+        gap = converter.export(load_model(folder, torch.device("cpu")), partial)
+    log.info("Exported %s to %s. Its outputs match the original's to %.0e.", folder, out, gap)

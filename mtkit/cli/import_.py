@@ -1,0 +1,37 @@
+"""`mtkit import`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mtkit import progress
+from mtkit.cli.console import log, suggest
+from mtkit.files import atomic_folder, check_folder_replaceable
+
+
+def import_(
+    name: Annotated[
+        str,
+        Argument(
+            metavar="NAME_OR_DIR", help="A folder, or a hub name: Helsinki-NLP/opus-mt-en-de."
+        ),
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
+    langs: Annotated[
+        str | None, Option(metavar="SRC-TGT", help="By default those that the model names.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace the model at --out.")] = False,
+) -> None:
+    """Convert a Hugging Face Marian model (OPUS-MT), ready to translate and fine-tune."""
+    from mtkit.interop.from_huggingface import import_marian
+    from mtkit.model.folder import write_model
+    from mtkit.text.subwords import SUBWORDS_FILE
+
+    check_folder_replaceable(out, SUBWORDS_FILE, force)
+    with progress.track("Converting and checking"):
+        model, gap = import_marian(name, langs)
+        with atomic_folder(out) as folder:
+            write_model(folder, model.config, model.transformer.state_dict(), model.subwords)
+    log.info("Imported %s to %s. Its logits match the original's to %.0e.", name, out, gap)
+    suggest("translate", "FILE", "--model", out)

@@ -1,0 +1,122 @@
+"""A Transformer for inference, with its matrices packed for the kernel that is quick here.
+
+torch has no public interface to packed weights on a CPU. So each kernel is tried on the weights
+that it is to serve, and one that this torch or this processor lacks leaves the plain product.
+"""
+
+import logging
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from mtkit.model.hardware import DTYPES, Precision, best_precision
+from mtkit.model.transformer import Transformer
+
+log = logging.getLogger(__name__)
+
+# Smaller matrices gain less than the kernels cost to call, and oneDNN's to compile for each batch.
+LEAST_WEIGHTS = 1 << 17
+_LEAST_PACKED_INPUTS = 256
+_USUAL_ROWS = 128
+
+
+@dataclass(frozen=True)
+class Network:
+    transformer: Transformer
+    logits: Callable[[Tensor], Tensor]
+    precision: Precision
+
+    @property
+    def device(self) -> torch.device:
+        return self.transformer.embedding.weight.device
+
+    @classmethod
+    def plain(cls, transformer: Transformer, precision: Precision = "fp32") -> "Network":
+        """It shares the weights, so it follows a model that is being trained."""
+        return cls(transformer, transformer.logits, precision)
+
+    @classmethod
+    @torch.no_grad()
+    def packed(cls, transformer: Transformer, int8: bool) -> "Network":
+        """This takes the model's linear layers apart, so it serves for inference alone."""
+        embedding = transformer.embedding.weight
+        precision: Precision = "fp32"
+        if embedding.is_cuda:
+            precision = best_precision(embedding.device, transformer.shape.d_model)
+        elif int8 and not _works(Int8Linear):
+            log.warning("This torch has no int8 kernel for this processor. Going on in fp32.")
+            int8 = False
+        can_pack = _works(PackedLinear)
+
+        def fastest(weight: Tensor, bias: Tensor | None) -> nn.Module:
+            if weight.is_cpu and weight.numel() >= LEAST_WEIGHTS:
+                if int8:
+                    return Int8Linear(weight, bias)
+                if can_pack and weight.shape[1] >= _LEAST_PACKED_INPUTS:
+                    return PackedLinear(weight, bias)
+            return PlainLinear(weight, bias, DTYPES[precision])
+
+        # By name, so that each layer's old weights are freed as it is replaced.
+        for name in [n for n, each in transformer.named_modules() if isinstance(each, nn.Linear)]:
+            layer = transformer.get_submodule(name)
+            assert isinstance(layer, nn.Linear)
+            transformer.set_submodule(name, fastest(layer.weight, layer.bias))
+        return cls(transformer, fastest(embedding, transformer.bias), precision)
+
+
+class PlainLinear(nn.Module):
+    """In its precision once and for all, where autocast would convert it at each call."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
+        super().__init__()
+        self._weight = weight.detach().to(dtype)
+        self._bias = None if bias is None else bias.detach().to(dtype)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.linear(x, self._weight, self._bias)
+
+
+class PackedLinear(nn.Module):
+    """fp32 in oneDNN's layout, which spares each product a copy of the weights."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self._weight = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), _USUAL_ROWS)
+        self._bias = None if bias is None else bias.detach()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, "none", [], "")
+
+
+class Int8Linear(nn.Module):
+    """On FBGEMM, which picks AVX2, AVX-512 or VNNI. Each row of the input has a scale of its own,
+    so that a sentence's batch has no say in its result."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        # Seven bits: without VNNI, two products of bytes are summed in 16 bits.
+        scales = weight.abs().amax(dim=1).clamp(min=1e-12).double() / 63
+        zeros = torch.zeros(len(weight), dtype=torch.int64)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # quantised tensors are deprecated
+            rounded = torch.quantize_per_channel(weight.detach(), scales, zeros, 0, torch.qint8)
+            self._weight = torch.ops.quantized.linear_prepack(rounded, None)
+        self._bias = None if bias is None else bias.detach()
+
+    def forward(self, x: Tensor) -> Tensor:
+        scale = x.abs().amax(dim=1, keepdim=True).clamp_(min=1e-12)
+        y = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32(
+            x / scale, 1 / 127, 128, self._weight
+        )
+        return y.mul_(scale) if self._bias is None else torch.addcmul(self._bias, y, scale, out=y)
+
+
+def _works(kernel: Callable[[Tensor, Tensor], nn.Module]) -> bool:
+    ones = torch.ones(8, 8)
+    try:
+        return torch.allclose(kernel(ones, ones[0])(ones), 9 * ones, atol=0.1)
+    except (AttributeError, RuntimeError, NotImplementedError):
+        return False

@@ -1,0 +1,104 @@
+"""A line as the parts that the model translates one by one, and their results as a line again."""
+
+import heapq
+import logging
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+from mtkit.decoding.engine import Source
+from mtkit.errors import MtkitError
+from mtkit.model.folder import Model
+from mtkit.text.glossary import Glossary
+from mtkit.text.languages import space_of
+from mtkit.text.lines import normalize
+from mtkit.text.sentences import split_sentences
+from mtkit.text.subwords import UNK
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float  # log P / length penalty, summed over the line's sentences
+
+
+class Cutter:
+    def __init__(self, model: Model, max_pieces: int, split: bool, glossary: Glossary) -> None:
+        self._config, self._subwords = model.config, model.subwords
+        self._split, self._glossary, self._max_pieces = split, glossary, max_pieces
+        self._limit = min(model.config.max_source_length, max_pieces)
+        self._terms = {term: self._encode_term(term) for term in glossary.origins}
+
+    def __call__(self, line: str, number: int, warn: bool) -> list[Source]:
+        """A blank line has no parts."""
+        text = normalize(line)
+        sentences = split_sentences(text, self._config.source_language) if self._split else [text]
+        encoded = self._subwords.encode(sentence.strip() for sentence in sentences)
+        if warn and any(len(pieces) > self._limit for pieces in encoded):
+            log.warning(
+                "Line %d has a sentence of more than %d pieces, which is translated in parts.",
+                number,
+                self._limit,
+            )
+        parts = [part for pieces in encoded for part in self._within_limit(pieces)]
+        if parts and self._subwords.is_language_tag(parts[0][0]):
+            parts[1:] = [[parts[0][0], *part] for part in parts[1:]]
+        sources = [Source(part, place=(number, index)) for index, part in enumerate(parts)]
+        return self._with_terms(sources, text) if self._terms and sources else sources
+
+    def _within_limit(self, pieces: list[int]) -> Iterator[list[int]]:
+        start = 0
+        while start < len(pieces):
+            stop = start + self._limit
+            if stop < len(pieces):
+                cuts = (i for i in range(stop, start, -1) if self._subwords.starts_word(pieces[i]))
+                stop = next(cuts, stop)
+            yield pieces[start:stop]
+            start = stop
+
+    def _with_terms(self, sources: list[Source], text: str) -> list[Source]:
+        """A term belongs to the part where it starts, even if a cut goes through it."""
+        # Counted without spaces, which the cuts have taken.
+        shown = (self._subwords.decode(source.pieces).replace(" ", "") for source in sources)
+        ends = list(accumulate(map(len, shown)))[:-1]
+        letters = [0, *accumulate(character != " " for character in text)]
+        terms: list[dict[str, list[int]]] = [{} for _ in sources]
+        for start, term in self._glossary.find(text):
+            own = terms[bisect_right(ends, letters[start])]
+            if sum(map(len, (own | {term: self._terms[term]}).values())) <= self._max_pieces:
+                own[term] = self._terms[term]
+            else:
+                log.warning("Line %d has no room for the term %r.", sources[0].place[0], term)
+        return [replace(s, terms=list(own.values())) for s, own in zip(sources, terms, strict=True)]
+
+    def _encode_term(self, term: str) -> list[int]:
+        if space_of(self._config.target_language):
+            (pieces,) = self._subwords.encode_target([term])
+        else:  # behind a character that joins no piece, the term gets no space in front
+            lead, pieces = self._subwords.encode_target(["\ue000", f"\ue000{term}"])
+            pieces = pieces[len(lead) :]
+        if UNK in pieces or not pieces:
+            raise MtkitError(
+                f"{self._glossary.origins[term]}: the model cannot spell {term!r}. Remove the term."
+            )
+        return pieces
+
+
+def join_best(parts: Sequence[list[Translation]], count: int, space: str) -> list[Translation]:
+    """The `count` best ways to take one translation of each part."""
+    best: list[tuple[float, tuple[str, ...]]] = [(0.0, ())]
+    for choices in parts:
+        ways = ((s + each.score, (*texts, each.text)) for s, texts in best for each in choices)
+        best = heapq.nlargest(count, ways, key=lambda way: way[0])
+    return [Translation(space.join(texts), score) for score, texts in best]
+
+
+def join_in_turn(parts: Sequence[list[Translation]], count: int, space: str) -> list[Translation]:
+    """The first of each part, then the second of each: samples stay samples."""
+    return [
+        Translation(space.join(each.text for each in turn), sum(each.score for each in turn))
+        for turn in zip(*parts, strict=False)
+    ][:count]
