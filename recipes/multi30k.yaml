@@ -30,3 +30,4 @@ average:
 search:
   beam: 5
   alpha: 1.0
+  extra_length: 20  # ample for captions, and search can rule out long outputs sooner

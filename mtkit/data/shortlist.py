@@ -47,6 +47,7 @@ class Shortlist:
         ]
         table = np.full((len(lists), max(map(len, lists))), PAD, dtype=np.int64)
         for row, pieces in zip(table, lists, strict=True):
+            pieces = pieces[pieces != PAD]
             row[: len(pieces)] = pieces
         return table
 

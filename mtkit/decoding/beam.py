@@ -15,6 +15,7 @@ from torch import Tensor
 from mtkit.text.subwords import BOS, EOS
 
 _GPU_STEPS_BETWEEN_LOOKS = 8  # each look at the beam makes the host wait for the GPU
+_GRACE = 2  # under pruning, the free steps that a hypothesis gets to beat a finished one
 _LEAST_FULL = 0.7  # a batch with fewer of its sentences alive is worth copying without the rest
 
 
@@ -99,30 +100,40 @@ def length_penalty(length: int, alpha: float) -> float:
     return ((5 + length) / 6) ** alpha
 
 
+@dataclass(frozen=True)
+class Goal:
+    max_pieces: Sequence[int]  # of each sentence's output
+    alpha: float
+    nbest: int = 1
+    margin: float | None = None  # prune what trails the leader by this much log P
+
+
 def beam_search(
     predictor: Predictor,
     strategy: Strategy,
     rules: Sequence[Rule],
-    max_pieces: Sequence[int],
-    alpha: float,
-    nbest: int,
+    goal: Goal,
     device: torch.device,
 ) -> list[list[Hypothesis]]:
     """For each sentence, the best outputs found by log P / length_penalty, best first."""
-    beam = Beam.start(len(max_pieces), strategy.first_width, device)
-    finished = _Finished(len(max_pieces), nbest, max(max_pieces), device)
-    penalties = torch.tensor([length_penalty(n + 1, alpha) for n in max_pieces], device=device)
+    count, longest = len(goal.max_pieces), max(goal.max_pieces)
+    beam = Beam.start(count, strategy.first_width, device)
+    finished = _Finished(count, goal.nbest, longest, device)
+    penalties = [length_penalty(pieces + 1, goal.alpha) for pieces in goal.max_pieces]
+    last_penalties = torch.tensor(penalties, device=device)
     steps_between_looks = 1 if device.type == "cpu" else _GPU_STEPS_BETWEEN_LOOKS
 
-    for length in range(1, max(max_pieces) + 2):
+    for length in range(1, longest + 2):
         beam = strategy.extend(beam, predictor.step(beam), rules)
 
         # A finished hypothesis leaves the beam, whose next step fills its place.
-        ended = beam.tokens[..., -1] == EOS
-        scores = beam.log_p.masked_fill(~ended, -torch.inf) / length_penalty(length, alpha)
-        to_beat = finished.add(beam, scores)
+        ended, penalty = beam.tokens[..., -1] == EOS, length_penalty(length, goal.alpha)
+        to_beat = finished.add(beam, beam.log_p.masked_fill(~ended, -torch.inf) / penalty)
         # log P only falls, so at best a hypothesis keeps it up to the longest length allowed.
-        can_win = ~ended & (beam.log_p / penalties[beam.sentences, None] > to_beat)
+        can_win = ~ended & (beam.log_p / last_penalties[beam.sentences, None] > to_beat)
+        if goal.margin:
+            can_win &= beam.log_p > beam.log_p.amax(dim=1, keepdim=True) - goal.margin
+            can_win &= beam.log_p / length_penalty(length + _GRACE, goal.alpha) > to_beat
         beam = replace(beam, log_p=beam.log_p.masked_fill(~can_win, -torch.inf))
 
         if length % steps_between_looks == 0:

@@ -13,8 +13,9 @@ import torch
 
 from mtkit.data.plan import batches_by_length
 from mtkit.data.tokens import Sentences
-from mtkit.decoding.beam import Hypothesis, Rule, Strategy, beam_search
+from mtkit.decoding.beam import Goal, Hypothesis, Predictor, Rule, Strategy, beam_search
 from mtkit.decoding.incremental import Ensemble, IncrementalDecoder, mean_probability
+from mtkit.decoding.native import NativeDecoder
 from mtkit.decoding.network import Network
 from mtkit.decoding.options import Options
 from mtkit.decoding.rules import EndAtLimit, NoRepeats, OnlyText
@@ -112,12 +113,17 @@ class Engine:
             needed = [[*source.pieces, *chain(*source.terms)] for source in batch]
             shortlists = to_device(self.model.shortlist.for_sentences(needed), device)
         sentences = Sentences.of([source.pieces for source in batch])
-        predictor = Ensemble([IncrementalDecoder(n, sentences, shortlists) for n in self.networks])
+        members: list[Predictor] = [
+            NativeDecoder(network, sentences, shortlists)
+            if network.kernels
+            else IncrementalDecoder(network, sentences, shortlists)
+            for network in self.networks
+        ]
 
         rules: list[Rule] = [self._only_text, EndAtLimit(limits, device)]
         if options.no_repeat:
             rules.append(NoRepeats(options.no_repeat))
-        strategy: Strategy = Likeliest(width, options.margin)
+        strategy: Strategy = Likeliest(width)
         if batch[0].terms:
             strategy = WithTerms([source.terms for source in batch], limits, width)
         elif options.samples:
@@ -127,7 +133,9 @@ class Engine:
             strategy = Sampled(draws.mT, options.temperature, options.sampled_top_k, options.top_p)
         alpha = defaults.alpha if options.alpha is None else options.alpha
         nbest = options.samples or options.nbest
-        return beam_search(predictor, strategy, rules, limits, alpha, nbest, device)
+        margin = options.margin if isinstance(strategy, Likeliest) else None
+        goal = Goal(limits, alpha, nbest, margin)
+        return beam_search(Ensemble(members), strategy, rules, goal, device)
 
     def _limit(self, source: Source) -> int:
         most = len(source.pieces) + self.model.config.search.extra_length

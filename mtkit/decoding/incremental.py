@@ -6,13 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
 
 from mtkit.data.tokens import Sentences
 from mtkit.decoding.beam import Beam, Predictor
 from mtkit.decoding.network import Network
-from mtkit.model.attention import Cache
+from mtkit.model.attention import concat_heads, split_heads
+from mtkit.model.config import Architecture
 from mtkit.model.packing import Packing, to_device
 from mtkit.text.subwords import PAD
+
+_STEPS_AHEAD = 16  # that a cache makes room for at once
 
 
 class IncrementalDecoder:
@@ -24,7 +28,7 @@ class IncrementalDecoder:
         self._network, device = network, network.device
         tokens = to_device(sources.tokens.astype(np.int64), device)
         self._memories = network.transformer.encode(tokens, Packing.of(sources.lengths, device))
-        self._caches = [Cache() for _ in self._memories]
+        self._caches = [_Cache(network.transformer.shape) for _ in self._memories]
         # (sentences, width, entries): 0 for a hypothesis's own past, -inf for the rest
         self._mask = self._memories[0].keys.new_zeros(len(sources.lengths), 1, 0)
         self._shortlist = None if shortlists is None else _Shortlist(network, shortlists)
@@ -50,6 +54,36 @@ class IncrementalDecoder:
         for part in (*self._caches, self._shortlist):
             if part:
                 part.select(kept)
+
+
+class _Cache:
+    """One layer's keys and values, each (sentences, heads, capacity, d)."""
+
+    def __init__(self, shape: Architecture) -> None:
+        self._heads = shape.heads
+        self._sizes = [shape.heads * d for d in (shape.key_size, shape.key_size, shape.value_size)]
+        self._stores: list[Tensor] = []
+        self._used = 0
+
+    def attend(self, projected: Tensor, packing: Packing) -> Tensor:
+        q, *newest = split_heads(packing.pad(projected), self._sizes, self._heads)
+        start, self._used = self._used, self._used + q.shape[2]
+        if not self._stores or self._used > self._stores[0].shape[2]:
+            capacity = self._used + _STEPS_AHEAD * packing.occupants.shape[1]
+            self._stores = [_with_capacity(old, capacity) for old in self._stores or newest]
+        for store, new in zip(self._stores, newest, strict=True):
+            store[:, :, start : self._used] = new
+        k, v = (store[:, :, : self._used] for store in self._stores)
+        return packing.pack(concat_heads(scaled_dot_product_attention(q, k, v, packing.mask)))
+
+    def select(self, kept: Tensor) -> None:
+        self._stores = [store.index_select(0, kept) for store in self._stores]
+
+
+def _with_capacity(old: Tensor, capacity: int) -> Tensor:
+    store = old.new_empty(*old.shape[:2], capacity, old.shape[3])
+    store[:, :, : old.shape[2]] = old
+    return store
 
 
 class _Shortlist:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from mtkit.decoding.kernels import Kernels, compile_kernels
 from mtkit.model.hardware import DTYPES, Precision, best_precision
 from mtkit.model.transformer import Transformer
 
@@ -28,6 +29,7 @@ class Network:
     transformer: Transformer
     logits: Callable[[Tensor], Tensor]
     precision: Precision
+    kernels: Kernels | None = None
 
     @property
     def device(self) -> torch.device:
@@ -42,10 +44,10 @@ class Network:
     @torch.no_grad()
     def packed(cls, transformer: Transformer, int8: bool) -> "Network":
         """This takes the model's linear layers apart, so it serves for inference alone."""
-        embedding = transformer.embedding.weight
+        shape, embedding = transformer.shape, transformer.embedding.weight
         precision: Precision = "fp32"
         if embedding.is_cuda:
-            precision = best_precision(embedding.device, transformer.shape.d_model)
+            precision = best_precision(embedding.device, shape.d_model)
         elif int8 and not _works(Int8Linear):
             log.warning("This torch has no int8 kernel for this processor. Going on in fp32.")
             int8 = False
@@ -64,7 +66,10 @@ class Network:
             layer = transformer.get_submodule(name)
             assert isinstance(layer, nn.Linear)
             transformer.set_submodule(name, fastest(layer.weight, layer.bias))
-        return cls(transformer, fastest(embedding, transformer.bias), precision)
+        kernels = None
+        if embedding.is_cpu:
+            kernels = compile_kernels(shape.heads, shape.key_size, shape.value_size, shape.d_model)
+        return cls(transformer, fastest(embedding, transformer.bias), precision, kernels)
 
 
 class PlainLinear(nn.Module):

@@ -16,7 +16,6 @@ class Likeliest:
     """Beam search proper. A width of 1 is greedy search."""
 
     width: int
-    margin: float | None = None  # drop what trails the step's best log P by more
     first_width: int = 1
 
     def extend(self, beam: Beam, next_log_p: Tensor, rules: Sequence[Rule]) -> Beam:
@@ -25,8 +24,6 @@ class Likeliest:
         gains, tokens = (grid[beam.occupants] for grid in top_k(next_log_p, self.width))
         candidates = (beam.log_p[..., None] + gains).flatten(1)
         log_p, best = candidates.topk(min(self.width, candidates.shape[1]))
-        if self.margin is not None:
-            log_p = log_p.masked_fill(log_p < log_p[:, :1] - self.margin, -torch.inf)
         return beam.extended(log_p, best // gains.shape[-1], tokens.flatten(1).gather(1, best))
 
 

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mtkit.model.attention import Cache, CrossAttention, Memory, SelfAttention
+from mtkit.model.attention import CrossAttention, Memory, Remembered, SelfAttention
 from mtkit.model.config import Architecture
 from mtkit.model.dropout import dropout
 from mtkit.model.packing import Packing
@@ -49,8 +49,8 @@ class Transformer(nn.Module):
         self,
         tokens: Tensor,
         target: Packing,
-        memories: Sequence[Memory],
-        caches: Sequence[Cache] | None = None,
+        memories: Sequence[Remembered],
+        caches: Sequence[Remembered] | None = None,
     ) -> Tensor:
         """(target tokens,) shifted right, to (target tokens, d_model)."""
         x = self.embedding(tokens, target.positions)
@@ -80,7 +80,9 @@ class DecoderLayer(nn.Module):
         self.cross_attention = Residual(CrossAttention(shape), shape)
         self.feed_forward = Residual(FeedForward(shape), shape)
 
-    def forward(self, x: Tensor, target: Packing, memory: Memory, cache: Cache | None) -> Tensor:
+    def forward(
+        self, x: Tensor, target: Packing, memory: Remembered, cache: Remembered | None
+    ) -> Tensor:
         x = self.self_attention(x, target, cache)
         x = self.cross_attention(x, target, memory)
         return self.feed_forward(x)
