@@ -13,7 +13,8 @@ from measure import PUBLIC_DATA, machine
 from peers import eole_arguments, export_data, probe, sockeye_arguments
 from synthetic import wmt_sample
 
-from mtkit.data.description import describe_files, load_description
+from mtkit.data.description import load_description
+from mtkit.data.own_files import describe_files
 from mtkit.data.prepare import prepare
 from mtkit.data.prepared import Prepared
 from mtkit.model.cost import training_flops

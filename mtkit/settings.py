@@ -12,12 +12,14 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mtkit.errors import MtkitError, UsageError
 from mtkit.text.lines import read_lines
+from mtkit.text.streams import Reading
 
 # A wheel holds the recipes inside the package, a checkout beside it.
 _PACKAGE = Path(__file__).parent
 RECIPES = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "recipes"
 
 _COMMAND_LINE = "the command line"
+_WESTERN = Reading(("en",))  # keys are English; a garbled path would be an error later
 _NULLS = ("", "~", "null")
 Key = tuple[str | int, ...]
 
@@ -91,7 +93,7 @@ class _Tree:
             raise MtkitError(f"{path} extends itself. Remove an `extends`, or rename the file.")
         own = _Tree()
         try:
-            root = yaml.compose("\n".join(read_lines(path)))
+            root = yaml.compose("\n".join(read_lines(path, _WESTERN)))
             if not isinstance(root, yaml.MappingNode):
                 raise MtkitError(f"{path} must hold lines of the form `key: value`.")
             values = own._convert(root, (), path)

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from support import CPU, ROOT, SMALL, write_corpus
 
 from mtkit.data.demo import write_demo_corpus
-from mtkit.data.description import describe_files
+from mtkit.data.own_files import describe_files
 from mtkit.data.prepare import prepare
 from mtkit.training.group import Group
 from mtkit.training.loop import train

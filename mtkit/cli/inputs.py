@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
 
-from mtkit.text.lines import open_input, read_blocks
+from mtkit.text.lines import read_blocks
+from mtkit.text.streams import Reading, open_input
 
 
 def is_stdin(path: Path | None) -> bool:
@@ -15,9 +16,9 @@ def is_stdin(path: Path | None) -> bool:
 
 
 @contextmanager
-def open_blocks(path: Path | None) -> Iterator[Iterator[list[str]]]:
+def open_blocks(path: Path | None, reading: Reading) -> Iterator[Iterator[list[str]]]:
     if path is None or is_stdin(path):
-        yield read_blocks(cast(io.BufferedIOBase, sys.stdin.buffer), "standard input")
+        yield read_blocks(cast(io.BufferedIOBase, sys.stdin.buffer), "standard input", reading)
     else:
         with open_input(path) as stream:
-            yield read_blocks(stream, str(path))
+            yield read_blocks(stream, str(path), reading)

@@ -1,16 +1,13 @@
 """`mtkit prepare`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from mtkit.cli.console import log, print_table, suggest
+from mtkit.cli.console import log, suggest
 from mtkit.errors import UsageError
-
-if TYPE_CHECKING:
-    from mtkit.data.prepared import Report
 
 _RECIPE_FOR = {
     "demo": "demo",
@@ -21,13 +18,14 @@ _RECIPE_FOR = {
 
 
 class PrepareCommand(TyperCommand):
-    """Lets `--train` take several paths, as a shell's wildcard gives them."""
+    """Lets an option take several paths, as a shell's wildcard gives them."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         spelt_out: list[str] = []
         for arg in args:
-            if spelt_out[-2:-1] == ["--train"] and not arg.startswith("-"):
-                spelt_out.append("--train")
+            option = spelt_out[-2:-1]
+            if option in (["--train"], ["--back-translated"]) and not arg.startswith("-"):
+                spelt_out += option
             spelt_out.append(arg)
         return super().parse_args(ctx, spelt_out)
 
@@ -46,12 +44,31 @@ def prepare(
     ] = None,
     train: Annotated[
         list[Path] | None,
-        Option(metavar="PATH...", help="Your training text: `corpus` for corpus.en and corpus.de."),
+        Option(
+            metavar="PATH...",
+            help="Your training text: `corpus` for corpus.en and corpus.de, or one file with both "
+            "languages (TSV, CSV, xlsx, JSON Lines, Parquet, TMX, XLIFF, zip).",
+        ),
     ] = None,
     valid: Annotated[
         Path | None, Option(metavar="PATH", help="Your validation text; else some is held out.")
     ] = None,
     test: Annotated[Path | None, Option(metavar="PATH", help="Your test text.")] = None,
+    columns: Annotated[
+        str | None,
+        Option(metavar="SRC,TGT", help="Their names or numbers. By default found by language."),
+    ] = None,
+    back_translated: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH...", help="More training text, whose source a model wrote."),
+    ] = None,
+    weights: Annotated[
+        str | None,
+        Option(metavar="X,Y...", help="How often an epoch has each training path. By default 1."),
+    ] = None,
+    language_filter: Annotated[
+        bool, Option("--language-filter", help="Drop pairs with a side in another language.")
+    ] = False,
     out: Annotated[Path | None, Option(metavar="DIR", help="By default data/NAME.")] = None,
     mirror: Annotated[
         str | None,
@@ -68,21 +85,36 @@ def prepare(
     json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Download, clean and encode parallel text."""
+    from mtkit.cli.report import print_report
     from mtkit.data import prepare as stages
-    from mtkit.data.description import describe_files, load_description
+    from mtkit.data.description import load_description
+    from mtkit.data.own_files import describe_files
+    from mtkit.data.prepared import META_FILE
     from mtkit.data.vocabulary import borrow_subwords
 
     if vocab_size and vocab_from:
         raise UsageError("--vocab-from fixes the vocabulary, so leave out --vocab-size.")
-    if langs or train or valid or test:
+    if langs or train or valid or test or columns or weights or back_translated:
         if not (langs and train):
             raise UsageError("Your own files need both --langs and --train.")
-        description, base = describe_files(langs, train, valid, test), Path()
+        description = describe_files(
+            langs,
+            train,
+            valid,
+            test,
+            columns=columns,
+            weights=weights,
+            back_translated=back_translated or (),
+        )
+        base = Path()
     else:
         description, path = load_description(name)
         name, base = path.stem, path.parent
     if vocab_size:
         description = description.model_copy(update={"vocab_size": vocab_size})
+    if language_filter:
+        cleaning = description.cleaning.model_copy(update={"language_filter": True})
+        description = description.model_copy(update={"cleaning": cleaning})
     out = out or Path("data", name)
     subwords = borrow_subwords(vocab_from) if vocab_from else None
 
@@ -92,22 +124,14 @@ def prepare(
     if json:
         print(report.model_dump_json(indent=2))
     else:
-        _print_report(report)
+        print_report(report)
+    for warning in report.warnings:
+        log.warning("%s", warning)
     log.info("Prepared %s.", out)
-    recipe = _RECIPE_FOR.get(name) or ("base" if report.kept > 1_000_000 else "multi30k")
-    if name in _RECIPE_FOR and out == Path("data", name):
+    recipe = _RECIPE_FOR.get(name) or ("base" if report.kept > 1_000_000 else "small")
+    if name in _RECIPE_FOR and not vocab_from and out == Path("data", name):
         suggest("train", recipe)
     else:
-        suggest("train", recipe, f"data={out}", "--out", Path("runs", out.resolve().name))
-
-
-def _print_report(report: "Report") -> None:
-    counts = {
-        "Training pairs read": report.read,
-        **{f"  dropped, {reason}": count for reason, count in report.dropped.items() if count},
-        "Training pairs kept": report.kept,
-        "Validation pairs": report.valid_pairs,
-        "Test pairs": report.test_pairs,
-        "Subword pieces": report.vocab_size,
-    }
-    print_table([(label, f"{count:,}") for label, count in counts.items()], "<>")
+        is_model = vocab_from and not (vocab_from / META_FILE).exists()
+        start = ["finetune", f"init={vocab_from}"] if is_model else [recipe]
+        suggest("train", *start, f"data={out}", "--out", Path("runs", out.resolve().name))

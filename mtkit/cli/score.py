@@ -12,8 +12,10 @@ from mtkit import progress
 from mtkit.cli.console import log, print_table
 from mtkit.cli.inputs import is_stdin, open_blocks
 from mtkit.errors import UsageError
+from mtkit.files import check_file_replaceable, write_text
 from mtkit.text.languages import language_of_file
 from mtkit.text.lines import normalize
+from mtkit.text.streams import Reading
 
 _METRICS = {  # each one's label, and the field of its signature
     "bleu": ("BLEU", "signature"),
@@ -43,6 +45,10 @@ def score(
         bool,
         Option("--lowercased", help="Add the lower-cased, tokenised BLEU of Multi30k's papers."),
     ] = False,
+    html: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write a page that compares the systems.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace the file at --html.")] = False,
     json: Annotated[bool, Option("--json", help="Print a JSON list, one object a file.")] = False,
 ) -> None:
     """Score translations with sacreBLEU and chrF."""
@@ -50,20 +56,32 @@ def score(
 
     if not hypotheses and sys.stdin.isatty():
         raise UsageError("Name a file of translations, or pipe them in.")
-    references = [metrics.Text(*_read(path)) for path in ref]
-    systems = [metrics.Text(*_read(path)) for path in hypotheses or [Path("-")]]
+    if html:
+        if len(hypotheses or ()) < 2:
+            raise UsageError("--html compares systems. Name two or more files of translations.")
+        check_file_replaceable(html, "--html", force)
+    lang = lang or language_of_file(ref[0])
+    reading = Reading((lang,) if lang else ())
+    references = [metrics.Text(*_read(path, reading)) for path in ref]
+    systems = [metrics.Text(*_read(path, reading)) for path in hypotheses or [Path("-")]]
     tokenized = ["paper"] * paper + ["lowercased"] * lowercased
     with progress.track("Scoring"):
-        results = metrics.score(systems, references, lang or language_of_file(ref[0]), tokenized)
+        results = metrics.score(systems, references, lang, tokenized)
+        if html:
+            from mtkit.scoring.page import comparison_page
+
+            write_text(html, comparison_page(systems, references, lang, results))
     if json:
         print(json_module.dumps(results, indent=2, ensure_ascii=False))
     else:
         _print_results(results)
+    if html:
+        log.info("Wrote %s.", html)
 
 
-def _read(path: Path) -> tuple[str, list[str]]:
+def _read(path: Path, reading: Reading) -> tuple[str, list[str]]:
     name = "standard input" if is_stdin(path) else str(path)
-    with open_blocks(path) as blocks:
+    with open_blocks(path, reading) as blocks:
         lines = [line for block in blocks for line in block]
     if composed := sum(not unicodedata.is_normalized("NFC", line) for line in lines):
         log.warning(

@@ -42,12 +42,14 @@ def train(
     recipe = load_recipe(path, overrides or ())  # before torch loads, so a typo shows at once
 
     from mtkit.model.runs import RECIPE_FILE, RUN_FILE, RUNS, checkpoint_steps
+    from mtkit.training.finetuning import find_init, with_inherited
     from mtkit.training.group import started_by_launcher
     from mtkit.training.launch import launch, process_count
-    from mtkit.training.setup import find_init, open_data
+    from mtkit.training.setup import open_data
 
     is_a_runs_recipe = path.name == RECIPE_FILE and (path.parent / RUN_FILE).exists()
     out = out or (path.parent if is_a_runs_recipe else RUNS / path.stem)
+    recipe = with_inherited(recipe, out)
     data = open_data(recipe)
     if not checkpoint_steps(out):
         find_init(recipe, data)

@@ -5,7 +5,7 @@ import math
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
@@ -17,6 +17,7 @@ from mtkit.cli.inputs import is_stdin, open_blocks
 from mtkit.errors import MtkitError
 from mtkit.files import atomic_file, check_file_replaceable
 from mtkit.text.lines import read_lines
+from mtkit.text.streams import Reading
 
 if TYPE_CHECKING:
     from mtkit.decoding.translator import Translator
@@ -79,19 +80,24 @@ def translate(
     Options().updated(options)  # before torch loads, so that a mistake shows at once
     if output:
         check_file_replaceable(output, "--output", force)
+    for path in (file, score):
+        if path and not is_stdin(path) and not path.exists():  # before the model takes its time
+            raise MtkitError(f"{path} does not exist. Check the path.")
+
+    from mtkit.decoding.translator import Translator
+    from mtkit.model.hardware import keep_freed_memory
+
+    translator = Translator.load(model, **options)
+    keep_freed_memory()
+    config = translator.config
+    source, target = (Reading((code,)) for code in config.languages)
     # Read a file through first: bad input then fails before any output, and the bar has an end.
-    total, given_total = (_count_lines(path) for path in (file, score))
+    total, given_total = _count_lines(file, source), _count_lines(score, target)
     if score and None not in (total, given_total) and total != given_total:
         raise _unequal(file, score)
 
     with ExitStack() as stack:
-        blocks = stack.enter_context(open_blocks(file))
-
-        from mtkit.decoding.translator import Translator
-        from mtkit.model.hardware import keep_freed_memory
-
-        translator = Translator.load(model, **options)
-        keep_freed_memory()
+        blocks = stack.enter_context(open_blocks(file, source))
         is_typed = is_stdin(file) and sys.stdin.isatty()
         if is_typed:
             log.info("Type a line and press Enter. Ctrl-D ends.")
@@ -100,7 +106,7 @@ def translate(
         if not (is_typed or sink.isatty()):  # a bar would tangle with the text
             stack.enter_context(progress.display(task))
         if score:
-            targets = read_lines(score)
+            targets = read_lines(score, target)
             for block in blocks:
                 paired = [target for _, target in zip(block, targets, strict=False)]
                 if len(paired) < len(block):
@@ -116,8 +122,7 @@ def translate(
     lines = progress.format_count(task.done, "line")
     log.info("Wrote the results for %s to %s.", lines, output or "standard output")
     if not (is_typed or json or score or nbest):
-        language = translator.config.target_language
-        reference = file.parent / f"{file.stem}.{language}" if file else None
+        reference = file.parent / f"{file.stem}.{config.target_language}" if file else None
         known = reference and reference != output and reference.is_file()
         suggest("score", output or "HYP", "--ref", reference if known else "REF")
 
@@ -136,8 +141,9 @@ def _translations(
             yield found[0].text
 
 
-def _count_lines(path: Path | None) -> int | None:
-    return sum(1 for _ in read_lines(path)) if path and path.is_file() else None
+def _count_lines(path: Path | None, reading: Reading) -> int | None:
+    quietly = replace(reading, quiet=True)
+    return sum(1 for _ in read_lines(path, quietly)) if path and path.is_file() else None
 
 
 def _unequal(file: Path | None, translations: Path) -> MtkitError:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from mtkit.errors import MtkitError
-from mtkit.text.lines import DECOMPRESSION_ERRORS, open_input
+from mtkit.text.streams import DECOMPRESSION_ERRORS, open_input
 
 
 def extract(archive: Path, destinations: Mapping[str, Path]) -> None:
@@ -30,12 +30,26 @@ def extract(archive: Path, destinations: Mapping[str, Path]) -> None:
         raise MtkitError(
             f"{archive} is not a whole tar or zip archive ({error}). Copy it again."
         ) from None
+    except RuntimeError as error:  # a password, or a method that Python lacks
+        raise MtkitError(f"{archive} cannot be unpacked ({error}). Unpack it yourself.") from None
     missing = next(iter(wanted))
     nearest = difflib.get_close_matches(missing, others, n=3, cutoff=0)
     raise MtkitError(
         f"{archive} has no member {missing}. Correct the dataset's description; "
         f"the nearest names are: {', '.join(nearest) or 'none'}."
     )
+
+
+def zip_members(archive: Path) -> list[str]:
+    """Its files, but for the copies of their attributes that macOS adds."""
+    try:
+        with zipfile.ZipFile(archive) as zipped:
+            names = [entry.filename for entry in zipped.infolist() if not entry.is_dir()]
+    except zipfile.BadZipFile as error:
+        raise MtkitError(
+            f"{archive} is not a whole zip archive ({error}). Copy it again."
+        ) from None
+    return [name for name in names if not name.startswith("__MACOSX/")]
 
 
 def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:

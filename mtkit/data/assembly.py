@@ -1,90 +1,89 @@
 """The last stage of `prepare`: encode the clean text, and fill the prepared folder."""
 
 from collections import Counter
-from pathlib import Path
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+
+import numpy as np
 
 from mtkit import progress
 from mtkit.data.clean_text import CleanText
-from mtkit.data.cleaning import REASONS, split_pairs
+from mtkit.data.cleaning import split_pairs
 from mtkit.data.description import Description
 from mtkit.data.encoding import encode
-from mtkit.data.prepared import (
-    META_FILE,
-    REPORT_FILE,
-    CorpusReport,
-    Meta,
-    Report,
-)
+from mtkit.data.prepared import META_FILE, Meta, Share
+from mtkit.data.report import REASONS, REPORT_FILE, CorpusReport, Drops, Lengths, Report
+from mtkit.data.suspicions import SAMPLE_PAIRS, examine
 from mtkit.data.tokens import write_tokens
 from mtkit.errors import MtkitError
-from mtkit.files import (
-    checksum,
-)
-from mtkit.text.languages import split_pair
+from mtkit.files import checksum
 from mtkit.text.subwords import Subwords
 
 
 def assemble(
     folder: Path, description: Description, text: CleanText, subwords_folder: Path, inputs: str
 ) -> Report:
-    subwords = Subwords.read(subwords_folder)
+    subwords, languages = Subwords.read(subwords_folder), description.languages
     subwords.write(folder)
-    languages = split_pair(description.langs)
     for name, pairs in (("valid", text.valid), ("test", text.test)):
         for language, lines in zip(languages, split_pairs(pairs), strict=True):
             if lines:
                 (folder / f"{name}.{language}").write_bytes(("\n".join(lines) + "\n").encode())
 
-    corpora = []
-    source_tokens = target_tokens = longest = 0
+    corpora, shares, words = [], [], np.zeros(2, dtype=np.int64)
+    histograms = np.zeros((2, description.cleaning.max_length + 2), dtype=np.int64)  # of pieces
     with (
         write_tokens(folder, f"train.{languages[0]}", len(subwords)) as add_sources,
         write_tokens(folder, f"train.{languages[1]}", len(subwords)) as add_targets,
-        progress.track("Encoding", "pairs", sum(text.kept)) as task,
+        progress.track("Encoding", "pairs", text.kept) as task,
     ):
         for index, corpus in enumerate(description.train):
-            read = text.kept[index] + text.dropped[index].total()
-            kept, dropped = 0, text.dropped[index].copy()
-            for block in encode(text.blocks(index), subwords_folder, description.cleaning):
-                add_sources(block.source)
-                add_targets(block.target)
-                source_tokens += len(block.source.tokens)
-                target_tokens += len(block.target.tokens)
-                for side in (block.source, block.target):
-                    longest = int(side.lengths.max(initial=longest))
-                kept += len(block.source.lengths)
-                dropped.update(block.dropped)
-                task.done += len(block.source.lengths) + block.dropped.total()
-            dropped["held_out"] = read - kept - dropped.total()
-            corpora.append(
-                CorpusReport(
-                    source=corpus.source,
-                    target=corpus.target,
-                    read=read,
-                    kept=kept,
-                    dropped={reason: dropped[reason] for reason in REASONS},
-                )
-            )
+            kept, drops = 0, text.corpora[index].drops.model_copy(deep=True)
+            blocks = text.blocks(index)
+            for block in encode(
+                blocks, subwords_folder, description.cleaning, corpus.back_translated
+            ):
+                for side, add in enumerate((add_sources, add_targets)):
+                    add(block.sides[side])
+                    np.add.at(histograms[side], block.sides[side].lengths - 1, 1)
+                words += block.words
+                kept += len(block.sides[0].lengths)
+                drops.merge(block.drops)
+                task.done += len(block.sides[0].lengths) + block.drops.counts.total()
+            corpora.append(_corpus_report(corpus.name, kept, drops))
+            shares.append(Share(name=PurePath(corpus.name).name, pairs=kept, weight=corpus.weight))
 
+    dropped = {reason: sum(corpus.dropped[reason] for corpus in corpora) for reason in REASONS}
+    if not histograms.any():
+        raise nothing_left(description, Counter(dropped))
+    valid_seen, test_seen = (
+        sum(source in text.evaluation_sources for source in split_pairs(pairs)[0])
+        for pairs in (text.valid, text.test)
+    )
     report = Report(
         read=sum(corpus.read for corpus in corpora),
         kept=sum(corpus.kept for corpus in corpora),
-        dropped={reason: sum(corpus.dropped[reason] for corpus in corpora) for reason in REASONS},
+        dropped=dropped,
         corpora=corpora,
         valid_pairs=len(text.valid),
         test_pairs=len(text.test),
+        valid_sources_in_train=valid_seen,
+        test_sources_in_train=test_seen,
         vocab_size=len(subwords),
+        source_lengths=Lengths.of(histograms[0], words[0]),
+        target_lengths=Lengths.of(histograms[1], words[1]),
+        warnings=list(_warnings(description, text, corpora)),
     )
-    if not report.kept:
-        raise nothing_left(description, Counter(report.dropped))
+    source_tokens, target_tokens = histograms @ np.arange(1, histograms.shape[1] + 1)
     Meta(
         source_language=languages[0],
         target_language=languages[1],
         vocab_size=len(subwords),
         pairs=report.kept,
+        corpora=shares,
         source_tokens=source_tokens,
         target_tokens=target_tokens,
-        longest=longest,
+        longest=max(report.source_lengths.longest, report.target_lengths.longest) + 1,
         max_length=description.cleaning.max_length,
         inputs=inputs,
         checksums={path.name: checksum(path) for path in sorted(folder.iterdir())},
@@ -95,8 +94,40 @@ def assemble(
 
 def nothing_left(description: Description, dropped: Counter[str]) -> MtkitError:
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items() if count)
-    first = description.train[0]
     return MtkitError(
-        f"Too few pairs of {first.source} and {first.target} are left to train on "
+        f"Too few pairs of {description.train[0].name} are left to train on "
         f"(dropped: {reasons or 'none'}). Give more text, with one sentence on each line."
     )
+
+
+def _corpus_report(name: str, kept: int, drops: Drops) -> CorpusReport:
+    return CorpusReport(
+        name=name,
+        read=kept + drops.counts.total(),
+        kept=kept,
+        dropped={reason: drops.counts[reason] for reason in REASONS},
+        examples={reason: drops.examples[reason] for reason in REASONS if drops.counts[reason]},
+    )
+
+
+def _warnings(
+    description: Description, text: CleanText, corpora: list[CorpusReport]
+) -> Iterator[str]:
+    samples = []
+    for index, (report, clean) in enumerate(zip(corpora, text.corpora, strict=True)):
+        samples.append((report.name, list(text.sample(SAMPLE_PAIRS, index))))
+        if clean.shift:
+            yield f"{report.name} {clean.shift}"
+        if malformed := report.dropped["malformed"]:
+            yield (
+                f"{report.name} has {progress.format_count(malformed, 'row')} with too many cells, "
+                f"first at line {report.examples['malformed'][0].line:,}. Such rows are dropped. "
+                "To keep them, put each cell that holds the separator in quotes."
+            )
+    for corpus, pairs in ((description.valid, text.valid), (description.test, text.test)):
+        if corpus:
+            samples.append((corpus.name, pairs[:SAMPLE_PAIRS]))
+    for name, pairs in samples:
+        yield from (
+            f"{name} {sign}" for sign in examine(*split_pairs(pairs), description.languages)
+        )

@@ -1,46 +1,63 @@
 """The cleaned text of a dataset, kept on disk between the stages of `prepare`."""
 
-import json
-from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, compress
 from pathlib import Path
 
 import numpy as np
+from pydantic import BaseModel
 
 from mtkit import progress
-from mtkit.data.cleaning import Cleaner, join_pair
+from mtkit.data.cleaning import Cleaner, Pairs, join_pair
 from mtkit.data.description import Corpus
+from mtkit.data.report import Drops
 from mtkit.data.sources import Sources
 from mtkit.errors import MtkitError
 from mtkit.files import atomic_folder
 from mtkit.text.lines import normalize
-from mtkit.text.pairs import read_pairs
 
 _BLOCK_BYTES = 1 << 20
 _MOST_HELD_OUT = 2000
 _HELD_OUT_SHARE = 0.05
 
 
+class CleanCorpus(BaseModel):
+    kept: int = 0
+    drops: Drops = Drops()
+    shift: str | None = None
+
+
+class _Summary(BaseModel):
+    corpora: list[CleanCorpus] = []
+    evaluation_sources: set[str] = set()  # that training has too
+
+
 def write_clean_text(sources: Sources, folder: Path) -> None:
     description = sources.description
     valid = _evaluation_set(sources, description.valid)
     test = _evaluation_set(sources, description.test)
-    cleaner = Cleaner(description.cleaning, valid + test)
-    counts = []
+    cleaner = Cleaner(description.cleaning, description.languages, valid + test)
+    summary = _Summary()
     with atomic_folder(folder) as partial, progress.track("Cleaning", "pairs") as task:
         (partial / "valid").write_bytes(b"".join(valid))
         (partial / "test").write_bytes(b"".join(test))
         for index, corpus in enumerate(description.train):
-            blocks = read_pairs(*sources.sides(corpus), description.cleaning.drop_bad_bytes)
-            count: Counter[str] = Counter()
-            with (partial / f"train-{index}").open("wb") as file:
+            blocks = sources.read(corpus, description.cleaning.drop_bad_bytes)
+            summary.corpora.append(own := CleanCorpus())
+            with (
+                (partial / f"train-{index}").open("wb") as text,
+                (partial / f"lines-{index}").open("wb") as lines,
+            ):
                 for cleaned in cleaner.clean(blocks):
-                    file.write(b"".join(cleaned.lines))
-                    count.update(cleaned.dropped, kept=len(cleaned.lines))
-                    task.done += len(cleaned.lines) + cleaned.dropped.total()
-            counts.append(count)
-        (partial / "counts.json").write_text(json.dumps(counts), encoding="utf-8")
+                    pairs = cleaned.pairs
+                    text.write(b"".join(pairs.text))
+                    lines.write(pairs.lines.tobytes())
+                    own.kept += len(pairs.text)
+                    own.drops.merge(pairs.drops)
+                    own.shift = own.shift or cleaned.shift
+                    summary.evaluation_sources |= cleaned.evaluation_sources
+                    task.done += len(pairs.text) + pairs.drops.counts.total()
+        (partial / "summary.json").write_bytes(summary.model_dump_json().encode())
 
 
 class CleanText:
@@ -48,34 +65,38 @@ class CleanText:
 
     def __init__(self, folder: Path, seed: int) -> None:
         self._folder, self._seed = folder, seed
-        self.dropped = [
-            Counter(found) for found in json.loads((folder / "counts.json").read_bytes())
-        ]
-        self.kept = [count.pop("kept", 0) for count in self.dropped]
+        summary = _Summary.model_validate_json((folder / "summary.json").read_bytes())
+        self.corpora, self.evaluation_sources = summary.corpora, summary.evaluation_sources
+        self.kept = sum(corpus.kept for corpus in self.corpora)
         self.valid, self.test = (list(chain(*self._read(name))) for name in ("valid", "test"))
         self._held_out: set[bytes] = set()
-        if not self.valid:
-            count = min(_MOST_HELD_OUT, max(1, round(_HELD_OUT_SHARE * sum(self.kept))))
-            self.valid = list(self._sample(count, purpose=0))
-            self._held_out = set(self.valid)
 
-    def blocks(self, corpus: int) -> Iterator[list[bytes]]:
-        for block in self._read(f"train-{corpus}"):
-            yield (
-                [line for line in block if line not in self._held_out] if self._held_out else block
-            )
+    def hold_out(self, corpora: list[int]) -> None:
+        """Draw the validation set from these corpora."""
+        total = sum(self.corpora[corpus].kept for corpus in corpora)
+        count = min(_MOST_HELD_OUT, max(1, round(_HELD_OUT_SHARE * total)))
+        self.valid = list(self._sample(corpora, count, purpose=0))
+        self._held_out = set(self.valid)
 
-    def sample(self, count: int) -> Iterator[bytes]:
-        """At most `count` training pairs, drawn evenly from all of them."""
-        return (line for line in self._sample(count, purpose=1) if line not in self._held_out)
+    def blocks(self, corpus: int) -> Iterator[Pairs]:
+        with (self._folder / f"lines-{corpus}").open("rb") as lines:
+            for block in self._read(f"train-{corpus}"):
+                pairs = Pairs(block, np.fromfile(lines, np.int64, len(block)), Drops())
+                if self._held_out:
+                    pairs.keep(np.array([pair not in self._held_out for pair in block]), "held_out")
+                yield pairs
 
-    def _sample(self, count: int, purpose: int) -> Iterator[bytes]:
-        total = sum(self.kept)
-        chosen = np.zeros(total, dtype=np.bool_)
+    def sample(self, count: int, corpus: int | None = None) -> Iterator[bytes]:
+        """At most `count` training pairs, drawn evenly from one corpus or from all."""
+        corpora = list(range(len(self.corpora))) if corpus is None else [corpus]
+        return (pair for pair in self._sample(corpora, count, 1) if pair not in self._held_out)
+
+    def _sample(self, corpora: list[int], count: int, purpose: int) -> Iterator[bytes]:
+        chosen = np.zeros(sum(self.corpora[corpus].kept for corpus in corpora), dtype=np.bool_)
         chosen[:count] = True
         np.random.default_rng([self._seed, purpose]).shuffle(chosen)
         start = 0
-        for corpus in range(len(self.kept)):
+        for corpus in corpora:
             for block in self._read(f"train-{corpus}"):
                 yield from compress(block, chosen[start : start + len(block)].tolist())
                 start += len(block)
@@ -90,12 +111,13 @@ def _evaluation_set(sources: Sources, corpus: Corpus | None) -> list[bytes]:
     """Every line is kept, even an empty one: a filtered test set compares with nothing."""
     if corpus is None:
         return []
-    source, target = sources.sides(corpus)
-    pairs = [
-        join_pair(normalize(source_line), normalize(target_line))
-        for block in read_pairs(source, target)
-        for source_line, target_line in zip(*block, strict=True)
-    ]
+    pairs: list[bytes] = []
+    for block in sources.read(corpus):
+        for line, fault in block.faults.items():
+            raise MtkitError(
+                f"{corpus.name}, line {line}: {fault}. Put a cell that holds the separator in quotes."
+            )
+        pairs += map(join_pair, map(normalize, block.sources), map(normalize, block.targets))
     if not any(pair.strip() for pair in pairs):
-        raise MtkitError(f"{source.name} has no sentences. Give a file with some, or leave it out.")
+        raise MtkitError(f"{corpus.name} has no sentences. Give a file with some, or leave it out.")
     return pairs

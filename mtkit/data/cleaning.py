@@ -4,7 +4,6 @@ Clean text is one pair a line, source and target joined by a tab: normalised tex
 """
 
 import hashlib
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -14,21 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtkit.data.description import Cleaning
+from mtkit.data.report import Drops
+from mtkit.data.suspicions import find_shift
+from mtkit.errors import MtkitError
 from mtkit.processes import parallel_map
-from mtkit.text.lines import BAD_CHARACTER, normalize
+from mtkit.text.identify import known_as, odds
+from mtkit.text.lines import normalize
 from mtkit.text.pairs import Block
+from mtkit.text.streams import BAD_CHARACTER
 
-# Why a pair is dropped, in the order of the checks; it counts under the first that applies.
-REASONS = (
-    "empty",
-    "bad_bytes",
-    "too_long",
-    "in_valid_or_test",
-    "duplicate",
-    "held_out",
-    "length_ratio",
-)
 _LONGEST_PIECE = 16  # characters, SentencePiece's limit
+_LEAST_ODDS = 0.1  # of a side's language, under the language filter
 
 Hashes = NDArray[np.uint64]
 
@@ -37,7 +32,7 @@ def join_pair(source: str, target: str) -> bytes:
     return f"{source}\t{target}\n".encode()
 
 
-def split_pairs(lines: Iterable[bytes]) -> Block:
+def split_pairs(lines: Iterable[bytes]) -> tuple[list[str], list[str]]:
     sides = b"".join(lines).decode().replace("\n", "\t").split("\t")
     return sides[0:-1:2], sides[1::2]
 
@@ -71,43 +66,81 @@ class HashSet:
 
 
 @dataclass
-class Cleaned:
-    lines: list[bytes]
-    hashes: Hashes
-    dropped: Counter[str]
+class Pairs:
+    """Clean text, each pair's line in the user's file, and what was dropped from among them."""
+
+    text: list[bytes]
+    lines: NDArray[np.int64]
+    drops: Drops
 
     def keep(self, mask: NDArray[np.bool_], reason: str) -> None:
-        self.dropped[reason] += len(mask) - int(mask.sum())
-        self.lines, self.hashes = list(compress(self.lines, mask.tolist())), self.hashes[mask]
+        for index in np.flatnonzero(~mask):
+            self.drops.add(reason, self.lines[index], *self.text[index][:-1].decode().split("\t"))
+        self.text, self.lines = list(compress(self.text, mask.tolist())), self.lines[mask]
+
+
+@dataclass
+class Cleaned:
+    pairs: Pairs
+    hashes: Hashes
+    evaluation_sources: set[str]  # those that it also has, with another target
+    shift: str | None
 
 
 class Cleaner:
     """One cleaner sees every corpus, so that it finds duplicates among them too."""
 
-    def __init__(self, settings: Cleaning, evaluation_pairs: Iterable[bytes]) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: Cleaning, languages: tuple[str, str], evaluation_pairs: list[bytes]
+    ) -> None:
+        self._settings, self._seen = settings, HashSet()
         self._evaluation = hash_pairs(evaluation_pairs)
-        self._seen = HashSet()
+        self._sources = frozenset(split_pairs(evaluation_pairs)[0])
+        self._codes = []
+        for language in languages if settings.language_filter else ():
+            if not (code := known_as(language)):
+                raise MtkitError(f"The language filter does not know {language}. Leave it off.")
+            self._codes.append(code)
 
     def clean(self, blocks: Iterable[Block]) -> Iterator[Cleaned]:
-        for cleaned in parallel_map(partial(_clean_block, self._settings), blocks):
-            cleaned.keep(~np.isin(cleaned.hashes, self._evaluation), "in_valid_or_test")
+        clean = partial(_clean_block, self._settings, self._codes, self._evaluation, self._sources)
+        for cleaned in parallel_map(clean, blocks):
             if self._settings.drop_duplicates:
-                cleaned.keep(self._seen.add(cleaned.hashes), "duplicate")
+                cleaned.pairs.keep(self._seen.add(cleaned.hashes), "duplicate")
             yield cleaned
 
 
-def _clean_block(settings: Cleaning, block: Block) -> Cleaned:
+def _clean_block(
+    settings: Cleaning,
+    codes: list[str],
+    evaluation: Hashes,
+    evaluation_sources: frozenset[str],
+    block: Block,
+) -> Cleaned:
     most_characters = settings.max_length * _LONGEST_PIECE
-    lines = []
-    dropped: Counter[str] = Counter()
-    for source, target in zip(map(normalize, block[0]), map(normalize, block[1]), strict=True):
-        if not source or not target:
-            dropped["empty"] += 1
+    sources, text, lines, drops = [], [], [], Drops()
+    sides = map(normalize, block.sources), map(normalize, block.targets)
+    for line, source, target in zip(block.lines, *sides, strict=True):
+        if line in block.faults:
+            reason = "malformed"
+        elif not source or not target:
+            reason = "empty"
         elif BAD_CHARACTER in source or BAD_CHARACTER in target:
-            dropped["bad_bytes"] += 1
+            reason = "bad_bytes"
         elif len(source) > most_characters or len(target) > most_characters:
-            dropped["too_long"] += 1
+            reason = "too_long"
+        elif codes and min(map(odds, (source, target), codes)) < _LEAST_ODDS:
+            reason = "wrong_language"
         else:
-            lines.append(join_pair(source, target))
-    return Cleaned(lines, hash_pairs(lines), dropped)
+            sources.append(source)
+            text.append(join_pair(source, target))
+            lines.append(line)
+            continue
+        drops.add(reason, line, source, target)
+    pairs, hashes = Pairs(text, np.array(lines, dtype=np.int64), drops), hash_pairs(text)
+    is_own = ~np.isin(hashes, evaluation)
+    pairs.keep(is_own, "in_valid_or_test")
+    shared = set(evaluation_sources.intersection(compress(sources, is_own.tolist())))
+    return Cleaned(
+        pairs, hashes[is_own], shared, find_shift(block.sources, block.targets, block.lines)
+    )

@@ -1,16 +1,13 @@
 """What a dataset is: where its text lies, how it is cleaned, and its vocabulary's size."""
 
-from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 from urllib.parse import unquote, urlsplit
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from mtkit.errors import MtkitError, UsageError
 from mtkit.settings import RECIPES, Settings, find_settings, load_settings
 from mtkit.text.languages import split_pair
-from mtkit.text.lines import COMPRESSED_SUFFIXES
 
 DATASETS = RECIPES / "datasets"
 
@@ -41,15 +38,34 @@ class Download(Settings):
 
 
 class Corpus(Settings):
-    """Two files. Each is a member of `archive`, else a download's name, else a local path."""
+    """Two files, or one with both sides. Each is a member of `archive`, else a download's name,
+    else a local path."""
 
-    source: str
-    target: str
+    source: str | None = None
+    target: str | None = None
+    file: str | None = None
     archive: str | None = None
+    columns: tuple[str, str] | None = None
+    weight: Annotated[float, Field(gt=0, le=1000)] = 1
+    back_translated: bool = False
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> "Corpus":
+        if not bool(self.source) == bool(self.target) != bool(self.file):
+            raise ValueError("give a corpus either `source` and `target`, or `file`.")
+        return self
+
+    @property
+    def members(self) -> list[str]:
+        return [name for name in (self.source, self.target, self.file) if name]
 
     @property
     def files(self) -> list[str]:
-        return [self.archive] if self.archive else [self.source, self.target]
+        return [self.archive] if self.archive else self.members
+
+    @property
+    def name(self) -> str:
+        return f"{self.archive}:{self.members[0]}" if self.archive else self.members[0]
 
 
 class Cleaning(Settings):
@@ -57,6 +73,7 @@ class Cleaning(Settings):
     max_ratio: Annotated[float, Field(ge=1)] = 3.0
     drop_duplicates: bool = True
     drop_bad_bytes: bool = False
+    language_filter: bool = False
 
 
 class Description(Settings):
@@ -86,6 +103,10 @@ class Description(Settings):
         return downloads
 
     @property
+    def languages(self) -> tuple[str, str]:
+        return split_pair(self.langs)
+
+    @property
     def corpora(self) -> list[Corpus]:
         return [corpus for corpus in (*self.train, self.valid, self.test) if corpus]
 
@@ -94,40 +115,3 @@ def load_description(name: str) -> tuple[Description, Path]:
     """A built-in or a user's description, and its file."""
     path = find_settings(name, DATASETS)
     return load_settings(Description, path, DATASETS), path
-
-
-def describe_files(
-    langs: str, train: Sequence[Path], valid: Path | None, test: Path | None
-) -> Description:
-    """Describe the user's own files, each pair of them given by its prefix."""
-    try:
-        languages = split_pair(langs)
-    except ValueError as error:
-        raise UsageError(f"--langs: {error}") from None
-    corpora = [_corpus_at(prefix, languages) for prefix in train]
-    return Description(
-        langs=langs,
-        # `--train corpus.*` names each corpus twice.
-        train=list(dict.fromkeys(corpora)),
-        valid=_corpus_at(valid, languages) if valid else None,
-        test=_corpus_at(test, languages) if test else None,
-    )
-
-
-def _corpus_at(path: Path, languages: tuple[str, str]) -> Corpus:
-    suffixes = ("", *COMPRESSED_SUFFIXES)
-    prefix = str(path)
-    if path.is_file():  # one side stands for the pair
-        endings = [f".{language}{suffix}" for language in languages for suffix in suffixes]
-        prefix = min((prefix.removesuffix(ending) for ending in endings), key=len)
-    sides = []
-    for language in languages:
-        names = [f"{prefix}.{language}{suffix}" for suffix in suffixes]
-        found = [name for name in names if Path(name).is_file()]
-        if not found:
-            raise MtkitError(
-                f"{names[0]} does not exist, compressed or not. Give the prefix of two text "
-                f"files: `corpus` for corpus.{languages[0]} and corpus.{languages[1]}."
-            )
-        sides.append(found[0])
-    return Corpus(source=sides[0], target=sides[1])

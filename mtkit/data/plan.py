@@ -4,25 +4,43 @@ An update is a random draw that depends only on the seed and its step, so it is 
 number of devices and after a resume. Batching by length happens inside the update.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from mtkit.data.prepared import Share
 from mtkit.data.tokens import Integers, TokenArray
 
 _CHUNK = 1 << 20  # pairs handled at once, to bound temporary arrays
 
 
 class Plan:
-    def __init__(self, target: TokenArray, batch_tokens: int, seed: int) -> None:
+    def __init__(
+        self, target: TokenArray, batch_tokens: int, seed: int, shares: Sequence[Share] = ()
+    ) -> None:
         self._target, self._seed = target, seed
+        shares = shares or [Share(name="", pairs=len(target))]
+        ends = np.cumsum([share.pairs for share in shares]).tolist()
+        # Each corpus's pairs, and how many an epoch takes of them.
+        self._draws = [
+            (range(end - share.pairs, end), math.ceil(share.weight * share.pairs))
+            for share, end in zip(shares, ends, strict=True)
+            if share.pairs
+        ]
+        self._epoch_tokens = sum(
+            int(target.offsets[own.stop] - target.offsets[own.start]) * count / len(own)
+            for own, count in self._draws
+        )
         # Every update of an epoch gets the same share of it, so none is a small remainder.
-        self.updates_per_epoch = max(1, min(round(len(target.tokens) / batch_tokens), len(target)))
+        most = sum(count for _, count in self._draws)
+        self.updates_per_epoch = max(1, min(round(self._epoch_tokens / batch_tokens), most))
         self._epoch: int | None = None
 
     @property
     def tokens_per_update(self) -> float:
-        return len(self._target.tokens) / self.updates_per_epoch
+        return self._epoch_tokens / self.updates_per_epoch
 
     def pairs(self, step: int) -> Integers:
         """The pairs of update `step`, which counts from 1."""
@@ -32,9 +50,10 @@ class Plan:
         return self._order[self._bounds[update] : self._bounds[update + 1]].astype(np.int64)
 
     def _shuffle(self, epoch: int) -> None:
-        self._order = np.arange(len(self._target), dtype=np.uint32)
         # NumPy promises that this generator's stream never changes.
-        np.random.RandomState([self._seed, epoch]).shuffle(self._order)
+        random = np.random.RandomState([self._seed, epoch])
+        self._order = np.concatenate([_draw(own, count, random) for own, count in self._draws])
+        random.shuffle(self._order)
         lengths = np.empty(len(self._order), dtype=np.int64)
         for start in range(0, len(lengths), _CHUNK):
             chunk = slice(start, start + _CHUNK)
@@ -73,6 +92,14 @@ def batches_by_length(falling_lengths: Integers, tokens: int) -> list[slice]:
         batches.append(slice(start, stop))
         start = stop
     return batches
+
+
+def _draw(own: range, count: int, random: np.random.RandomState) -> Integers:
+    """Every pair as often as fits in `count`, and for the rest a random choice."""
+    pairs = np.arange(own.start, own.stop, dtype=np.uint32)
+    if count % len(own):
+        random.shuffle(pairs)
+    return np.resize(pairs, count)
 
 
 def _even_bounds(running_total: Integers, parts: int) -> Integers:

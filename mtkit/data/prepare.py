@@ -16,13 +16,8 @@ from mtkit import __version__
 from mtkit.data.assembly import assemble, nothing_left
 from mtkit.data.clean_text import CleanText, write_clean_text
 from mtkit.data.description import Description
-from mtkit.data.prepared import (
-    META_FILE,
-    Prepared,
-    Report,
-    read_meta,
-    read_report,
-)
+from mtkit.data.prepared import META_FILE, Prepared, read_meta
+from mtkit.data.report import Report, read_report
 from mtkit.data.sources import Sources
 from mtkit.data.vocabulary import learn_from
 from mtkit.errors import MtkitError
@@ -74,8 +69,11 @@ def prepare(
                 write_clean_text(sources, clean_folder)
             shutil.rmtree(sources.unpacked, ignore_errors=True)
             text = CleanText(clean_folder, description.seed)
-            if sum(text.kept) < (1 if description.valid else 2):
-                raise nothing_left(description, sum(text.dropped, Counter()))
+            if not description.valid:  # never from a machine's output
+                text.hold_out([i for i, c in enumerate(description.train) if not c.back_translated])
+            if not text.valid or text.kept < (1 if description.valid else 2):
+                dropped = sum((corpus.drops.counts for corpus in text.corpora), Counter[str]())
+                raise nothing_left(description, dropped)
 
             if _is_due(subwords_folder, "learning the subwords"):
                 with atomic_folder(subwords_folder) as folder:
@@ -91,7 +89,7 @@ def _hash_inputs(sources: Sources, subwords: Subwords | None) -> str:
     digest = hashlib.sha256(sources.description.model_dump_json().encode())
     for path in sources.local_files():
         digest.update(f"{path.stat().st_size} {path.stat().st_mtime_ns}".encode())
-    digest.update(subwords.model if subwords else b"")
+    digest.update(subwords.model + (subwords.target_model or b"") if subwords else b"")
     return digest.hexdigest()[:16]
 
 

@@ -14,8 +14,15 @@ from mtkit.text.lines import read_lines
 from mtkit.text.subwords import SUBWORDS_FILE, TARGET_SUBWORDS_FILE, Subwords
 
 META_FILE = "meta.json"
-REPORT_FILE = "report.json"
 _REMEDY = "Copy the folder again, or run `mtkit prepare` with --force."
+
+
+class Share(BaseModel):
+    """A corpus's run of pairs in the arrays."""
+
+    name: str
+    pairs: int
+    weight: float = 1  # how often an epoch has each pair
 
 
 class Meta(Header):
@@ -23,6 +30,7 @@ class Meta(Header):
     target_language: str
     vocab_size: int
     pairs: int
+    corpora: list[Share] = []
     source_tokens: int  # with EOS, as are all counts of tokens
     target_tokens: int
     longest: int  # tokens in the longest training sentence of either side
@@ -34,33 +42,13 @@ class Meta(Header):
     def fingerprint(self) -> str:
         """The same for two folders if, and only if, training sees the same data in them."""
         seen = [value for name, value in sorted(self.checksums.items()) if "test." not in name]
+        if any(share.weight != 1 for share in self.corpora):
+            seen += [f"{share.pairs}x{share.weight}" for share in self.corpora]
         return hashlib.sha256("".join(seen).encode()).hexdigest()[:16]
-
-
-class CorpusReport(BaseModel):
-    source: str
-    target: str
-    read: int
-    kept: int
-    dropped: dict[str, int]
-
-
-class Report(Header):
-    read: int
-    kept: int
-    dropped: dict[str, int]
-    corpora: list[CorpusReport]  # in the order of their pairs in the arrays
-    valid_pairs: int
-    test_pairs: int
-    vocab_size: int
 
 
 def read_meta(folder: Path) -> Meta:
     return read_header(Meta, folder / META_FILE, _REMEDY)
-
-
-def read_report(folder: Path) -> Report:
-    return read_header(Report, folder / REPORT_FILE, _REMEDY)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +13,9 @@ from mtkit.data.description import Corpus, Description
 from mtkit.data.download import bytes_to_fetch, cache_folder, fetch, local_path
 from mtkit.errors import MtkitError
 from mtkit.files import atomic_folder, free_bytes, nearest_existing, size_on_disk
-from mtkit.text.lines import COMPRESSED_SUFFIXES
-from mtkit.text.pairs import Side
+from mtkit.text.columns import Columns
+from mtkit.text.languages import COMPRESSED_SUFFIXES
+from mtkit.text.pairs import Block, File, read_one_file, read_two_files
 
 _COMPRESSION_RATIO = 3  # of text under gzip, roughly
 
@@ -86,7 +88,7 @@ class Sources:
         members: dict[str, list[str]] = defaultdict(list)
         for corpus in self.description.corpora:
             if corpus.archive and not self._members_folder(corpus.archive).exists():
-                members[corpus.archive] += [corpus.source, corpus.target]
+                members[corpus.archive] += corpus.members
         for archive, names in members.items():
             with (
                 progress.track(f"Unpacking {archive}"),
@@ -94,13 +96,17 @@ class Sources:
             ):
                 extract(self._path(archive), {name: folder / _safe(name) for name in names})
 
-    def sides(self, corpus: Corpus) -> tuple[Side, Side]:
-        return self._side(corpus.archive, corpus.source), self._side(corpus.archive, corpus.target)
+    def read(self, corpus: Corpus, mark_bad_bytes: bool = False) -> Iterator[Block]:
+        files = [self._file(corpus.archive, name) for name in corpus.members]
+        languages = self.description.languages
+        if corpus.file:
+            return read_one_file(files[0], Columns(languages, corpus.columns), mark_bad_bytes)
+        return read_two_files(files[0], files[1], languages, mark_bad_bytes)
 
-    def _side(self, archive: str | None, name: str) -> Side:
+    def _file(self, archive: str | None, name: str) -> File:
         if archive:
-            return Side(self._members_folder(archive) / _safe(name), f"{archive}:{name}")
-        return Side(self._path(name), str(self._path(name)))
+            return File(self._members_folder(archive) / _safe(name), f"{archive}:{name}")
+        return File(self._path(name), str(self._path(name)))
 
     def _path(self, name: str) -> Path:
         for download in self.description.downloads:

@@ -19,7 +19,7 @@ SAMPLE_PAIRS = 400_000
 def learn_from(text: CleanText, size: int) -> Subwords:
     learn = partial(_learn, text, size)
     with progress.track(f"Learning {size:,} subwords"):
-        subwords = Subwords(in_subprocess(learn) if sum(text.kept) > SAMPLE_PAIRS / 4 else learn())
+        subwords = Subwords(in_subprocess(learn) if text.kept > SAMPLE_PAIRS / 4 else learn())
     if len(subwords) < size:
         log.warning("The text holds only %s pieces, not %s.", f"{len(subwords):,}", f"{size:,}")
     return subwords

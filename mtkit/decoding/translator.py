@@ -50,7 +50,7 @@ class Translator:
         self._engine, self._options, self.config = engine, options, engine.model.config
         if options.shortlist and not engine.model.shortlist:
             raise UsageError("This model has no shortlist. Leave out --shortlist.")
-        glossary = Glossary.of(options.glossary or {})
+        glossary = Glossary.of(options.glossary or {}, self.config.languages)
         self._cut = Cutter(engine.model, engine.max_pieces, options.split, glossary)
 
     @classmethod

@@ -19,7 +19,7 @@ print(tokenizer.batch_decode(outputs, skip_special_tokens=True))
 
 def model_card(config: ModelConfig) -> str:
     origin = config.origin
-    languages = [base_language(code) for code in (config.source_language, config.target_language)]
+    languages = [base_language(code) for code in config.languages]
     header = {"language": languages, "library_name": "transformers", "tags": ["translation"]}
     data = {
         "imported_from": origin.imported_from,
@@ -29,9 +29,9 @@ def model_card(config: ModelConfig) -> str:
     if config.validation:
         whose = "the best of its averaged checkpoints" if len(config.steps) > 1 else "this model"
         scores = (
-            f"On the validation set, with greedy search, {whose} has BLEU "
-            f"{config.validation.bleu:.2f} and perplexity {config.validation.perplexity:.2f}. "
-            f"The sacreBLEU signature is `{config.validation.signature}`."
+            f"On the validation set, with greedy search, {whose} has {config.validation.label} "
+            f"{config.validation.score:.2f} and perplexity {config.validation.perplexity:.2f}. "
+            f"The signature is `{config.validation.signature}`."
         )
     sections = [
         f"---\n{yaml.safe_dump(header)}---",

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from pydantic import BaseModel
@@ -28,8 +28,13 @@ _REMEDY = "Copy the model's folder again, or use another checkpoint."
 
 class Validation(BaseModel):
     perplexity: float
-    bleu: float
+    score: float  # with greedy search
+    metric: Literal["bleu", "f1"] = "bleu"
     signature: str = ""
+
+    @property
+    def label(self) -> str:
+        return self.metric.upper()
 
 
 class Origin(BaseModel):
@@ -53,8 +58,12 @@ class ModelConfig(Header):
     checksums: Mapping[str, str] = {}
 
     @property
+    def languages(self) -> tuple[str, str]:
+        return self.source_language, self.target_language
+
+    @property
     def langs(self) -> str:
-        return f"{self.source_language}-{self.target_language}"
+        return "-".join(self.languages)
 
 
 @dataclass(frozen=True)

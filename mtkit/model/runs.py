@@ -52,11 +52,11 @@ def last_checkpoints(checkpoints: list[Checkpoint], count: int) -> list[Checkpoi
 
 
 def best_checkpoints(checkpoints: list[Checkpoint], count: int) -> list[Checkpoint]:
-    """By validation BLEU, then perplexity."""
+    """By validation score, then perplexity."""
 
     def quality(checkpoint: Checkpoint) -> tuple[float, ...]:
         scores = checkpoint.validation
-        return (scores.bleu, -scores.perplexity) if scores else ()
+        return (scores.score, -scores.perplexity) if scores else ()
 
     return sorted(last_checkpoints(checkpoints, len(checkpoints)), key=quality)[-count:]
 

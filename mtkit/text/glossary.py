@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mtkit.errors import MtkitError
 from mtkit.text.lines import normalize, read_lines
+from mtkit.text.streams import Reading
 
 # Chinese, Japanese and Thai mark no word ends, so each of their characters counts as a word.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
@@ -33,10 +34,10 @@ class Glossary:
             self._lengths[words[0].lower()].add(len(words))
 
     @classmethod
-    def of(cls, terms: Path | dict[str, str]) -> "Glossary":
+    def of(cls, terms: Path | dict[str, str], languages: tuple[str, str]) -> "Glossary":
         if isinstance(terms, dict):
             return cls((f"The glossary's entry {s!r}", s, t) for s, t in terms.items())
-        return cls(_read(terms))
+        return cls(_read(terms, Reading(languages)))
 
     def find(self, text: str) -> Iterator[tuple[int, str]]:
         """Where each match starts, and its target term.
@@ -58,8 +59,8 @@ class Glossary:
             start += taken
 
 
-def _read(path: Path) -> Iterator[tuple[str, str, str]]:
-    for number, line in enumerate(read_lines(path), 1):
+def _read(path: Path, reading: Reading) -> Iterator[tuple[str, str, str]]:
+    for number, line in enumerate(read_lines(path, reading), 1):
         if line.strip():
             origin, cells = f"{path}, line {number}", re.split(r"\t+", line.strip())
             if len(cells) != 2:

@@ -1,35 +1,61 @@
-"""Two files, read side by side as sentence pairs."""
+"""A corpus as blocks of sentence pairs: from two files side by side, or from one with both."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
 from mtkit.errors import MtkitError
+from mtkit.text.bilingual import read_bilingual
+from mtkit.text.columns import Columns
 from mtkit.text.lines import read_lines
-
-Block = tuple[list[str], list[str]]  # source lines, and as many target lines
+from mtkit.text.streams import Reading
 
 _BLOCK_LINES = 10_000
 _SEGMENT = re.compile(r"<seg\b[^>]*>(.*)</seg>", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Side:
+class Block:
+    sources: list[str]
+    targets: list[str]
+    lines: Sequence[int]  # where each pair starts in its file
+    faults: dict[int, str] = field(default_factory=dict)  # by line: why it cannot be trusted
+
+
+@dataclass(frozen=True)
+class File:
     path: Path
     name: str  # as the user knows it: an archive's member is stored under a name of ours
 
-    def lines(self, mark_bad_bytes: bool) -> Iterator[str]:
-        lines = read_lines(self.path, mark_bad_bytes=mark_bad_bytes)
-        try:
+    def lines(self, reading: Reading) -> Iterator[str]:
+        lines = read_lines(self.path, reading)
+        with self.blamed():
             yield from _segments(lines, self.name) if ".sgm" in Path(self.name).suffixes else lines
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
         except MtkitError as error:
             raise MtkitError(str(error).replace(str(self.path), self.name)) from None
 
 
-def read_pairs(source: Side, target: Side, mark_bad_bytes: bool = False) -> Iterator[Block]:
-    sources, targets = source.lines(mark_bad_bytes), target.lines(mark_bad_bytes)
+def read_one_file(file: File, columns: Columns, mark_bad_bytes: bool) -> Iterator[Block]:
+    with file.blamed():
+        pairs = read_bilingual(file.path, columns, Reading(columns.languages, mark_bad_bytes))
+        while block := list(islice(pairs, _BLOCK_LINES)):
+            lines, sources, targets, _ = map(list, zip(*block, strict=True))
+            yield Block(sources, targets, lines, {p.line: p.fault for p in block if p.fault})
+
+
+def read_two_files(
+    source: File, target: File, languages: tuple[str, str], mark_bad_bytes: bool
+) -> Iterator[Block]:
+    sources = source.lines(Reading(languages[:1], mark_bad_bytes))
+    targets = target.lines(Reading(languages[1:], mark_bad_bytes))
     count = 0
     while True:
         block = list(islice(sources, _BLOCK_LINES)), list(islice(targets, _BLOCK_LINES))
@@ -49,8 +75,8 @@ def read_pairs(source: Side, target: Side, mark_bad_bytes: bool = False) -> Iter
             block = block[0][:shared], block[1][:shared]
         if not block[0]:
             return
+        yield Block(*block, range(count + 1, count + len(block[0]) + 1))
         count += len(block[0])
-        yield block
 
 
 def _segments(lines: Iterator[str], name: str) -> Iterator[str]:

@@ -46,7 +46,8 @@ class State(Header):
     seconds: float = 0.0
     tokens: int = 0
     flops: float = 0.0
-    best: Validation | None = None  # the best perplexity and the best BLEU, each by itself
+    start: Validation | None = None  # of the model that is being fine-tuned
+    best: Validation | None = None  # the best perplexity and the best score, each by itself
     stale_validations: int = 0
     optimizer_sha256: str = ""
 
@@ -58,7 +59,8 @@ class State(Header):
         earlier = self.best or latest
         best = Validation(
             perplexity=min(earlier.perplexity, latest.perplexity),
-            bleu=max(earlier.bleu, latest.bleu),
+            score=max(earlier.score, latest.score),
+            metric=latest.metric,
         )
         stale = self.stale_validations + 1 if best == self.best else 0
         return self.model_copy(update={"best": best, "stale_validations": stale})

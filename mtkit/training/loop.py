@@ -5,16 +5,18 @@ import math
 import signal
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from mtkit import progress
 from mtkit.errors import MtkitError, StoppedError
 from mtkit.model.cost import count_parameters, training_flops
-from mtkit.model.folder import Validation
+from mtkit.model.folder import Validation, load_weights
 from mtkit.model.hardware import device_name
 from mtkit.model.runs import checkpoint_path
 from mtkit.training.batches import prefetch
 from mtkit.training.checkpoints import CheckpointWriter, State, restore
+from mtkit.training.finetuning import find_init, origin_of, shortlist_of
 from mtkit.training.group import Group
 from mtkit.training.metrics import MetricsLog
 from mtkit.training.recipe import Recipe
@@ -24,7 +26,6 @@ from mtkit.training.setup import (
     Setup,
     choose_precision,
     explaining_memory_errors,
-    find_init,
     open_data,
 )
 from mtkit.training.signals import StopRequest
@@ -51,13 +52,14 @@ def train(recipe: Recipe, run: Path, group: Group) -> State:
         start = group.gather(start)[0]
         assert start is not None
 
-        setup = Setup(recipe, data, start.precision, group)
+        earlier = checkpoint_path(run, start.step) if start.step else find_init(recipe, data)
+        setup = Setup(recipe, data, start.precision, group, origin_of(recipe, data, earlier))
         state = State()
-        if start.step:
-            state = restore(checkpoint_path(run, start.step), setup.model, setup.learner.optimizer)
+        if earlier and start.step:
+            state = restore(earlier, setup.model, setup.learner.optimizer)
             log.info("Resuming %s from step %d.", run, state.step)
-        elif init := find_init(recipe, data):
-            setup.initialize_from(init)
+        elif earlier:  # the weights only: the step, the schedule and the moments start anew
+            load_weights(setup.model.transformer, earlier)
         metrics = None
         if group.is_first:
             metrics = MetricsLog(run, state.step, recipe.train.tensorboard)
@@ -73,13 +75,17 @@ class Loop:
         self._validate = Validator(
             setup.model, setup.data, setup.precision, setup.split.micro_batch_tokens, setup.group
         )
-        self._writer = CheckpointWriter(run, setup.recipe.average.checkpoints, setup.shortlist)
+        shortlist = partial(shortlist_of, setup.recipe, setup.data)
+        self._writer = CheckpointWriter(run, setup.recipe.average.checkpoints, shortlist)
         self._skipped = int(self._optimizer.skipped)
         self._open_window()
 
     def run(self, stop: StopRequest) -> State:
         if not self._is_finished():
             self._announce()
+            if self._setup.recipe.init and not self._state.step:
+                self._state = self._state.model_copy(update={"start": self._validate_and_log()})
+                self._open_window()
             try:
                 with progress.track("Training", total=1, done=self._spent()) as task:
                     self._update_until_finished(stop, task)
@@ -87,6 +93,13 @@ class Loop:
                 self._writer.check(wait=True)
         if self._is_out_of_patience():
             log.info("Stopped early: no gain in %d validations.", self._state.stale_validations)
+        if (start := self._state.start) and (best := self._state.best):
+            log.info(
+                "Validation %s: %.2f at the start, %.2f at best.",
+                start.label,
+                start.score,
+                best.score,
+            )
         return self._state
 
     def _update_until_finished(self, stop: StopRequest, task: progress.Task) -> None:
@@ -111,7 +124,7 @@ class Loop:
             # Checkpoints of a run that is failing would push the good ones out.
             if (is_due or stopping) and not self._is_failing():
                 with self._optimizer.average.in_place():
-                    self._save(self._validate() if is_due else None)
+                    self._save(self._validate_and_log() if is_due else None)
             elif stopping or self._is_finished():
                 raise self._divergence()
             if self._is_finished():
@@ -191,18 +204,24 @@ class Loop:
             )
         self._skipped = skipped
 
+    def _validate_and_log(self) -> Validation:
+        validation = self._validate()
+        if not math.isfinite(validation.perplexity):
+            raise self._divergence()
+        score = {f"valid_{validation.metric}": validation.score}
+        self._record(valid_perplexity=validation.perplexity, **score)
+        log.info(
+            "Step %s: validation perplexity %.2f, greedy %s %.2f.",
+            f"{self._state.step:,}",
+            validation.perplexity,
+            validation.label,
+            validation.score,
+        )
+        return validation
+
     def _save(self, validation: Validation | None) -> None:
         if validation:
-            if not math.isfinite(validation.perplexity):
-                raise self._divergence()
             self._state = self._state.after_validation(validation)
-            self._record(valid_perplexity=validation.perplexity, valid_bleu=validation.bleu)
-            log.info(
-                "Step %s: validation perplexity %.2f, greedy BLEU %.2f.",
-                f"{self._state.step:,}",
-                validation.perplexity,
-                validation.bleu,
-            )
         if self._group.is_first:
             self._writer.save(self._setup.model, self._optimizer, self._state, validation)
         self._open_window()

@@ -29,7 +29,7 @@ class MetricsLog:
     def __init__(self, run: Path, step: int, tensorboard: bool) -> None:
         """Go on after `step`. Later lines are dropped, since their updates will be made again."""
         self._path = run / METRICS_FILE
-        kept = [line for line in read_metrics(run) if line["step"] <= step]
+        kept = [line for line in read_metrics(run) if step and line["step"] <= step]
         write_text(self._path, "".join(json.dumps(line) + "\n" for line in kept))
         self._board = None
         if tensorboard:

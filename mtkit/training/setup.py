@@ -3,8 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -12,16 +11,12 @@ from torch import Tensor
 
 from mtkit.data.plan import Plan, Split
 from mtkit.data.prepared import Prepared
-from mtkit.data.shortlist import Shortlist, learn_shortlist
 from mtkit.data.subword_dropout import SubwordDropout
 from mtkit.errors import MtkitError
 from mtkit.model.folder import (
     Model,
     ModelConfig,
-    load_weights,
-    read_config,
-    read_shortlist,
-    read_subwords,
+    Origin,
 )
 from mtkit.model.hardware import (
     Precision,
@@ -30,7 +25,6 @@ from mtkit.model.hardware import (
     is_out_of_memory,
     keep_freed_memory,
 )
-from mtkit.model.runs import find_model
 from mtkit.model.transformer import Transformer
 from mtkit.scoring.metrics import bleu_metric
 from mtkit.training.batches import Update, load_update
@@ -56,24 +50,6 @@ def open_data(recipe: Recipe) -> Prepared:
     return data
 
 
-def find_init(recipe: Recipe, data: Prepared) -> Path | None:
-    """The folder of the model to fine-tune, which must fit the recipe and the data."""
-    if recipe.init is None:
-        return None
-    folder = find_model(recipe.init)
-    if read_subwords(folder) != data.subwords:
-        raise MtkitError(
-            f"{folder} and {recipe.data} have different subwords. "
-            f"Prepare the data with --vocab-from {folder}."
-        )
-    theirs, ours = read_config(folder).model.flat(), recipe.model.flat()
-    differing = [key for key in ours if key != "dropout" and ours[key] != theirs[key]]
-    if differing:
-        wanted = " ".join(f"model.{key}={theirs[key] or 'null'}" for key in differing)
-        raise MtkitError(f"{folder} has another shape than the recipe. Add {wanted}.")
-    return folder
-
-
 def choose_precision(recipe: Recipe, device: torch.device) -> Precision:
     chosen = recipe.train.precision
     return best_precision(device, recipe.model.d_model) if chosen == "auto" else chosen
@@ -93,7 +69,14 @@ def explaining_memory_errors() -> Iterator[None]:
 
 
 class Setup:
-    def __init__(self, recipe: Recipe, data: Prepared, precision: Precision, group: Group) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        data: Prepared,
+        precision: Precision,
+        group: Group,
+        origin: Origin | None = None,
+    ) -> None:
         self.recipe, self.data, self.precision, self.group = recipe, data, precision, group
         if group.device.type == "cpu":
             keep_freed_memory()
@@ -109,11 +92,12 @@ class Setup:
             max_source_length=min(data.meta.max_length, recipe.model.max_positions - 1),
             model=recipe.model,
             search=recipe.search,
+            origin=origin or Origin(),
         )
         self.model = Model(config, transformer, data.subwords)
         lanes = lane_count(recipe, group)
         self.learner = Learner(transformer, recipe.train, precision, group, lanes)
-        self.plan = Plan(data.target, recipe.train.batch_tokens, recipe.seed)
+        self.plan = Plan(data.target, recipe.train.batch_tokens, recipe.seed, data.meta.corpora)
         tokens = recipe.train.micro_batch_tokens or micro_batch_tokens(
             self.learner.objective, recipe.train.batch_tokens, data.meta.longest, group
         )
@@ -131,21 +115,6 @@ class Setup:
             random = np.random.RandomState([self.recipe.seed, step, 0])
             source, target = drop(source, random), drop(target, random)
         return load_update(source, target, self.split, self.group.device)
-
-    def initialize_from(self, folder: Path) -> None:
-        """The weights only: the step, the schedule and Adam's moments start anew."""
-        load_weights(self.model.transformer, folder)
-
-    def shortlist(self) -> Shortlist | None:
-        """A fine-tuned model's must also cover what it learned before, or it gets none."""
-        earlier = None
-        if self.recipe.init:
-            with suppress(MtkitError):  # a resumed run may have outlived that model
-                earlier = read_shortlist(find_model(self.recipe.init))
-            if earlier is None:
-                return None
-        learned = learn_shortlist(self.data.source, self.data.target, self.data.subwords)
-        return learned.joined(earlier) if earlier else learned
 
     def step(self, step: int, update: Update, seconds: float) -> tuple[float, Tensor, Tensor]:
         """Make update number `step`. Returns its rate, summed loss and gradient norm."""

@@ -44,7 +44,7 @@ class Validator:
             perplexity, bleu = self._perplexity(), self._greedy_bleu()
         self._transformer.train()
         signature = self._bleu.get_signature().format()
-        return Validation(perplexity=perplexity, bleu=bleu, signature=signature)
+        return Validation(perplexity=perplexity, score=bleu, signature=signature)
 
     def _perplexity(self) -> float:
         """Per piece, EOS included, without label smoothing."""

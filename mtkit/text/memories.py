@@ -1,0 +1,98 @@
+"""The files of translation tools: TMX, and XLIFF 1.2 and 2."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from mtkit.text.columns import Columns
+from mtkit.text.streams import Reading
+from mtkit.text.tables import Pair
+from mtkit.text.xml_units import Unit, read_units
+
+# These hold the original document's markup, not its text.
+_CODES = {"bpt", "ept", "it", "ph", "ut", "x", "bx", "ex", "sc", "ec", "cp"}
+_BREAK = re.compile(r"\b(br|lb|tab|linebreak)\b|\\[nt]|^\s+$", re.IGNORECASE)
+_UNTRANSLATED = ("new", "needs-translation", "initial")
+
+
+def read_tmx(path: Path, columns: Columns, reading: Reading) -> Iterator[Pair]:
+    @lru_cache(maxsize=1000)
+    def find(languages: tuple[str, ...]) -> tuple[int, int] | None:
+        return columns.find(languages, f"{path}, line {unit.line}")
+
+    seen: dict[str, None] = {}
+    has_pairs = False
+    for unit in read_units(path, ("tu",), reading):
+        variants: dict[str, Element] = {}
+        for variant in unit.element.findall("tuv"):  # of several translations, the first
+            variants.setdefault(variant.get("lang", ""), variant)
+        if places := find(tuple(variants)):
+            has_pairs = True
+            segments = [variant.find("seg") for variant in variants.values()]
+            yield Pair(unit.line, _text(segments[places[0]]), _text(segments[places[1]]))
+        else:
+            seen |= dict.fromkeys(variants) if len(seen) < 100 else {}
+            yield Pair(unit.line, "", "")
+    if not has_pairs:
+        raise columns.not_found(str(path), list(seen))
+
+
+def read_xliff(path: Path, columns: Columns, reading: Reading) -> Iterator[Pair]:
+    @lru_cache(maxsize=1000)
+    def find(source: str, target: str) -> tuple[int, int] | None:
+        if not target:  # it may be left out
+            target = columns.languages[1 if columns.fit(source, 0) else 0]
+        return columns.find((source, target), f"{path}, line {unit.line}")
+
+    languages: tuple[str, ...] = ()
+    has_pairs = False
+    for unit in read_units(path, ("trans-unit", "segment"), reading):
+        if unit.inherited.get("translate") == "no":
+            continue
+        languages = _languages(unit)
+        places = find(*languages)
+        has_pairs |= bool(places)
+        for texts in _segments(unit.element):
+            yield Pair(unit.line, *((texts[places[0]], texts[places[1]]) if places else ("", "")))
+    if not has_pairs:
+        raise columns.not_found(str(path), languages)
+
+
+def _languages(unit: Unit) -> tuple[str, str]:
+    def stated(side: str, short: str) -> str:
+        element = unit.element.find(side)
+        own = None if element is None else element.get("lang")
+        return own or unit.inherited.get(f"{side}-language") or unit.inherited.get(short, "")
+
+    return stated("source", "srcLang"), stated("target", "trgLang")
+
+
+def _segments(unit: Element) -> Iterator[tuple[str, str]]:
+    source, target = unit.find("source"), unit.find("target")
+    state = (unit if target is None else target).get("state") or unit.get("state")
+    if state in _UNTRANSLATED and _text(source) == _text(target):  # a copy that holds the place
+        target = None
+    sentences = unit.findall("seg-source//mrk[@mtype='seg']")
+    marks = [] if target is None else target.findall(".//mrk[@mtype='seg']")
+    if sentences and marks:
+        translations = {mark.get("mid"): mark for mark in marks}
+        yield from ((_text(each), _text(translations.get(each.get("mid")))) for each in sentences)
+    else:
+        yield _text(source), _text(target)
+
+
+def _text(element: Element | None) -> str:
+    if element is None:
+        return ""
+    parts = [element.text or ""]
+    for child in element:
+        if child.tag not in _CODES:
+            parts.append(_text(child))
+        elif child.tag == "cp" or any(
+            map(_BREAK.search, (child.text or "", *child.attrib.values()))
+        ):
+            parts.append(" ")
+        parts.append(child.tail or "")
+    return "".join(parts)

@@ -1,0 +1,72 @@
+"""What a run takes from the model that it starts from (`init`), besides the weights."""
+
+from pathlib import Path
+
+from mtkit.data.prepared import Prepared
+from mtkit.data.shortlist import Shortlist, learn_shortlist
+from mtkit.errors import MtkitError
+from mtkit.model.folder import Origin, read_config, read_shortlist, read_subwords
+from mtkit.model.runs import RECIPE_FILE, checkpoint_steps, find_model
+from mtkit.training.recipe import Recipe, load_recipe
+
+
+def with_inherited(recipe: Recipe, run: Path) -> Recipe:
+    """The shape and the search are the starting model's, where the recipe does not set them."""
+    if recipe.init is None:
+        return recipe
+    # A resumed run may have outlived that model.
+    resumes = checkpoint_steps(run)
+    base = load_recipe(run / RECIPE_FILE) if resumes else read_config(_folder(recipe.init))
+    model = base.model.model_copy(update=recipe.model.model_dump(exclude_unset=True))
+    search = base.search.model_copy(update=recipe.search.model_dump(exclude_unset=True))
+    return recipe.model_copy(update={"model": model, "search": search})
+
+
+def find_init(recipe: Recipe, data: Prepared) -> Path | None:
+    """The folder of the model to fine-tune, which must fit the recipe and the data."""
+    if recipe.init is None:
+        return None
+    folder = _folder(recipe.init)
+    if read_subwords(folder) != data.subwords:
+        raise MtkitError(
+            f"{folder} and {recipe.data} have different subwords. "
+            f"Prepare the data with --vocab-from {folder}."
+        )
+    theirs, ours = read_config(folder).model.flat(), recipe.model.flat()
+    differing = [key for key in ours if key != "dropout" and ours[key] != theirs[key]]
+    if differing:
+        wanted = " ".join(
+            f"model.{key}={'null' if theirs[key] is None else theirs[key]}" for key in differing
+        )
+        raise MtkitError(
+            f"{folder} has another shape than the recipe. Use the recipe finetune, or add {wanted}."
+        )
+    return folder
+
+
+def origin_of(recipe: Recipe, data: Prepared, predecessor: Path | None) -> Origin:
+    """`predecessor` is the starting model, or the checkpoint that a run resumes from."""
+    earlier = read_config(predecessor).origin if predecessor else Origin()
+    return Origin(
+        imported_from=earlier.imported_from,
+        corpora=earlier.corpora | {share.name: share.pairs for share in data.meta.corpora},
+        recipe=recipe.model_dump(mode="json", include={"seed", "train", "average", "search"}),
+    )
+
+
+def shortlist_of(recipe: Recipe, data: Prepared) -> Shortlist | None:
+    """A fine-tuned model's must also cover what it learned before, or it gets none."""
+    if recipe.init is None:
+        return learn_shortlist(data.source, data.target, data.subwords)
+    try:
+        earlier = read_shortlist(find_model(recipe.init))
+    except MtkitError:
+        return None
+    return earlier and earlier.joined(learn_shortlist(data.source, data.target, data.subwords))
+
+
+def _folder(init: Path) -> Path:
+    try:
+        return find_model(init)
+    except MtkitError as error:
+        raise MtkitError(f"init, the model to start from: {error}") from None

@@ -1,0 +1,33 @@
+# A model from scratch on 10,000 to 1M pairs. It stops when validation no longer improves, or when
+# a budget that you set is spent: mtkit train small data=data/mine train.minutes=60
+model:
+  encoder_layers: 3
+  decoder_layers: 3
+  d_model: 256
+  d_ff: 768
+  heads: 4
+  dropout: 0.2
+  norm: pre
+
+train:
+  steps: 100000
+  patience: 5
+  batch_tokens: 2048
+  optimizer: muon
+  lr: 0.005
+  warmup: 100
+  schedule: constant
+  cooldown: 0.6
+  ema: 0.998  # an early stop comes before the cooldown, and the average makes up for that
+  weight_decay: 0.1
+  clip_norm: 1.0
+  subword_dropout: 0.05
+  save_every: 500
+  log_every: 50
+
+average:
+  checkpoints: 1
+  choose: best
+
+search:
+  alpha: 1.0
