@@ -13,9 +13,11 @@ TORCH ?= torch$(if $(HAS_GPU),===,==)2.13.0
 MODEL ?= big
 OVERRIDES ?=
 DATASET ?=
+# For `ablations`: base for the paper's Table 3, or ablations for a small one on Multi30k.
+RECIPE ?= base
 
-.PHONY: install demo test test-gpu reproduce-multi30k reproduce-ende reproduce-enfr \
-	bench-prepare bench-start bench-train bench-race bench-translate
+.PHONY: install demo test test-gpu reproduce-multi30k reproduce-ende reproduce-enfr reproduce-gum \
+	ablations bench-prepare bench-start bench-train bench-race bench-translate
 
 install: $(VENV)/.installed
 
@@ -27,7 +29,7 @@ test: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/shellcheck recipes/*.sh .ci/run
 	$(VENV)/bin/mypy
-	$(VENV)/bin/pytest
+	$(VENV)/bin/pytest --numprocesses 2 --dist loadfile
 
 test-gpu: $(VENV)/.installed-dev
 	@$(VENV)/bin/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU.')"
@@ -39,6 +41,12 @@ reproduce-multi30k: install
 
 reproduce-ende reproduce-enfr: reproduce-%: install
 	MODEL='$(MODEL)' DATASET='$(DATASET)' recipes/wmt14-$*.sh $(OVERRIDES)
+
+reproduce-gum: install
+	recipes/gum.sh $(OVERRIDES)
+
+ablations: install
+	$(VENV)/bin/python recipes/table3.py $(RECIPE) $(OVERRIDES)
 
 bench-prepare bench-start bench-translate: bench-%: $(VENV)/.installed-dev
 	$(VENV)/bin/python benchmarks/$*.py $(ARGS)

@@ -63,7 +63,8 @@ def transformers(folder: str, length: int | None, device: str, **_: Any) -> Tran
     limits = {"min_new_tokens": length, "max_new_tokens": length or 100, "max_length": None}
 
     def translate(lines: list[str], beam: int) -> list[str]:
-        order, found = sorted(set(lines), key=len), {}
+        order = sorted(set(lines), key=len)
+        found: dict[str, str] = {}
         for start in range(0, len(order), 32):
             batch = order[start : start + 32]
             inputs = tokenizer(batch, return_tensors="pt", padding=True).to(device)

@@ -1,9 +1,12 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import random_sentences
 
 from mtkit.data.plan import Plan, Split
+from mtkit.data.prepared import Prepared, Share
+from mtkit.data.subword_dropout import SubwordDropout
 from mtkit.data.tokens import Sentences, TokenArray, write_tokens
 
 LENGTHS = st.lists(st.integers(2, 60), min_size=1, max_size=80)
@@ -54,3 +57,33 @@ def test_token_arrays_give_back_what_was_written(tmp_path, sentences):
         append(Sentences.of(sentences[1:]))
     taken = TokenArray.open(tmp_path, "x", 70_001).take(np.arange(len(sentences))[::-1])
     assert taken.tokens.tolist() == Sentences.of(sentences[::-1]).tokens.tolist()
+
+
+def test_an_epoch_has_each_corpus_by_its_weight():
+    shares = [
+        Share(name="", pairs=n, weight=w) for n, w in ((10, 3), (0, 1), (40, 0.25), (20, 1.5))
+    ]
+    plan = Plan(array_of([5] * 70), 50, seed=1, shares=shares)
+    assert plan.updates_per_epoch == 7
+    first, second = (
+        np.bincount(np.concatenate([plan.pairs(step) for step in steps]), minlength=70)
+        for steps in (range(1, 8), range(8, 15))
+    )
+    assert first[:10].tolist() == [3] * 10
+    assert sorted(first[10:50]) == [0] * 30 + [1] * 10
+    assert sorted(first[50:]) == [1] * 10 + [2] * 10
+    assert first[10:50].tolist() != second[10:50].tolist()
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.9])
+def test_subword_dropout_keeps_the_text_and_the_length_limit(data, rate):
+    prepared = Prepared.open(data)
+    before, longest = prepared.target.take(np.arange(300)), prepared.meta.longest
+    after = SubwordDropout(prepared.subwords, rate, longest)(before, np.random.RandomState(0))
+    old, new = (
+        [prepared.subwords.decode(x.tolist()) for x in np.split(s.tokens, s.lengths.cumsum()[:-1])]
+        for s in (before, after)
+    )
+    assert old == new
+    assert after.lengths.max() <= longest
+    assert after.lengths.sum() > 1.05 * before.lengths.sum()

@@ -5,10 +5,20 @@ import pytest
 import sacrebleu
 from support import error_of, mtkit
 
-from mtkit.scoring.tokenized import paper_tokens
+from mtkit.scoring.tokenized import lowercased_tokens, paper_tokens
 
 REFERENCE = ["Der Hund läuft über die Ost-West-Brücke.", "", "Eine Frau liest ein gutes Buch."]
 HYPOTHESIS = ["Der Hund läuft über die Nord-West-Brücke.", "x", "Eine Frau liest ein Buch."]
+
+
+def test_lowercased_bleu_is_multi30ks():
+    assert lowercased_tokens(["Ein „T-Shirt“ für's Café, ja."], "de") == [
+        "ein &quot; t-shirt &quot; für &apos; s café , ja ."
+    ]
+    Path("lower.de").write_text("EIN MANN FÄHRT RAD, LANGSAM.\n", "utf-8")
+    (result,) = score("--ref", "lower.de", "--lowercased", stdin="Ein Mann fährt Rad , langsam.")
+    assert (result["lowercased_bleu"], result["bleu"] < 20) == (pytest.approx(100), True)
+    assert "case:lc|tok:moses-de" in result["lowercased_signature"]
 
 
 def score(*args, **options):

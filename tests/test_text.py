@@ -13,6 +13,7 @@ from mtkit.errors import MtkitError
 from mtkit.text.languages import language_of_file
 from mtkit.text.lines import MAX_LINE_CHARACTERS, normalize, read_blocks, read_lines
 from mtkit.text.sentences import split_sentences
+from mtkit.text.streams import Reading
 from mtkit.text.subwords import EOS, Subwords, learn_subwords
 
 LINES = ["Grüße, señor", "", "猫 🐈", "the end"]
@@ -94,6 +95,30 @@ def test_any_bytes_give_lines_or_a_message(content, size):
 def test_bad_input_names_the_file_and_line(content, message):
     with pytest.raises(MtkitError, match=message):
         read(content)
+
+
+def test_windows_1252_is_read_for_western_languages_with_a_warning(caplog):
+    lines = ["plain"] * 200_000 + ["„Grüße“, 5 €", "café »"]
+    Path("file").write_bytes("\n".join(lines).encode("cp1252"))
+    assert list(read_lines(Path("file"), Reading(("en", "de")))) == lines
+    assert "Windows-1252, which gives '„Grüße“,'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "language"),
+    [
+        ("Příliš".encode("cp1250"), "cs"),
+        ("Здравствуйте".encode("cp1251"), "de"),
+        ("für\n".encode() + "für".encode("cp1252"), "de"),
+        ("für\n".encode("cp1252") + "für".encode(), "de"),
+        ("für\n".encode("cp1252") + b"x\n" * 300_000 + "für".encode(), "de"),
+    ],
+    ids=lambda _: "",
+)
+def test_no_other_encoding_and_no_mixture_is_guessed(content, language):
+    Path("file").write_bytes(content)
+    with pytest.raises(MtkitError, match="another encoding, or several"):
+        list(read_lines(Path("file"), Reading((language,))))
 
 
 def test_a_large_file_with_cr_line_ends():

@@ -23,7 +23,7 @@ RUN = Path("runs/demo")
 
 
 def script_validation(monkeypatch, scores):
-    results = iter(Validation(bleu=bleu, perplexity=perplexity) for bleu, perplexity in scores)
+    results = iter(Validation(score=bleu, perplexity=perplexity) for bleu, perplexity in scores)
     monkeypatch.setattr(Validator, "__call__", lambda _: next(results))
 
 
@@ -256,3 +256,22 @@ def test_a_run_on_lanes_resumes_exactly(small, monkeypatch):
     mtkit("train", *small, "train.steps=13")
     mtkit("train", *small)
     assert_same_weights(RUN, "unbroken")
+
+
+def test_fine_tuning_inherits_the_shape_and_scores_its_start(trained, demo_pairs):
+    shutil.copytree(trained, "base")
+    write_corpus("shouted", [(en, de.replace(".", "!")) for en, de in demo_pairs[:600]])
+    prepared = mtkit("prepare", "new", "--langs=en-de", "--train=shouted", "--vocab-from=base")
+    assert "Next: mtkit train finetune init=base data=data/new" in prepared.err
+    assert "init, the model to start from" in error_of("train", "finetune", "data=data/new")
+    keys = ["finetune", "data=data/new", "init=base", "train.batch_tokens=300", "train.lr=0.003"]
+    log = mtkit("train", *keys, "train.warmup=5", "train.steps=30").err
+    start, end = metrics("runs/finetune", "valid_bleu")
+    assert f"BLEU: {start:.2f} at the start, {end:.2f} at best" in log
+    assert end > start + 5
+    tuned = load_model(checkpoint_path(Path("runs/finetune"), 30), CPU)
+    assert list(tuned.config.origin.corpora) == ["train.en", "shouted.en"]
+    assert mtkit("translate", "--shortlist", stdin="The dog sees a cat.").out.endswith("!\n")
+
+    shutil.rmtree("base")
+    assert "Resuming" in mtkit("train", *keys, "train.steps=31").err

@@ -132,7 +132,7 @@ def test_the_average_is_the_mean_of_the_right_checkpoints(run, choice):
     steps = checkpoint_steps(run)
     config = checkpoint_path(run, steps[-2]) / "config.json"
     fields = json.loads(config.read_text())
-    config.write_text(json.dumps(fields | {"validation": {"bleu": 0, "perplexity": 9}}))
+    config.write_text(json.dumps(fields | {"validation": {"score": 0, "perplexity": 9}}))
     shutil.copytree(checkpoint_path(run, steps[-1]), checkpoint_path(run, 7))
     mtkit("average", run, choice, 2, "--out", "mean")
 

@@ -9,18 +9,20 @@ import torch
 import torch.nn.functional as F
 from support import CPU, random_model, random_sentences
 from torch import nn
+from torch.optim.swa_utils import AveragedModel
 
 from mtkit.data.plan import Split
 from mtkit.errors import MtkitError
 from mtkit.model import hardware
 from mtkit.training.batches import load_update
 from mtkit.training.group import Group
-from mtkit.training.learner import Learner
+from mtkit.training.learner import Learner, Objective
 from mtkit.training.loss import cross_entropy, r_drop
 from mtkit.training.memory import largest_that_fits, worst_case_batch
 from mtkit.training.optimizer import Optimizer
 from mtkit.training.recipe import Training, find_recipe, load_recipe
 from mtkit.training.schedule import learning_rate
+from mtkit.training.weight_average import WeightAverage
 
 
 def update_of(micro_batch_tokens, device=CPU, lanes=1):
@@ -84,6 +86,33 @@ def test_cooldown_follows_the_budget_that_runs_out_first():
     points = [(5, 0), (400, 200), (751, 0), (100, 540), (1000, 0)]
     rates = [learning_rate(recipe, step, seconds) for step, seconds in points]
     assert rates == pytest.approx([0.5, 1, 0.5, 0.2, 0.002])
+
+
+def test_an_output_bias_reaches_the_loss_and_gets_its_gradient():
+    model, (batch,) = random_model(output_bias=True), update_of(1000).batches
+    plain = F.cross_entropy(
+        model.logits(batch.through(model)), batch.targets, label_smoothing=0.1, reduction="sum"
+    )
+    losses = Objective(model, 0.1, "fp32")(batch), plain
+    results = [(loss, torch.autograd.grad(loss, list(model.parameters()))) for loss in losses]
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+def test_the_moving_average_equals_torchs():
+    model = layers()
+    average = WeightAverage(model, 0.6)
+    reference = AveragedModel(
+        model, avg_fn=lambda old, new, n: new.lerp(old, min(0.6, float(n / (n + 9))))
+    )
+    for step in range(1, 30):
+        for parameter in model.parameters():
+            parameter.data += torch.randn_like(parameter)
+        average.update(step)
+        reference.update_parameters(model)
+    trained = copy.deepcopy(model.state_dict())
+    with average.in_place():
+        torch.testing.assert_close(model.state_dict(), reference.module.state_dict())
+    torch.testing.assert_close(model.state_dict(), trained, rtol=0, atol=0)
 
 
 def layers():

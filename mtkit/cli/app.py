@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from mtkit import __version__
+from mtkit.cli.attention import attention
 from mtkit.cli.average import average
 from mtkit.cli.console import reporting
 from mtkit.cli.export import export
@@ -23,7 +24,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(cls=PrepareCommand)(prepare)
-for command in (train, average, translate, score, plot, export):
+for command in (train, average, translate, score, plot, attention, export):
     app.command()(command)
 app.command("import")(import_)
 

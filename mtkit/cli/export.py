@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from mtkit import progress
 from mtkit.cli.console import log
+from mtkit.errors import MtkitError
 from mtkit.files import atomic_folder, check_folder_replaceable
 
 
@@ -38,6 +39,11 @@ def export(
     converter = to_ctranslate2 if to is Target.ctranslate2 else to_huggingface
     check_folder_replaceable(out, converter.MARKER, force)
     folder = find_model(model)
+    loaded = load_model(folder, torch.device("cpu"))
+    if loaded.subwords.brackets:
+        raise MtkitError(
+            f"{folder} is a parser, whose search only mtkit has. Use mtkit.Translator."
+        )
     with progress.track("Converting and checking"), atomic_folder(out) as partial:
-        gap = converter.export(load_model(folder, torch.device("cpu")), partial)
+        gap = converter.export(loaded, partial)
     log.info("Exported %s to %s. Its outputs match the original's to %.0e.", folder, out, gap)

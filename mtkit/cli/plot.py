@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mtkit.cli.console import log
-from mtkit.files import check_file_replaceable
+from mtkit.images import check_image_path
 
 
 def plot(
@@ -17,6 +17,6 @@ def plot(
     """Draw the loss, BLEU and speed of runs into an image."""
     from mtkit.training import curves
 
-    check_file_replaceable(out, "--out", force)
+    check_image_path(out, force)
     curves.plot(runs, out)
     log.info("Wrote %s.", out)

@@ -8,6 +8,7 @@ from typer.core import TyperCommand
 
 from mtkit.cli.console import log, suggest
 from mtkit.errors import UsageError
+from mtkit.text.languages import PARSING
 
 _RECIPE_FOR = {
     "demo": "demo",
@@ -54,6 +55,9 @@ def prepare(
         Path | None, Option(metavar="PATH", help="Your validation text; else some is held out.")
     ] = None,
     test: Annotated[Path | None, Option(metavar="PATH", help="Your test text.")] = None,
+    trees: Annotated[
+        bool, Option("--trees", help="For a parser: the paths hold trees in Penn format.")
+    ] = False,
     columns: Annotated[
         str | None,
         Option(metavar="SRC,TGT", help="Their names or numbers. By default found by language."),
@@ -94,6 +98,10 @@ def prepare(
 
     if vocab_size and vocab_from:
         raise UsageError("--vocab-from fixes the vocabulary, so leave out --vocab-size.")
+    if trees:
+        if langs or columns or back_translated or language_filter or not train:
+            raise UsageError("--trees needs --train, and takes no option about languages.")
+        langs = "-".join(PARSING)
     if langs or train or valid or test or columns or weights or back_translated:
         if not (langs and train):
             raise UsageError("Your own files need both --langs and --train.")
@@ -129,6 +137,8 @@ def prepare(
         log.warning("%s", warning)
     log.info("Prepared %s.", out)
     recipe = _RECIPE_FOR.get(name) or ("base" if report.kept > 1_000_000 else "small")
+    if trees:
+        recipe = "parser" if report.kept > 30_000 else "gum"
     if name in _RECIPE_FOR and not vocab_from and out == Path("data", name):
         suggest("train", recipe)
     else:

@@ -45,17 +45,25 @@ def score(
         bool,
         Option("--lowercased", help="Add the lower-cased, tokenised BLEU of Multi30k's papers."),
     ] = False,
+    trees: Annotated[
+        bool, Option("--trees", help="Score parses against gold trees, as EVALB does.")
+    ] = False,
     html: Annotated[
         Path | None, Option(metavar="FILE", help="Also write a page that compares the systems.")
     ] = None,
     force: Annotated[bool, Option("--force", help="Replace the file at --html.")] = False,
     json: Annotated[bool, Option("--json", help="Print a JSON list, one object a file.")] = False,
 ) -> None:
-    """Score translations with sacreBLEU and chrF."""
+    """Score translations with sacreBLEU and chrF, or parses with EVALB's F1."""
     from mtkit.scoring import metrics
 
     if not hypotheses and sys.stdin.isatty():
         raise UsageError("Name a file of translations, or pipe them in.")
+    if trees:
+        if len(ref) > 1 or lang or paper or lowercased or html:
+            raise UsageError("--trees takes one --ref, and no option about BLEU.")
+        _score_trees(hypotheses or [Path("-")], ref[0], json)
+        return
     if html:
         if len(hypotheses or ()) < 2:
             raise UsageError("--html compares systems. Name two or more files of translations.")
@@ -77,6 +85,24 @@ def score(
         _print_results(results)
     if html:
         log.info("Wrote %s.", html)
+
+
+def _score_trees(parses: list[Path], gold: Path, json: bool) -> None:
+    from mtkit.scoring.brackets import SIGNATURE, score_trees
+
+    trees = _read(gold, Reading())
+    results = [score_trees(*_read(path, Reading()), *trees) for path in parses]
+    if json:
+        print(json_module.dumps(results, indent=2, ensure_ascii=False))
+        return
+    rows = [["File", "Precision", "Recall", "F1", "Scored"]]
+    for result in results:
+        figures = (f"{result[name]:.2f}" for name in ("precision", "recall", "f1"))
+        rows.append(
+            [result["file"], *figures, "{valid_sentences:,} of {sentences:,}".format(**result)]
+        )
+    print_table(rows, "<>>>>")
+    print(f"\n{SIGNATURE}")
 
 
 def _read(path: Path, reading: Reading) -> tuple[str, list[str]]:

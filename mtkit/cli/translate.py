@@ -14,12 +14,14 @@ from typer import Argument, Context, Option
 from mtkit import progress
 from mtkit.cli.console import exit_quietly, log, suggest
 from mtkit.cli.inputs import is_stdin, open_blocks
-from mtkit.errors import MtkitError
+from mtkit.errors import MtkitError, UsageError
 from mtkit.files import atomic_file, check_file_replaceable
+from mtkit.text.languages import PARSING
 from mtkit.text.lines import read_lines
 from mtkit.text.streams import Reading
 
 if TYPE_CHECKING:
+    from mtkit.decoding.parts import Translation
     from mtkit.decoding.translator import Translator
 
 
@@ -66,6 +68,9 @@ def translate(
         Path | None,
         Option(metavar="FILE", help="Do not translate: score this file's translations."),
     ] = None,
+    align: Annotated[
+        bool, Option("--align", help="With --json: add word alignments from cross attention.")
+    ] = False,
     output: Annotated[
         Path | None, Option(metavar="FILE", help="By default standard output.")
     ] = None,
@@ -78,6 +83,8 @@ def translate(
     given = context.params.items()
     options = {name: x for name, x in given if name in Options.model_fields and x is not None}
     Options().updated(options)  # before torch loads, so that a mistake shows at once
+    if align and (score or not json):
+        raise UsageError("--align adds to the translations of --json.")
     if output:
         check_file_replaceable(output, "--output", force)
     for path in (file, score):
@@ -117,24 +124,34 @@ def translate(
                 raise _unequal(file, score)
         else:
             for block in blocks:
-                _write(sink, _translations(translator, block, task, nbest is not None, json))
+                _write(sink, _translations(translator, block, task, nbest is not None, json, align))
 
     lines = progress.format_count(task.done, "line")
     log.info("Wrote the results for %s to %s.", lines, output or "standard output")
     if not (is_typed or json or score or nbest):
         reference = file.parent / f"{file.stem}.{config.target_language}" if file else None
         known = reference and reference != output and reference.is_file()
-        suggest("score", output or "HYP", "--ref", reference if known else "REF")
+        trees = ["--trees"] * (config.languages == PARSING)
+        suggest("score", output or "HYP", "--ref", reference if known else "REF", *trees)
 
 
 def _translations(
-    translator: "Translator", block: list[str], task: progress.Task, lists: bool, json: bool
+    translator: "Translator",
+    block: list[str],
+    task: progress.Task,
+    lists: bool,
+    json: bool,
+    align: bool,
 ) -> Iterator[str]:
+    def fields(translation: "Translation") -> dict[str, Any]:
+        alignment = {"alignment": translator.align(translation)} if align else {}
+        return {"text": translation.text, "score": _finite(translation.score), **alignment}
+
     first = int(task.done) + 1
     for number, found in enumerate(translator.search_block(block, task), first):
         if json:
-            nbest = {"nbest": [asdict(each) for each in found]} if lists else {}
-            yield _as_json(asdict(found[0]) | nbest)
+            nbest = {"nbest": list(map(fields, found))} if lists else {}
+            yield _as_json(fields(found[0]) | nbest)
         elif lists:
             yield from (f"{number}\t{each.score:.6f}\t{each.text}" for each in found)
         else:
@@ -162,9 +179,12 @@ def _open_output(output: Path | None, stack: ExitStack) -> TextIO:
 
 
 def _as_json(fields: dict[str, Any]) -> str:
+    return json_module.dumps({name: _finite(x) for name, x in fields.items()}, ensure_ascii=False)
+
+
+def _finite(value: Any) -> Any:
     """JSON has no infinity."""
-    finite = {name: None if value == -math.inf else value for name, value in fields.items()}
-    return json_module.dumps(finite, ensure_ascii=False)
+    return None if value == -math.inf else value
 
 
 def _write(sink: TextIO, lines: Iterable[str]) -> None:

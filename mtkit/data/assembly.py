@@ -80,7 +80,7 @@ def assemble(
         target_language=languages[1],
         vocab_size=len(subwords),
         pairs=report.kept,
-        corpora=shares,
+        corpora=tuple(shares),
         source_tokens=source_tokens,
         target_tokens=target_tokens,
         longest=max(report.source_lengths.longest, report.target_lengths.longest) + 1,
@@ -127,7 +127,7 @@ def _warnings(
     for corpus, pairs in ((description.valid, text.valid), (description.test, text.test)):
         if corpus:
             samples.append((corpus.name, pairs[:SAMPLE_PAIRS]))
-    for name, pairs in samples:
+    for name, pairs in [] if description.is_parsing else samples:
         yield from (
             f"{name} {sign}" for sign in examine(*split_pairs(pairs), description.languages)
         )

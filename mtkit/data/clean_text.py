@@ -115,7 +115,7 @@ def _evaluation_set(sources: Sources, corpus: Corpus | None) -> list[bytes]:
     for block in sources.read(corpus):
         for line, fault in block.faults.items():
             raise MtkitError(
-                f"{corpus.name}, line {line}: {fault}. Put a cell that holds the separator in quotes."
+                f"{corpus.name}, line {line}: {fault}. Quote the cell that has the separator."
             )
         pairs += map(join_pair, map(normalize, block.sources), map(normalize, block.targets))
     if not any(pair.strip() for pair in pairs):

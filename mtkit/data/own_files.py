@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mtkit.data.archives import zip_members
-from mtkit.data.description import Corpus, Description
+from mtkit.data.description import Cleaning, Corpus, Description
 from mtkit.errors import MtkitError, UsageError
 from mtkit.text.bilingual import SUFFIXES
-from mtkit.text.languages import COMPRESSED_SUFFIXES, split_pair
+from mtkit.text.languages import COMPRESSED_SUFFIXES, PARSING, split_pair
+from mtkit.text.trees import tree_files
 
+_FOR_TREES = Cleaning(max_length=500, max_ratio=100)  # brackets make a target long
 _PACKINGS = ("", *COMPRESSED_SUFFIXES)
 _ENDINGS = [kind + packing for kind in ("", ".txt") for packing in _PACKINGS]
 
@@ -23,7 +25,10 @@ def describe_files(
     weights: str | None = None,
     back_translated: Sequence[Path] = (),
 ) -> Description:
-    """Each path is the prefix of two files, one file with both sides, or a zip of either."""
+    """Each path is the prefix of two files, one file with both sides, or a zip of either.
+
+    For a parser, it is a file or a folder of trees.
+    """
     try:
         languages = split_pair(langs)
     except ValueError as error:
@@ -33,7 +38,12 @@ def describe_files(
         raise UsageError("--columns takes the source's and the target's name or number: 2,3.")
 
     def corpora_at(path: Path, **keys: object) -> list[Corpus]:
-        found = _in_zip(path, languages) if _is_zip(path) else [_at(path, languages)]
+        if languages == PARSING:
+            if not any(file.is_file() for file in tree_files(path)):
+                raise MtkitError(f"{path} does not exist, or holds no files. Check the path.")
+            found = [{"file": str(path)}]
+        else:
+            found = _in_zip(path, languages) if _is_zip(path) else [_at(path, languages)]
         return [Corpus.model_validate(files | {"columns": chosen} | keys) for files in found]
 
     def only(path: Path | None) -> Corpus | None:
@@ -50,7 +60,11 @@ def describe_files(
     ]
     # `--train corpus.*` names each corpus twice.
     return Description(
-        langs=langs, train=list(dict.fromkeys(corpora)), valid=only(valid), test=only(test)
+        langs=langs,
+        cleaning=_FOR_TREES if languages == PARSING else Cleaning(),
+        train=list(dict.fromkeys(corpora)),
+        valid=only(valid),
+        test=only(test),
     )
 
 
@@ -89,7 +103,7 @@ def _at(path: Path, languages: tuple[str, str]) -> dict[str, str]:
             missing = str(path) if path.suffix.lower() in SUFFIXES else names[0]
             raise MtkitError(
                 f"{missing} does not exist, compressed or not. Give a file with both languages, "
-                f"or the prefix of two: `corpus` for corpus.{languages[0]} and corpus.{languages[1]}."
+                f"or the prefix of two: `corpus` for corpus.{languages[0]} and .{languages[1]}."
             )
         sides[side] = found[0]
     return sides

@@ -43,6 +43,8 @@ def prepare(
     force: bool = False,
 ) -> Report:
     """Write the prepared folder `out`, with the given `subwords` or with newly learned ones."""
+    if subwords and bool(subwords.brackets) != description.is_parsing:
+        raise MtkitError("A parser and a translation model share no subwords. Check --vocab-from.")
     work = out.resolve().with_name(f".{out.resolve().name}.work")
     sources = Sources(description, base, mirror, work)
     inputs = _hash_inputs(sources, subwords)
@@ -77,7 +79,8 @@ def prepare(
 
             if _is_due(subwords_folder, "learning the subwords"):
                 with atomic_folder(subwords_folder) as folder:
-                    (subwords or learn_from(text, description.vocab_size)).write(folder)
+                    size, for_trees = description.vocab_size, description.is_parsing
+                    (subwords or learn_from(text, size, for_trees)).write(folder)
 
             with atomic_folder(out) as folder:
                 report = assemble(folder, description, text, subwords_folder, inputs)

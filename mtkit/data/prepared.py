@@ -30,7 +30,7 @@ class Meta(Header):
     target_language: str
     vocab_size: int
     pairs: int
-    corpora: list[Share] = []
+    corpora: tuple[Share, ...] = ()
     source_tokens: int  # with EOS, as are all counts of tokens
     target_tokens: int
     longest: int  # tokens in the longest training sentence of either side

@@ -15,7 +15,8 @@ from mtkit.errors import MtkitError
 from mtkit.files import atomic_folder, free_bytes, nearest_existing, size_on_disk
 from mtkit.text.columns import Columns
 from mtkit.text.languages import COMPRESSED_SUFFIXES
-from mtkit.text.pairs import Block, File, read_one_file, read_two_files
+from mtkit.text.pairs import Block, File, read_one_file, read_treebank, read_two_files
+from mtkit.text.trees import tree_files
 
 _COMPRESSION_RATIO = 3  # of text under gzip, roughly
 
@@ -37,6 +38,8 @@ class Sources:
         downloads = {download.name for download in self.description.downloads}
         names = [name for corpus in self.description.corpora for name in corpus.files]
         paths = [self.base / name for name in names if name not in downloads]
+        if self.description.is_parsing:
+            paths = [file for path in paths for file in tree_files(path)]
         for path in paths:
             if not path.is_file():
                 raise MtkitError(
@@ -99,6 +102,8 @@ class Sources:
     def read(self, corpus: Corpus, mark_bad_bytes: bool = False) -> Iterator[Block]:
         files = [self._file(corpus.archive, name) for name in corpus.members]
         languages = self.description.languages
+        if self.description.is_parsing:
+            return read_treebank(files[0])
         if corpus.file:
             return read_one_file(files[0], Columns(languages, corpus.columns), mark_bad_bytes)
         return read_two_files(files[0], files[1], languages, mark_bad_bytes)

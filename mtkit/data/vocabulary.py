@@ -10,14 +10,15 @@ from mtkit.data.cleaning import split_pairs
 from mtkit.errors import MtkitError
 from mtkit.processes import in_subprocess
 from mtkit.text.subwords import SUBWORDS_FILE, Subwords, learn_subwords
+from mtkit.text.trees import as_sequence
 
 log = logging.getLogger(__name__)
 
 SAMPLE_PAIRS = 400_000
 
 
-def learn_from(text: CleanText, size: int) -> Subwords:
-    learn = partial(_learn, text, size)
+def learn_from(text: CleanText, size: int, for_trees: bool) -> Subwords:
+    learn = partial(_learn_for_trees if for_trees else _learn, text, size)
     with progress.track(f"Learning {size:,} subwords"):
         subwords = Subwords(in_subprocess(learn) if text.kept > SAMPLE_PAIRS / 4 else learn())
     if len(subwords) < size:
@@ -43,3 +44,11 @@ def borrow_subwords(folder: Path) -> Subwords:
 def _learn(text: CleanText, size: int) -> bytes:
     pairs = (split_pairs([line]) for line in text.sample(SAMPLE_PAIRS))
     return learn_subwords((side[0] for pair in pairs for side in pair), size)
+
+
+def _learn_for_trees(text: CleanText, size: int) -> bytes:
+    sentences, trees = split_pairs(text.sample(SAMPLE_PAIRS))
+    labels = {item[1:] for tree in trees for item in as_sequence(tree) if item[0] == "("}
+    if not labels:
+        raise MtkitError("These trees have no phrases, only tags. Give a constituency treebank.")
+    return learn_subwords(sentences, size, sorted(labels))

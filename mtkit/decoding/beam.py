@@ -14,7 +14,7 @@ from torch import Tensor
 
 from mtkit.text.subwords import BOS, EOS
 
-_GPU_STEPS_BETWEEN_LOOKS = 8  # each look at the beam makes the host wait for the GPU
+STEPS_BETWEEN_LOOKS = {"cpu": 1, "cuda": 8}  # each look at the beam makes the host wait for a GPU
 _GRACE = 2  # under pruning, the free steps that a hypothesis gets to beat a finished one
 _LEAST_FULL = 0.7  # a batch with fewer of its sentences alive is worth copying without the rest
 
@@ -121,7 +121,6 @@ def beam_search(
     finished = _Finished(count, goal.nbest, longest, device)
     penalties = [length_penalty(pieces + 1, goal.alpha) for pieces in goal.max_pieces]
     last_penalties = torch.tensor(penalties, device=device)
-    steps_between_looks = 1 if device.type == "cpu" else _GPU_STEPS_BETWEEN_LOOKS
 
     for length in range(1, longest + 2):
         beam = strategy.extend(beam, predictor.step(beam), rules)
@@ -136,7 +135,7 @@ def beam_search(
             can_win &= beam.log_p / length_penalty(length + _GRACE, goal.alpha) > to_beat
         beam = replace(beam, log_p=beam.log_p.masked_fill(~can_win, -torch.inf))
 
-        if length % steps_between_looks == 0:
+        if length % STEPS_BETWEEN_LOOKS[device.type] == 0:
             alive = can_win.any(dim=1).nonzero()[:, 0]
             if not len(alive):
                 break

@@ -14,6 +14,7 @@ import torch
 from mtkit.data.plan import batches_by_length
 from mtkit.data.tokens import Sentences
 from mtkit.decoding.beam import Goal, Hypothesis, Predictor, Rule, Strategy, beam_search
+from mtkit.decoding.grammar import WellFormed
 from mtkit.decoding.incremental import Ensemble, IncrementalDecoder, mean_probability
 from mtkit.decoding.native import NativeDecoder
 from mtkit.decoding.network import Network
@@ -121,7 +122,9 @@ class Engine:
         ]
 
         rules: list[Rule] = [self._only_text, EndAtLimit(limits, device)]
-        if options.no_repeat:
+        if self.model.subwords.brackets:
+            rules = [WellFormed(self.model.subwords, [s.pieces for s in batch], limits, device)]
+        elif options.no_repeat:
             rules.append(NoRepeats(options.no_repeat))
         strategy: Strategy = Likeliest(width)
         if batch[0].terms:

@@ -27,7 +27,7 @@ class Kernels:
         self._library = library
 
     def run(self, name: str, *arguments: Tensor | int) -> None:
-        """Tensors go as addresses, so the caller answers for their layout. Python's lock is free."""
+        """Tensors go as addresses, so the caller answers for their layout."""
         getattr(self._library, name)(
             *(
                 ctypes.c_void_p(each.data_ptr())

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 # Smaller matrices gain less than the kernels cost to call, and oneDNN's to compile for each batch.
 LEAST_WEIGHTS = 1 << 17
-_LEAST_PACKED_INPUTS = 256
+LEAST_PACKED_INPUTS = 256
 _USUAL_ROWS = 128
 
 
@@ -48,16 +48,16 @@ class Network:
         precision: Precision = "fp32"
         if embedding.is_cuda:
             precision = best_precision(embedding.device, shape.d_model)
-        elif int8 and not _works(Int8Linear):
+        elif int8 and not works(Int8Linear):
             log.warning("This torch has no int8 kernel for this processor. Going on in fp32.")
             int8 = False
-        can_pack = _works(PackedLinear)
+        can_pack = works(PackedLinear)
 
         def fastest(weight: Tensor, bias: Tensor | None) -> nn.Module:
             if weight.is_cpu and weight.numel() >= LEAST_WEIGHTS:
                 if int8:
                     return Int8Linear(weight, bias)
-                if can_pack and weight.shape[1] >= _LEAST_PACKED_INPUTS:
+                if can_pack and weight.shape[1] >= LEAST_PACKED_INPUTS:
                     return PackedLinear(weight, bias)
             return PlainLinear(weight, bias, DTYPES[precision])
 
@@ -119,7 +119,7 @@ class Int8Linear(nn.Module):
         return y.mul_(scale) if self._bias is None else torch.addcmul(self._bias, y, scale, out=y)
 
 
-def _works(kernel: Callable[[Tensor, Tensor], nn.Module]) -> bool:
+def works(kernel: Callable[[Tensor, Tensor], nn.Module]) -> bool:
     ones = torch.ones(8, 8)
     try:
         return torch.allclose(kernel(ones, ones[0])(ones), 9 * ones, atol=0.1)

@@ -4,10 +4,11 @@ import heapq
 import logging
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from mtkit.decoding.engine import Source
+from mtkit.decoding.insight import Part
 from mtkit.errors import MtkitError
 from mtkit.model.folder import Model
 from mtkit.text.glossary import Glossary
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 class Translation:
     text: str
     score: float  # log P / length penalty, summed over the line's sentences
+    parts: tuple[Part, ...] = field(default=(), repr=False, compare=False)
 
 
 class Cutter:
@@ -35,8 +37,13 @@ class Cutter:
     def __call__(self, line: str, number: int, warn: bool) -> list[Source]:
         """A blank line has no parts."""
         text = normalize(line)
-        sentences = split_sentences(text, self._config.source_language) if self._split else [text]
-        encoded = self._subwords.encode(sentence.strip() for sentence in sentences)
+        if self._subwords.brackets:  # a parser's line is one sentence, and no word may be cut
+            words = self._subwords.encode(text.split())
+            encoded = [[piece for word in words for piece in word[: self._limit]]]
+        else:
+            language = self._config.source_language
+            sentences = split_sentences(text, language) if self._split else [text]
+            encoded = self._subwords.encode(sentence.strip() for sentence in sentences)
         if warn and any(len(pieces) > self._limit for pieces in encoded):
             log.warning(
                 "Line %d has a sentence of more than %d pieces, which is translated in parts.",
@@ -87,18 +94,15 @@ class Cutter:
         return pieces
 
 
-def join_best(parts: Sequence[list[Translation]], count: int, space: str) -> list[Translation]:
+def best_ways(parts: Sequence[list[Translation]], count: int) -> list[tuple[Translation, ...]]:
     """The `count` best ways to take one translation of each part."""
-    best: list[tuple[float, tuple[str, ...]]] = [(0.0, ())]
+    best: list[tuple[float, tuple[Translation, ...]]] = [(0.0, ())]
     for choices in parts:
-        ways = ((s + each.score, (*texts, each.text)) for s, texts in best for each in choices)
+        ways = ((score + each.score, (*way, each)) for score, way in best for each in choices)
         best = heapq.nlargest(count, ways, key=lambda way: way[0])
-    return [Translation(space.join(texts), score) for score, texts in best]
+    return [way for _, way in best]
 
 
-def join_in_turn(parts: Sequence[list[Translation]], count: int, space: str) -> list[Translation]:
-    """The first of each part, then the second of each: samples stay samples."""
-    return [
-        Translation(space.join(each.text for each in turn), sum(each.score for each in turn))
-        for turn in zip(*parts, strict=False)
-    ][:count]
+def join(way: Sequence[Translation], space: str) -> Translation:
+    text, parts = space.join(each.text for each in way), (p for each in way for p in each.parts)
+    return Translation(text, sum(each.score for each in way), tuple(parts))

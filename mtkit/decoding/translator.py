@@ -5,18 +5,19 @@ import math
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from mtkit.decoding.beam import Hypothesis, length_penalty
-from mtkit.decoding.engine import Engine
+from mtkit.decoding.engine import Engine, Source
+from mtkit.decoding.insight import word_alignment
 from mtkit.decoding.mbr import by_agreement
 from mtkit.decoding.network import Network
 from mtkit.decoding.options import Options
-from mtkit.decoding.parts import Cutter, Translation, join_best, join_in_turn
+from mtkit.decoding.parts import Cutter, Translation, best_ways, join
 from mtkit.errors import MtkitError, UsageError
 from mtkit.model.folder import load_model
 from mtkit.model.hardware import default_device
@@ -26,6 +27,7 @@ from mtkit.text.glossary import Glossary
 from mtkit.text.languages import space_of
 from mtkit.text.lines import normalize
 from mtkit.text.subwords import EOS
+from mtkit.text.trees import as_penn, from_sequence
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +49,11 @@ class Translator:
     """Every method may be called from several threads at once."""
 
     def __init__(self, engine: Engine, options: Options) -> None:
-        self._engine, self._options, self.config = engine, options, engine.model.config
+        self.engine, self._options, self.config = engine, options, engine.model.config
         if options.shortlist and not engine.model.shortlist:
             raise UsageError("This model has no shortlist. Leave out --shortlist.")
+        if engine.model.subwords.brackets and (options.glossary or options.no_repeat):
+            raise UsageError("A parser takes neither --glossary nor --no-repeat.")
         glossary = Glossary.of(options.glossary or {}, self.config.languages)
         self._cut = Cutter(engine.model, engine.max_pieces, options.split, glossary)
 
@@ -69,6 +73,8 @@ class Translator:
         paths = [path] if isinstance(path, str | os.PathLike) else path or []
         folders = [find_model(Path(each)) for each in paths] or [find_model(None)]
         place = torch.device(device) if device else default_device()
+        if place.type not in ("cpu", "cuda"):
+            raise UsageError(f"mtkit runs on cpu and cuda, not on {device}.")
         first, *others = models = [load_model(folder, place) for folder in folders]
         for folder, other in zip(folders[1:], others, strict=True):
             if (other.subwords, other.config.langs) != (first.subwords, first.config.langs):
@@ -105,37 +111,38 @@ class Translator:
         parts = [self._cut(line, number, warn) for number, line in enumerate(lines, done + 1)]
         sources = [source for sources in parts for source in sources]
         found = {}
-        for index, hypotheses in self._engine.search(sources, options):
-            found[index] = self._as_text(hypotheses)
+        for index, hypotheses in self.engine.search(sources, options):
+            found[index] = self._as_text(sources[index], hypotheses)
             task.done = done + len(lines) * len(found) // len(sources)
         task.done = done + len(lines)
 
         in_order = (found[index] for index in range(len(sources)))
-        join = join_in_turn if options.samples else join_best
-        space = space_of(self.config.target_language)
         return [
-            join([next(in_order) for _ in sources], options.nbest, space)
-            if sources
-            else [Translation("", 0.0)] * options.nbest
-            for sources in parts
+            self._line(line, [next(in_order) for _ in own])
+            for line, own in zip(lines, parts, strict=True)
         ]
+
+    def align(self, translation: Translation) -> list[tuple[int, int]]:
+        return word_alignment(
+            self.engine.networks[0], self.engine.model.subwords, translation.parts
+        )
 
     def score_block(
         self, lines: Sequence[str], translations: Sequence[str], task: Task | None = None
     ) -> list[Scores]:
-        task, subwords = task or Task(""), self._engine.model.subwords
+        task, subwords = task or Task(""), self.engine.model.subwords
         sources = subwords.encode(map(normalize, lines))
         pairs = zip(sources, subwords.encode_target(map(normalize, translations)), strict=True)
         results = [Scores(-math.inf, -math.inf, [], [])] * len(lines)
         fitting = {}
         for index, pair in enumerate(pairs):
-            if max(map(len, pair)) <= self._engine.max_pieces:
+            if max(map(len, pair)) <= self.engine.max_pieces:
                 fitting[index] = pair
             else:
-                limit, number = self._engine.max_pieces, task.done + index + 1
+                limit, number = self.engine.max_pieces, task.done + index + 1
                 log.warning("Line %d has more than %d pieces, and gets no score.", number, limit)
         alpha = self.config.search.alpha if self._options.alpha is None else self._options.alpha
-        for index, each in zip(fitting, self._engine.force(list(fitting.values())), strict=True):
+        for index, each in zip(fitting, self.engine.force(list(fitting.values())), strict=True):
             score = sum(each) / length_penalty(len(each), alpha)
             names = subwords.names([*fitting[index][1], EOS])
             results[index] = Scores(score, sum(each), names, each)
@@ -148,14 +155,32 @@ class Translator:
         options = self._options.updated(changes)
         if options.uses_int8 != self._options.uses_int8:
             raise UsageError("int8 and fast change the weights, so give them to Translator.load.")
-        return Translator(self._engine, options)
+        return Translator(self.engine, options)
 
-    def _as_text(self, hypotheses: list[Hypothesis]) -> list[Translation]:
-        decode = self._engine.model.subwords.decode
-        found = [Translation(decode(each.pieces), each.score) for each in hypotheses]
+    def _as_text(self, source: Source, hypotheses: list[Hypothesis]) -> list[Translation]:
+        subwords, found = self.engine.model.subwords, []
+        for each in hypotheses:
+            if subwords.brackets:  # one item for each bracket and word
+                names = subwords.names(filter(subwords.starts_word, each.pieces))
+                text = " ".join(name[1:] or "_" for name in names)
+            else:
+                text = subwords.decode(each.pieces)
+            found.append(Translation(text, each.score, ((source.pieces, each.pieces),)))
         if self._options.mbr and found:
             return [found[index] for index in by_agreement([each.text for each in found])]
-        return found or [Translation("", -math.inf)]  # a model whose weights are not finite
+        return found
+
+    def _line(self, line: str, parts: list[list[Translation]]) -> list[Translation]:
+        count, space = self._options.nbest, space_of(self.config.target_language)
+        if not (parts and all(parts)):  # a blank line, or a model whose weights are not finite
+            return [Translation("", -math.inf if parts else 0.0)] * count
+        # Samples stay samples: the first of each part, then the second of each.
+        ways = zip(*parts, strict=False) if self._options.samples else best_ways(parts, count)
+        found = [join(way, space) for way in ways][:count]
+        if self.engine.model.subwords.brackets:
+            trees = (from_sequence(each.text.split(), line.split()) for each in found)
+            found = [replace(x, text=as_penn(tree)) for x, tree in zip(found, trees, strict=True)]
+        return found
 
 
 def _checked(lines: Iterable[str]) -> list[str]:

@@ -5,7 +5,7 @@ the d_model dimension is permuted in every weight that reads or writes it.
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -23,7 +23,8 @@ from mtkit.text.subwords import BOS, EOS, Subwords
 _READS, _WRITES = 1, 0  # the axis of a matrix that is d_model
 _SELF_ATTENTION = {"w_qkv": ("q_proj", "k_proj", "v_proj"), "w_o": ("out_proj",)}
 _CROSS_ATTENTION = {"w_q": ("q_proj",), "w_kv": ("k_proj", "v_proj"), "w_o": ("out_proj",)}
-_BLOCKS = {  # ours: their prefix, their norm, and their parts of each of our matrices
+# For each of our blocks: their prefix, their norm, and their parts of each of our matrices.
+_BLOCKS: dict[str, tuple[str, str, Mapping[str, tuple[str, ...]]]] = {
     "self_attention": ("self_attn.", "self_attn_layer_norm", _SELF_ATTENTION),
     "cross_attention": ("encoder_attn.", "encoder_attn_layer_norm", _CROSS_ATTENTION),
     "feed_forward": ("", "final_layer_norm", {"w_1": ("fc1",), "w_2": ("fc2",)}),

@@ -86,12 +86,13 @@ def verified(folder: Path, name: str) -> Path:
 
 def read_subwords(folder: Path) -> Subwords:
     target = _verified_if_listed(folder, TARGET_SUBWORDS_FILE)
-    return Subwords(verified(folder, SUBWORDS_FILE).read_bytes(), target and target.read_bytes())
+    model = verified(folder, SUBWORDS_FILE).read_bytes()
+    return Subwords(model, target.read_bytes() if target else None)
 
 
 def read_shortlist(folder: Path) -> Shortlist | None:
     path = _verified_if_listed(folder, SHORTLIST_FILE)
-    return path and Shortlist.read(path)
+    return Shortlist.read(path) if path else None
 
 
 def _verified_if_listed(folder: Path, name: str) -> Path | None:

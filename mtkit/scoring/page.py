@@ -41,6 +41,7 @@ def comparison_page(
     lines = list(zip(*(reference.lines for reference in references), strict=False))
     lines = lines[: min(len(system.lines) for system in systems)]
     spaced = bool(space_of(language or ""))
+    names = ", ".join(reference.name for reference in references)
     parts = [
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -48,7 +49,7 @@ def comparison_page(
         """style-src 'unsafe-inline'">""",
         f"<title>Comparison of translations</title>\n<style>{_STYLE}</style>",
         "<h1>Comparison of translations</h1>",
-        f"<p>{len(lines):,} sentences, against {escape(', '.join(r.name for r in references))}.</p>",
+        f"<p>{len(lines):,} sentences, against {escape(names)}.</p>",
         *_scores(results),
         *_by_length(systems, lines, language, spaced),
         *(part for other in systems[1:] for part in _differences(systems[0], other, lines, spaced)),
@@ -131,9 +132,9 @@ def _differences(
 def _marked(one: str, other: str, spaced: bool) -> list[str]:
     """Both texts as HTML, with what the other lacks marked."""
     texts = [re.findall(r" ?[^\s.,!?;:]+| ?." if spaced else ".", text) for text in (one, other)]
-    bare = ([token.strip() for token in text] for text in texts)
+    first, second = ([token.strip() for token in text] for text in texts)
     marked = ["", ""]
-    for kind, *bounds in SequenceMatcher(None, *bare, autojunk=False).get_opcodes():
+    for kind, *bounds in SequenceMatcher(None, first, second, autojunk=False).get_opcodes():
         for side, text in enumerate(texts):
             span = "".join(text[bounds[2 * side] : bounds[2 * side + 1]])
             if kind == "equal" or not span.strip():

@@ -39,8 +39,8 @@ def _separator(lines: list[str], columns: Columns, name: str) -> str:
     for separator in _SEPARATORS:
         head: list[Row] = []
         with suppress(csv.Error):
-            quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
-            cut = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
+            quote = None if separator == "\t" else '"'
+            cut = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True)
             rows = ((cut.line_num, [cell.strip('"') for cell in cells]) for cells in cut)
             head.extend(islice(with_text(rows), HEAD_ROWS))
         if find_header(head, columns, name):

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+PARSING = ("words", "trees")  # what a parser has in place of languages
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 _CODE = r"[A-Za-z]{2,3}(?:_[A-Za-z0-9]{2,8})*"
 _FILE_TYPES = {"txt", "ref", "hyp", "out", "tok", "raw", "tsv", "csv", "sgm", "src", "tgt", "trg"}
@@ -14,6 +15,8 @@ _WESTERN = (
 
 
 def split_pair(pair: str) -> tuple[str, str]:
+    if pair == "-".join(PARSING):
+        return PARSING
     match = re.fullmatch(f"({_CODE})-({_CODE})", pair)
     if not match or match[1].lower() == match[2].lower():
         raise ValueError(f"{pair!r} is not two different language codes, as in en-de or en-pt_BR.")

@@ -12,6 +12,8 @@ from mtkit.text.bilingual import read_bilingual
 from mtkit.text.columns import Columns
 from mtkit.text.lines import read_lines
 from mtkit.text.streams import Reading
+from mtkit.text.tables import Pair
+from mtkit.text.trees import as_penn, read_trees, simplified, words_of
 
 _BLOCK_LINES = 10_000
 _SEGMENT = re.compile(r"<seg\b[^>]*>(.*)</seg>", re.IGNORECASE)
@@ -45,10 +47,15 @@ class File:
 
 def read_one_file(file: File, columns: Columns, mark_bad_bytes: bool) -> Iterator[Block]:
     with file.blamed():
-        pairs = read_bilingual(file.path, columns, Reading(columns.languages, mark_bad_bytes))
-        while block := list(islice(pairs, _BLOCK_LINES)):
-            lines, sources, targets, _ = map(list, zip(*block, strict=True))
-            yield Block(sources, targets, lines, {p.line: p.fault for p in block if p.fault})
+        reading = Reading(columns.languages, mark_bad_bytes)
+        yield from _in_blocks(read_bilingual(file.path, columns, reading))
+
+
+def read_treebank(file: File) -> Iterator[Block]:
+    """Each tree's words, and the tree on one line."""
+    trees = ((line, simplified(tree)) for line, tree in read_trees(file.path))
+    with file.blamed():
+        yield from _in_blocks(Pair(n, " ".join(words_of(tree)), as_penn(tree)) for n, tree in trees)
 
 
 def read_two_files(
@@ -77,6 +84,14 @@ def read_two_files(
             return
         yield Block(*block, range(count + 1, count + len(block[0]) + 1))
         count += len(block[0])
+
+
+def _in_blocks(pairs: Iterator[Pair]) -> Iterator[Block]:
+    while block := list(islice(pairs, _BLOCK_LINES)):
+        lines, sources, targets, _ = map(list, zip(*block, strict=True))
+        yield Block(
+            sources, targets, lines, {pair.line: pair.fault for pair in block if pair.fault}
+        )
 
 
 def _segments(lines: Iterator[str], name: str) -> Iterator[str]:

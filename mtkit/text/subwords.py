@@ -12,6 +12,7 @@ import sentencepiece
 
 from mtkit.errors import MtkitError
 from mtkit.text.lines import normalize
+from mtkit.text.trees import as_sequence, escape
 
 SUBWORDS_FILE = "subwords.model"
 TARGET_SUBWORDS_FILE = "target-subwords.model"
@@ -53,10 +54,27 @@ class Subwords:
 
     def encode(self, texts: Iterable[str]) -> list[list[int]]:
         """The pieces of normalised texts, without BOS or EOS."""
-        return _encode(self._processor, texts)
+        return _encode(self._processor, map(escape, texts) if self.brackets else texts)
 
     def encode_target(self, texts: Iterable[str]) -> list[list[int]]:
+        """A parser's targets are trees in Penn format. Labels that it lacks are left out."""
+        if known := self.brackets:
+            texts = (
+                " ".join(item for item in as_sequence(text) if item[0] not in "()" or item in known)
+                for text in texts
+            )
         return _encode(self._target_processor, texts)
+
+    @cached_property
+    def brackets(self) -> dict[str, int]:
+        """A parser's pieces for (NP, )NP and so on. They follow the control pieces, in pairs."""
+        found: dict[str, int] = {}
+        for piece in range(EOS + 1, len(self) - 1, 2):
+            opening, closing = (name[1:] for name in self.names([piece, piece + 1]))
+            if not (opening[1:] and opening[0] == "(" and closing == f"){opening[1:]}"):
+                break
+            found |= {opening: piece, closing: piece + 1}
+        return found
 
     def names(self, pieces: Iterable[int]) -> list[str]:
         """As SentencePiece spells them, with U+2581 for a space."""
@@ -112,8 +130,11 @@ def _encode(processor: Any, texts: Iterable[str]) -> list[list[int]]:
     return pieces
 
 
-def learn_subwords(texts: Iterable[str], size: int) -> bytes:
-    """A model of at most `size` pieces: fewer if the text does not hold that many."""
+def learn_subwords(texts: Iterable[str], size: int, labels: Sequence[str] = ()) -> bytes:
+    """A model of at most `size` pieces: fewer if the text does not hold that many.
+
+    Each of a parser's `labels` gets a piece that opens such a phrase, and one that closes it.
+    """
     model = io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.train(
@@ -123,6 +144,7 @@ def learn_subwords(texts: Iterable[str], size: int) -> bytes:
             vocab_size=max(size, EOS + 1),
             hard_vocab_limit=False,
             normalization_rule_name="identity",  # the default, NFKC, rewrites m² and ™
+            user_defined_symbols=[_SPACE_MARK + side + label for label in labels for side in "()"],
             byte_fallback=True,
             character_coverage=0.9999,  # rarer characters are spelt in bytes
             max_sentence_length=1 << 16,

@@ -3,22 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from mtkit.errors import MtkitError, UsageError
-from mtkit.extras import import_extra
-from mtkit.files import atomic_file
+from mtkit.errors import MtkitError
+from mtkit.images import new_figure, save_figure
 from mtkit.training.metrics import METRICS_FILE, read_metrics
 
 _PANELS = {
     "loss": "Training loss",
     "valid_bleu": "Validation BLEU (greedy)",
+    "valid_f1": "Validation F1 (greedy)",
     "tokens_per_second": "Target tokens per second",
 }
-_FORMATS = (".png", ".svg", ".pdf")
 
 
 def plot(runs: Sequence[Path], out: Path) -> None:
-    if out.suffix.lower() not in _FORMATS:
-        raise UsageError(f"{out} must end in one of {', '.join(_FORMATS)}.")
     histories = [read_metrics(run) for run in runs]
     for run, history in zip(runs, histories, strict=True):
         if not history:
@@ -28,8 +25,11 @@ def plot(runs: Sequence[Path], out: Path) -> None:
     longest = max(line.get("seconds", 0) for history in histories for line in history)
     unit, size = ("Hours", 3600) if longest > 3 * 3600 else ("Minutes", 60)
 
-    figure = import_extra("matplotlib.figure", "plot").Figure((12, 4), layout="constrained")
-    for axes, (key, title) in zip(figure.subplots(1, len(_PANELS)), _PANELS.items(), strict=True):
+    is_parser = any("valid_f1" in line for line in histories[0])
+    unused = "valid_bleu" if is_parser else "valid_f1"
+    panels = {key: title for key, title in _PANELS.items() if key != unused}
+    figure = new_figure(12, 4)
+    for axes, (key, title) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         for history in histories:
             points = [line for line in history if line.get(key) is not None]
             minutes = [line.get("seconds", 0) / size for line in points]
@@ -42,5 +42,4 @@ def plot(runs: Sequence[Path], out: Path) -> None:
     legend = figure.legend(axes.lines, names, loc="outside lower center", ncols=4, frameon=False)
     for label in legend.get_texts():
         label.set_parse_math(False)  # a dollar sign in a run's name is no formula
-    with atomic_file(out) as temporary:
-        figure.savefig(temporary, format=out.suffix[1:].lower())
+    save_figure(figure, out)

@@ -56,6 +56,8 @@ def origin_of(recipe: Recipe, data: Prepared, predecessor: Path | None) -> Origi
 
 def shortlist_of(recipe: Recipe, data: Prepared) -> Shortlist | None:
     """A fine-tuned model's must also cover what it learned before, or it gets none."""
+    if data.subwords.brackets:  # a parser's words are given
+        return None
     if recipe.init is None:
         return learn_shortlist(data.source, data.target, data.subwords)
     try:

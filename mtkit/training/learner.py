@@ -30,7 +30,8 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         with autocast(batch.targets.device, self.precision):
-            decoded, weight = batch.through(self.model), self.model.embedding.weight
+            decoded = batch.through(self.model)
+            weight: Tensor = self.model.embedding.weight
             if self.r_drop:
                 decoded = torch.stack([decoded, batch.through(self.model)])
             if self.model.bias is not None:

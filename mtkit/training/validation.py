@@ -1,4 +1,4 @@
-"""Perplexity and greedy BLEU on the validation set, with the work shared among processes."""
+"""Perplexity and greedy BLEU or F1 on the validation set, with the work shared among processes."""
 
 import torch
 
@@ -11,6 +11,7 @@ from mtkit.decoding.options import Options
 from mtkit.decoding.translator import Translator
 from mtkit.model.folder import Model, Validation
 from mtkit.model.hardware import Precision
+from mtkit.scoring.brackets import SIGNATURE, score_trees
 from mtkit.scoring.metrics import bleu_metric
 from mtkit.training.batches import load_update
 from mtkit.training.group import Group
@@ -41,8 +42,13 @@ class Validator:
         self._transformer.eval()
         # Search meets ever new shapes, and compiling for them would cost more than it saves.
         with torch.no_grad(), torch.compiler.set_stance("force_eager"):
-            perplexity, bleu = self._perplexity(), self._greedy_bleu()
+            perplexity, outputs = self._perplexity(), self._greedy_outputs()
         self._transformer.train()
+        targets = self._data.valid_targets
+        if self._data.subwords.brackets:
+            f1 = score_trees("The parses", outputs, "The validation set", targets)["f1"]
+            return Validation(perplexity=perplexity, score=f1, metric="f1", signature=SIGNATURE)
+        bleu = self._bleu.corpus_score(outputs, [targets]).score
         signature = self._bleu.get_signature().format()
         return Validation(perplexity=perplexity, score=bleu, signature=signature)
 
@@ -53,10 +59,10 @@ class Validator:
         loss = sum(self._group.gather(own)) / update.tokens
         return torch.tensor(loss, dtype=torch.float64).exp().item()  # math.exp raises on overflow
 
-    def _greedy_bleu(self) -> float:
+    def _greedy_outputs(self) -> list[str]:
         group, sources = self._group, self._data.valid_sources
         own = self._translator.search_block(sources[group.rank :: group.size], warn=False)
         hypotheses = [""] * len(sources)
         for rank, share in enumerate(group.gather([best.text for best, *_ in own])):
             hypotheses[rank :: group.size] = share
-        return self._bleu.corpus_score(hypotheses, [self._data.valid_targets]).score
+        return hypotheses
