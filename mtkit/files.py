@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -75,11 +75,11 @@ def check_file_replaceable(path: Path, option: str, force: bool) -> None:
         raise MtkitError(f"{path} exists. Choose another {option}, or replace it with --force.")
 
 
-def check_folder_replaceable(folder: Path, marker: str, force: bool) -> None:
-    """Refuse to write over a folder, unless it is ours (it holds `marker`) and `force` is set."""
+def check_folder_replaceable(folder: Path, markers: Sequence[str], force: bool) -> None:
+    """Refuse to write over a folder, unless it is ours (it has `markers`) and `force` is set."""
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
-    if not (folder / marker).is_file():
+    if not all((folder / marker).is_file() for marker in markers):
         raise MtkitError(f"{folder} exists and holds other files. Choose another --out.")
     if not force:
         raise MtkitError(f"{folder} exists. Choose another --out, or replace it with --force.")

@@ -128,7 +128,7 @@ def test_search_goes_on_exactly_while_a_hypothesis_can_win(alpha, margin, length
 def test_no_output_is_blank(beam):
     model = random_model()
     liking = torch.zeros(20).index_put([torch.tensor([EOS, 4, UNK])], torch.tensor(30.0))
-    model.logits = lambda decoded: liking.expand(len(decoded), -1)
+    model.logits = lambda decoded: liking.repeat(len(decoded), 1)
     for hypothesis in search(model, SOURCES, [2, 2, 5], beam, blank=[4]):
         assert max(hypothesis.pieces) > 4
         assert UNK not in hypothesis.pieces
@@ -220,7 +220,8 @@ def test_a_wide_beam_finds_the_best_output_with_the_terms():
 @pytest.mark.parametrize(("size", "k"), [(5, 9), (300, 1), (1024, 4), (2077, 5)])
 def test_the_fast_top_k_equals_torchs(size, k):
     x = torch.randn(50, size)
-    x[0, -3:], x[1, 64:70] = torch.tensor([7.0, 8, 9]), torch.arange(6.0) + 9
+    x[0, -3:] += 9  # past the last whole block
+    x[1, 64:70] += 9  # all in one block
     torch.testing.assert_close(top_k(x, k), tuple(x.topk(min(k, size))))
 
 

@@ -28,7 +28,7 @@ def average(
         raise UsageError("Give --last or --best, not both.")
 
     from mtkit.model import averaging, runs
-    from mtkit.model.folder import WEIGHTS_FILE, read_config
+    from mtkit.model.folder import MODEL_FILES, read_config
     from mtkit.training.run import read_run_recipe
 
     run = runs.find_run(run)
@@ -46,7 +46,7 @@ def average(
             recipe.average.checkpoints,
         )
     # The run's own average is ours to redo.
-    check_folder_replaceable(out or run / runs.AVERAGE, WEIGHTS_FILE, force or out is None)
+    check_folder_replaceable(out or run / runs.AVERAGE, MODEL_FILES, force or out is None)
     out = out or run / runs.AVERAGE
 
     averaging.average(chosen, out, recipe.search)

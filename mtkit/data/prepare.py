@@ -52,7 +52,7 @@ def prepare(
         Prepared.open(out)
         log.info("%s is up to date.", out)
         return read_report(out)
-    check_folder_replaceable(out, META_FILE, force)
+    check_folder_replaceable(out, [META_FILE], force)
     if any(out.resolve() in path.resolve().parents for path in sources.local_files()):
         raise MtkitError(f"{out} holds files that this command reads. Choose another --out.")
 

@@ -45,7 +45,7 @@ def draw_attention(
     for panels, (kind, number, weights) in zip(grid, rows, strict=True):
         queries, read = labels[kind]
         for head, axes in enumerate(panels):
-            axes.imshow(weights[head], cmap="Blues", vmin=0, vmax=1, aspect="auto")
+            axes.imshow(weights[head].numpy(), cmap="Blues", vmin=0, vmax=1, aspect="auto")
             axes.set_title(f"{kind}, layer {number}, head {head + 1}", fontsize=9)
             axes.set_xticks(range(len(read)), read, rotation=90, **text)
             shown = queries if head == 0 else []

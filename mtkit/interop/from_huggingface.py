@@ -145,7 +145,6 @@ def _renumbered(model: bytes, ordinary: list[str]) -> bytes:
     spec = proto.trainer_spec
     spec.pad_id, spec.unk_id, spec.bos_id, spec.eos_id = PAD, UNK, BOS, EOS
     spec.vocab_size = len(proto.pieces)
-    proto.ClearField("self_test_data")
     return bytes(proto.SerializeToString())
 
 

@@ -12,7 +12,7 @@ from mtkit.interop.marian import write_sentencepiece
 from mtkit.model.folder import Model
 from mtkit.text.subwords import EOS, PAD
 
-MARKER = "model.bin"
+MARKERS = ("source.spm", "model.bin")
 _LAYER_NORM_EPSILON = 1e-5  # torch's
 
 

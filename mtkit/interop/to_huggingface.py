@@ -13,7 +13,7 @@ from mtkit.interop.card import model_card
 from mtkit.model.folder import Model
 from mtkit.text.subwords import BOS, EOS, UNK
 
-MARKER = "source.spm"
+MARKERS = ("source.spm", "generation_config.json")
 _ARCHITECTURES = {
     ("post", "sinusoidal"): "marian",
     ("pre", "sinusoidal"): "pegasus",

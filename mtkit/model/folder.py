@@ -23,6 +23,7 @@ from mtkit.text.subwords import SUBWORDS_FILE, TARGET_SUBWORDS_FILE, Subwords
 
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
+MODEL_FILES = (WEIGHTS_FILE, SUBWORDS_FILE)  # no other kind of folder has both
 _REMEDY = "Copy the model's folder again, or use another checkpoint."
 
 
