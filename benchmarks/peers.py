@@ -77,6 +77,7 @@ def eole_arguments(recipe: Recipe, pieces: Path, out: Path, **training: Any) -> 
             "compute_dtype": train.precision,
             "self_attn_backend": "pytorch",
             "num_workers": 0,
+            "log_attention_entropy": False,
             "bucket_size": 32768,
             "batch_type": "tokens",
             "normalization": "tokens",

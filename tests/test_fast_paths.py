@@ -1,4 +1,4 @@
-"""Each fast path of translation against the plain one."""
+"""Each fast path of attention and translation against the plain one."""
 
 import copy
 import shutil
@@ -13,11 +13,13 @@ from mtkit.data.shortlist import learn_shortlist
 from mtkit.decoding import network
 from mtkit.decoding.beam import Goal, beam_search
 from mtkit.decoding.incremental import IncrementalDecoder
-from mtkit.decoding.kernels import compile_kernels
 from mtkit.decoding.native import NativeDecoder
 from mtkit.decoding.network import Int8Linear, Network, PackedLinear
 from mtkit.decoding.rules import EndAtLimit, OnlyText
 from mtkit.decoding.strategies import Likeliest
+from mtkit.model import short_attention
+from mtkit.model.batch import Batch
+from mtkit.model.kernels import compile_kernels
 from mtkit.text.subwords import EOS, PAD
 
 needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
@@ -102,6 +104,21 @@ def test_a_matrix_kernel_equals_the_plain_product_row_by_row(kernel, tolerance):
     fast, plain = kernel(linear.weight, linear.bias), linear(x)
     assert ((fast(x) - plain).norm(dim=1) < tolerance * plain.norm(dim=1)).all()
     torch.testing.assert_close(fast(x[:1]), fast(x)[:1])
+
+
+@needs_compiler
+@pytest.mark.parametrize("shape", [{"d_model": 32, "heads": 2}, {"d_k": 32, "d_v": 16}])
+def test_attention_in_c_gives_torchs_output_and_gradients(shape, monkeypatch):
+    model, results = random_model(**shape), []
+    batch = Batch.of(random_sentences([1, 16, 17, 40, 3]), random_sentences([35, 1, 16, 4, 7]), CPU)
+    direction = torch.randn(63, model.shape.d_model)
+    for is_fast in (True, False):
+        with torch.profiler.profile() as profile:
+            decoded = batch.through(model)
+        assert any("scaled_dot" in event.name for event in profile.events()) != is_fast
+        results.append((decoded, torch.autograd.grad(decoded, list(model.parameters()), direction)))
+        monkeypatch.setattr(short_attention, "suits", lambda *_: False)
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("compiler", ["false", "no-such-compiler"])

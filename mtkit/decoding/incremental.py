@@ -27,10 +27,12 @@ class IncrementalDecoder:
         """`shortlists`: (sentences, pieces), all that each output may use, padded with PAD."""
         self._network, device = network, network.device
         tokens = to_device(sources.tokens.astype(np.int64), device)
-        self._memories = network.transformer.encode(tokens, Packing.of(sources.lengths, device))
-        self._caches = [_Cache(network.transformer.shape) for _ in self._memories]
+        source, shape = Packing.of(sources.lengths, device), network.transformer.shape
+        memories = network.transformer.encode(tokens, source)
+        self._memories = [_Memory(shape, *each.by_head(), source.mask) for each in memories]
+        self._caches = [_Cache(shape) for _ in memories]
         # (sentences, width, entries): 0 for a hypothesis's own past, -inf for the rest
-        self._mask = self._memories[0].keys.new_zeros(len(sources.lengths), 1, 0)
+        self._mask = memories[0].kv.new_zeros(len(sources.lengths), 1, 0)
         self._shortlist = None if shortlists is None else _Shortlist(network, shortlists)
 
     def step(self, beam: Beam) -> Tensor:
@@ -50,23 +52,36 @@ class IncrementalDecoder:
 
     def select(self, kept: Tensor) -> None:
         self._mask = self._mask.index_select(0, kept)
-        self._memories = [memory.select(kept) for memory in self._memories]
-        for part in (*self._caches, self._shortlist):
+        for part in (*self._memories, *self._caches, self._shortlist):
             if part:
                 part.select(kept)
+
+
+class _Memory:
+    """The encoder's keys and values, padded once. A sentence's hypotheses all share its own."""
+
+    def __init__(self, shape: Architecture, *keys_values_mask: Tensor) -> None:
+        self._shape, self._held = shape, list(keys_values_mask)
+
+    def attend(self, projected: Tensor, packing: Packing) -> Tensor:
+        q, (k, v, mask) = split_heads(packing.pad(projected), self._shape), self._held
+        return packing.pack(concat_heads(scaled_dot_product_attention(q, k, v, mask)))
+
+    def select(self, kept: Tensor) -> None:
+        self._held = [each.index_select(0, kept) for each in self._held]
 
 
 class _Cache:
     """One layer's keys and values, each (sentences, heads, capacity, d)."""
 
     def __init__(self, shape: Architecture) -> None:
-        self._heads = shape.heads
-        self._sizes = [shape.heads * d for d in (shape.key_size, shape.key_size, shape.value_size)]
+        self._shape, self._sizes = shape, [shape.keys_width, shape.keys_width, shape.values_width]
         self._stores: list[Tensor] = []
         self._used = 0
 
     def attend(self, projected: Tensor, packing: Packing) -> Tensor:
-        q, *newest = split_heads(packing.pad(projected), self._sizes, self._heads)
+        parts = packing.pad(projected).split(self._sizes, dim=2)
+        q, *newest = (split_heads(part, self._shape) for part in parts)
         start, self._used = self._used, self._used + q.shape[2]
         if not self._stores or self._used > self._stores[0].shape[2]:
             capacity = self._used + _STEPS_AHEAD * packing.occupants.shape[1]

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from mtkit.data.tokens import Sentences
 from mtkit.decoding.beam import Beam
-from mtkit.decoding.kernels import Kernels
 from mtkit.decoding.network import Network
 from mtkit.model.config import Architecture
+from mtkit.model.kernels import Kernels
 from mtkit.model.packing import Packing
 
 
@@ -34,10 +34,10 @@ class NativeDecoder:
         model, packing = network.transformer, Packing.of(sources.lengths, network.device)
         attention = _Attention(network.kernels, model.shape)
         memories = model.encode(torch.from_numpy(sources.tokens).long(), packing)
-        self._memories = [_Memory(attention, memory.keys) for memory in memories]
+        self._memories = [_Memory(attention, memory.kv) for memory in memories]
         self._caches = [_Cache(attention) for _ in memories]
         self._source_lengths = torch.from_numpy(sources.lengths).long()
-        self._longest = packing.occupants.shape[1]
+        self._source_rows = packing.occupants
         self._past = torch.zeros(1, 0, dtype=torch.int64)  # (rows, steps)
         self._occupants = torch.zeros(len(sources.lengths), 1, dtype=torch.int64)
         self._bias = torch.zeros(len(model.embedding.weight)) if model.bias is None else model.bias
@@ -55,7 +55,7 @@ class NativeDecoder:
             mask=torch.empty(0),
             past=self._past,
             past_lengths=lengths,
-            sources=beam.owners[:, None].repeat(1, self._longest),
+            sources=self._source_rows[beam.owners],
             source_lengths=self._source_lengths[beam.owners],
         )
         decoded = model.decode(beam.prefixes[:, -1], step, self._memories, self._caches)
@@ -84,23 +84,22 @@ class _Attention:
     ) -> Tensor:
         assert queries.dtype == torch.float32
         assert queries.stride(1) == 1
-        out = torch.empty(len(queries), self.shape.heads * self.shape.value_size)
+        out = torch.empty(len(queries), self.shape.values_width)
         tensors = (out, queries, torch.tensor(starts), places, lengths)
         self.kernels.run("attend", *tensors, *places.shape, queries.stride(0), stride)
         return out
 
 
+@dataclass(frozen=True)
 class _Memory:
-    def __init__(self, attention: _Attention, keys: Tensor) -> None:
-        """`keys` is a view of (sentences, width, keys and values), which it keeps alive."""
-        self._attention, self._keys = attention, keys
-        gap = keys.stride(2) * keys.element_size()
-        self._starts = [keys.data_ptr() + index * gap for index in range(keys.shape[2])]
+    attention: _Attention
+    kv: Tensor
 
     def attend(self, projected: Tensor, packing: Packing) -> Tensor:
         assert isinstance(packing, _Step)
         places, lengths = packing.sources, packing.source_lengths
-        return self._attention(projected, self._starts, self._keys.stride(0), places, lengths)
+        starts = [self.kv.data_ptr()] * places.shape[1]
+        return self.attention(projected, starts, self.kv.stride(0), places, lengths)
 
 
 class _Cache:
@@ -112,7 +111,7 @@ class _Cache:
     def attend(self, projected: Tensor, packing: Packing) -> Tensor:
         assert isinstance(packing, _Step)
         shape = self._attention.shape
-        self._steps.append(projected[:, shape.heads * shape.key_size :].contiguous())
+        self._steps.append(projected[:, shape.keys_width :].contiguous())
         self._starts.append(self._steps[-1].data_ptr())
         places, lengths = packing.past, packing.past_lengths
         return self._attention(projected, self._starts, self._steps[-1].shape[1], places, lengths)

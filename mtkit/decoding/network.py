@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from mtkit.decoding.kernels import Kernels, compile_kernels
 from mtkit.model.hardware import DTYPES, Precision, best_precision
+from mtkit.model.kernels import Kernels, kernels_for
 from mtkit.model.transformer import Transformer
 
 log = logging.getLogger(__name__)
@@ -66,9 +66,7 @@ class Network:
             layer = transformer.get_submodule(name)
             assert isinstance(layer, nn.Linear)
             transformer.set_submodule(name, fastest(layer.weight, layer.bias))
-        kernels = None
-        if embedding.is_cpu:
-            kernels = compile_kernels(shape.heads, shape.key_size, shape.value_size, shape.d_model)
+        kernels = kernels_for(shape) if embedding.is_cpu else None
         return cls(transformer, fastest(embedding, transformer.bias), precision, kernels)
 
 

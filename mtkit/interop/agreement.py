@@ -18,7 +18,7 @@ _LENGTHS = (2, 5, 9, 16)
 
 def require_even_heads(model: Model, target: str) -> None:
     shape = model.config.model
-    if not shape.heads * shape.key_size == shape.heads * shape.value_size == shape.d_model:
+    if not shape.keys_width == shape.values_width == shape.d_model:
         raise MtkitError(
             f"{target} cannot express this model: it needs d_k = d_v = d_model / heads. "
             "Translate with mtkit, or train without model.d_k and model.d_v."

@@ -12,6 +12,7 @@ from typing import Protocol
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
+from mtkit.model import short_attention
 from mtkit.model.config import Architecture
 from mtkit.model.packing import Packing
 
@@ -26,35 +27,29 @@ class Remembered(Protocol):
 class SelfAttention(nn.Module):
     def __init__(self, shape: Architecture, causal: bool) -> None:
         super().__init__()
-        self.heads, self.causal = shape.heads, causal
-        self.sizes = [shape.heads * d for d in (shape.key_size, shape.key_size, shape.value_size)]
-        self.w_qkv = nn.Linear(shape.d_model, sum(self.sizes))
-        self.w_o = nn.Linear(self.sizes[-1], shape.d_model)
+        self.shape, self.causal = shape, causal
+        self.w_qkv = nn.Linear(shape.d_model, 2 * shape.keys_width + shape.values_width)
+        self.w_o = nn.Linear(shape.values_width, shape.d_model)
 
     def forward(self, x: Tensor, packing: Packing, cache: Remembered | None = None) -> Tensor:
         """(tokens, d_model) to the same. With a cache, x is each hypothesis's newest position."""
         qkv = self.w_qkv(x)
         if cache is not None:
             return self.w_o(cache.attend(qkv, packing))
-        q, k, v = split_heads(packing.pad(qkv), self.sizes, self.heads)
-        # Padding comes last, so the causal mask hides it too.
-        mask = None if self.causal else packing.mask
-        heads = scaled_dot_product_attention(q, k, v, mask, is_causal=self.causal)
-        return self.w_o(packing.pack(concat_heads(heads)))
+        q, kv = qkv.split([self.shape.keys_width, qkv.shape[1] - self.shape.keys_width], dim=1)
+        return self.w_o(Memory(self.shape, kv, packing, self.causal).attend(q, packing))
 
 
 class CrossAttention(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
-        self.heads = shape.heads
-        self.sizes = [shape.heads * d for d in (shape.key_size, shape.value_size)]
-        self.w_q = nn.Linear(shape.d_model, self.sizes[0])
-        self.w_kv = nn.Linear(shape.d_model, sum(self.sizes))
-        self.w_o = nn.Linear(self.sizes[-1], shape.d_model)
+        self.shape = shape
+        self.w_q = nn.Linear(shape.d_model, shape.keys_width)
+        self.w_kv = nn.Linear(shape.d_model, shape.keys_width + shape.values_width)
+        self.w_o = nn.Linear(shape.values_width, shape.d_model)
 
     def remember(self, encoded: Tensor, source: Packing) -> "Memory":
-        k, v = split_heads(source.pad(self.w_kv(encoded)), self.sizes, self.heads)
-        return Memory(k, v, source.mask)
+        return Memory(self.shape, self.w_kv(encoded), source)
 
     def forward(self, x: Tensor, packing: Packing, memory: Remembered) -> Tensor:
         """(tokens, d_model) to the same."""
@@ -63,25 +58,31 @@ class CrossAttention(nn.Module):
 
 @dataclass(frozen=True)
 class Memory:
-    """The encoder's output, as one decoder layer reads it."""
-
-    keys: Tensor  # (sentences, heads, width, d_k)
-    values: Tensor  # (sentences, heads, width, d_v)
-    mask: Tensor  # (sentences, 1, 1, width)
+    shape: Architecture
+    kv: Tensor  # (tokens, heads * d_k + heads * d_v): the keys, then the values
+    packing: Packing
+    causal: bool = False
 
     def attend(self, projected: Tensor, packing: Packing) -> Tensor:
-        (q,) = split_heads(packing.pad(projected), [projected.shape[1]], self.keys.shape[1])
-        heads = scaled_dot_product_attention(q, self.keys, self.values, self.mask)
+        if short_attention.suits(self.shape, projected, packing, self.packing):
+            return short_attention.attend(
+                self.shape, projected, packing, self.kv, self.packing, self.causal
+            )
+        q, (k, v) = split_heads(packing.pad(projected), self.shape), self.by_head()
+        # Padding comes last, so the causal mask hides it too.
+        mask = None if self.causal else self.packing.mask
+        heads = scaled_dot_product_attention(q, k, v, mask, is_causal=self.causal)
         return packing.pack(concat_heads(heads))
 
-    def select(self, sentences: Tensor) -> "Memory":
-        return Memory(self.keys[sentences], self.values[sentences], self.mask[sentences])
+    def by_head(self) -> list[Tensor]:
+        """The keys and the values, each (sentences, heads, width, d)."""
+        parts = self.packing.pad(self.kv).split([self.shape.keys_width, self.shape.values_width], 2)
+        return [split_heads(part, self.shape) for part in parts]
 
 
-def split_heads(x: Tensor, sizes: list[int], heads: int) -> list[Tensor]:
-    """(sentences, width, sum of sizes) to one (sentences, heads, width, d) for each size"""
-    parts = x.split(sizes, dim=-1) if len(sizes) > 1 else (x,)
-    return [part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in parts]
+def split_heads(x: Tensor, shape: Architecture) -> Tensor:
+    """(sentences, width, heads * d) to (sentences, heads, width, d)"""
+    return x.unflatten(-1, (shape.heads, -1)).transpose(1, 2)
 
 
 def concat_heads(heads: Tensor) -> Tensor:

@@ -44,6 +44,14 @@ class Architecture(Settings):
     def value_size(self) -> int:
         return self.d_v or self.d_model // self.heads
 
+    @property
+    def keys_width(self) -> int:
+        return self.heads * self.key_size
+
+    @property
+    def values_width(self) -> int:
+        return self.heads * self.value_size
+
 
 class Search(Settings):
     """Section 6.1."""

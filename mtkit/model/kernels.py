@@ -10,15 +10,19 @@ import os
 import shlex
 import subprocess
 import tempfile
+import threading
 from functools import cache
 from pathlib import Path
 
 from torch import Tensor
 
+from mtkit.model.config import Architecture
+
 log = logging.getLogger(__name__)
 
 _SOURCE = Path(__file__).with_suffix(".c")
 _FLAGS = "-O3 -fno-math-errno -shared -fPIC"
+_COMPILING = threading.Lock()
 _NATIVE = ("-march=native", "-mcpu=native")  # which one works depends on compiler and processor
 
 
@@ -36,6 +40,11 @@ class Kernels:
                 for each in arguments
             )
         )
+
+
+def kernels_for(shape: Architecture) -> Kernels | None:
+    with _COMPILING:
+        return compile_kernels(shape.heads, shape.key_size, shape.value_size, shape.d_model)
 
 
 @cache
@@ -60,5 +69,5 @@ def compile_kernels(heads: int, d_k: int, d_v: int, d_model: int) -> Kernels | N
                 return Kernels(ctypes.CDLL(library))
         except (OSError, ValueError, subprocess.CalledProcessError):
             continue
-    log.info("No C compiler built the kernels, so translation is slower than it could be.")
+    log.info("No C compiler built the kernels, so this is slower than it could be.")
     return None

@@ -1,0 +1,202 @@
+/* The work on a CPU that is too fine-grained for torch's operators. See kernels.py.
+ * GCC and Clang turn the vector type into the instructions of the machine at hand. */
+
+#include <math.h>
+#include <stdint.h>
+
+typedef float Floats __attribute__((vector_size(32), aligned(4), may_alias));
+typedef int32_t Ints __attribute__((vector_size(32)));
+#define LANES 8
+#define AT(address) (*(Floats *)(address))
+#define ALL(value) ((Floats){0} + (value))
+
+static inline Floats larger(Floats a, Floats b) {
+    Ints is_a = a > b;
+    return (Floats)((is_a & (Ints)a) | (~is_a & (Ints)b));
+}
+
+static inline float largest(Floats x) {
+    float top = x[0];
+    for (int lane = 1; lane < LANES; lane++) top = x[lane] > top ? x[lane] : top;
+    return top;
+}
+
+static inline float total(Floats x) {
+    return ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]));
+}
+
+/* e^x for x <= 0, to 3 parts in 10^7: x = n ln 2 + r, and e^r is a short series. */
+static inline Floats exp_nonpositive(Floats x) {
+    x = larger(ALL(-80.f), x);
+    Ints whole = __builtin_convertvector(x * 1.44269504f - 0.5f, Ints);
+    Floats n = __builtin_convertvector(whole, Floats);
+    Floats r = x - n * 0.693359375f + n * 2.12194440e-4f;
+    Floats tail = 1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f)));
+    return (Floats)((whole + 127) << 23) * (1.f + r * (1.f + r * (0.5f + r * tail)));
+}
+
+static inline float dot(const float *a, const float *b, int size) {
+    Floats sums = {0};
+    for (int i = 0; i + LANES <= size; i += LANES) sums += AT(a + i) * AT(b + i);
+    float sum = total(sums);
+    for (int i = size - size % LANES; i < size; i++) sum += a[i] * b[i];
+    return sum;
+}
+
+/* log(sum(e^x)) */
+static float log_norm(const float *x, int64_t size) {
+    int64_t whole = size - size % (2 * LANES);
+    Floats rest[2] = {ALL(-INFINITY), ALL(-INFINITY)};
+    for (int64_t i = whole; i < size; i++) ((float *)rest)[i - whole] = x[i];
+    Floats tops = larger(rest[0], rest[1]);
+    for (int64_t i = 0; i < whole; i += 2 * LANES)
+        tops = larger(tops, larger(AT(x + i), AT(x + i + LANES)));
+    float top = largest(tops);
+    Floats sums = exp_nonpositive(rest[0] - top) + exp_nonpositive(rest[1] - top);
+    for (int64_t i = 0; i < whole; i += 2 * LANES)
+        sums += exp_nonpositive(AT(x + i) - top) + exp_nonpositive(AT(x + i + LANES) - top);
+    return top + logf(total(sums));
+}
+
+/* Attention for one query a row, over keys that stay where they were computed. A row has
+ * lengths[row] keys; its key j lies at starts[j] + places[row, j] * stride, before its value. */
+void attend(float *restrict out, const float *queries, const float *const *starts,
+            const int64_t *places, const int64_t *lengths, int64_t rows, int64_t width,
+            int64_t query_stride, int64_t stride) {
+    const float *keys[width];
+    float weights[width + LANES];
+    for (int64_t row = 0; row < rows; row++, queries += query_stride) {
+        int64_t length = lengths[row];
+        for (int64_t j = 0; j < length; j++) keys[j] = starts[j] + places[row * width + j] * stride;
+        for (int head = 0; head < HEADS; head++, out += D_V) {
+            float top = -INFINITY, mixed[D_V] = {0};
+            for (int64_t j = 0; j < length; j++) {
+                weights[j] = dot(queries + head * D_K, keys[j] + head * D_K, D_K) / sqrtf(D_K);
+                top = weights[j] > top ? weights[j] : top;
+            }
+            AT(weights + length) = ALL(-INFINITY);
+            Floats sums = {0};
+            for (int64_t j = 0; j < length; j += LANES)
+                sums += AT(weights + j) = exp_nonpositive(AT(weights + j) - top);
+            for (int64_t j = 0; j < length; j++) {
+                const float *value = keys[j] + HEADS * D_K + head * D_V;
+                for (int i = 0; i + LANES <= D_V; i += LANES)
+                    AT(mixed + i) += weights[j] * AT(value + i);
+                for (int i = D_V - D_V % LANES; i < D_V; i++) mixed[i] += weights[j] * value[i];
+            }
+            for (int i = 0; i < D_V; i++) out[i] = mixed[i] / total(sums);
+        }
+    }
+}
+
+#define TILE 16
+
+/* c = a b, for (rows, inner) by (inner, columns). The columns are a multiple of TILE, and a may be
+ * transposed by its strides. Four rows at a time stay in registers. */
+static inline void multiply(float *c, int64_t c_stride, const float *a, int64_t a_row,
+                            int64_t a_inner, const float *b, int64_t b_stride, int64_t rows,
+                            int64_t inner, int64_t columns) {
+    for (int64_t first = 0; first < rows; first += 4) {
+        int64_t row[4];
+        for (int i = 0; i < 4; i++) row[i] = first + i < rows ? first + i : rows - 1;
+        for (int64_t column = 0; column < columns; column += TILE) {
+            Floats sums[4][2] = {0};
+            for (int64_t k = 0; k < inner; k++)
+                for (int i = 0; i < 4; i++)
+                    for (int j = 0; j < 2; j++)
+                        sums[i][j] += a[row[i] * a_row + k * a_inner] *
+                                      AT(b + k * b_stride + column + j * LANES);
+            for (int i = 0; i < 4; i++)
+                for (int j = 0; j < 2; j++)
+                    AT(c + row[i] * c_stride + column + j * LANES) = sums[i][j];
+        }
+    }
+}
+
+/* c = a b^T, for (n, size) and (m, size). The rows of c are `width` long, and end in zeros. */
+static inline void dots(float *c, int64_t width, const float *a, int64_t a_stride, int64_t n,
+                        const float *b, int64_t b_stride, int64_t m, int size) {
+    float turned[size * width];
+    for (int i = 0; i < size; i++)
+        for (int j = 0; j < 2; j++) AT(turned + (i + 1) * width - TILE + j * LANES) = ALL(0.f);
+    for (int64_t j = 0; j < m; j++)
+        for (int i = 0; i < size; i++) turned[i * width + j] = b[j * b_stride + i];
+    multiply(c, width, a, a_stride, 1, turned, width, n, size, width);
+}
+
+/* softmax(x / sqrt(d_k)) over the first `seen` of a row, and zero for the rest. */
+static inline void softmax(float *x, int64_t seen, int64_t width) {
+    Floats tops = ALL(-INFINITY), sums = {0};
+    for (int32_t j = 0; j < width; j += LANES) {
+        Ints hidden = (Ints){0, 1, 2, 3, 4, 5, 6, 7} + j >= (int32_t)seen;
+        AT(x + j) = (Floats)((hidden & (Ints)ALL(-INFINITY)) | (~hidden & (Ints)AT(x + j)));
+        tops = larger(tops, AT(x + j));
+    }
+    float top = largest(tops);
+    for (int64_t j = 0; j < width; j += LANES) {
+        Floats shifted = (AT(x + j) - top) * (1 / sqrtf(D_K));
+        /* Tiny weights become zero, since their products would be denormal, and so slow. */
+        sums += AT(x + j) = (Floats)(~(shifted < -30.f) & (Ints)exp_nonpositive(shifted));
+    }
+    float scale = 1 / total(sums);
+    for (int64_t j = 0; j < width; j += LANES) AT(x + j) *= scale;
+}
+
+/* Attention within each sentence of packed tokens; D_K and D_V are multiples of TILE. Without
+ * grad_q it fills `out`. With it, `out` is the result's gradient, and it fills both others. */
+void attend_sentences(float *out, float *grad_q, float *grad_kv, const float *q, const float *kv,
+                      const int64_t *query_counts, const int64_t *key_counts, int64_t causal,
+                      int64_t sentences, int64_t q_stride, int64_t kv_stride) {
+    enum { KEYS = HEADS * D_K, VALUES = HEADS * D_V, BOTH = KEYS + VALUES };
+    for (int64_t sentence = 0; sentence < sentences; sentence++) {
+        int64_t n = query_counts[sentence], m = key_counts[sentence];
+        int64_t width = (m + TILE - 1) / TILE * TILE;
+        float p[n * width], grad[n * width];
+        for (int head = 0; head < HEADS; head++) {
+            int64_t key = head * D_K, value = KEYS + head * D_V;
+            float *o = out + head * D_V;
+            dots(p, width, q + key, q_stride, n, kv + key, kv_stride, m, D_K);
+            for (int64_t i = 0; i < n; i++) softmax(p + i * width, causal ? i + 1 : m, width);
+            if (!grad_q) {
+                multiply(o, VALUES, p, width, 1, kv + value, kv_stride, n, m, D_V);
+                continue;
+            }
+            multiply(grad_kv + value, BOTH, p, 1, width, o, VALUES, m, n, D_V);
+            dots(grad, width, o, VALUES, n, kv + value, kv_stride, m, D_V);
+            for (int64_t i = 0; i < n * width; i += width) { /* back through the softmax */
+                float mean = dot(p + i, grad + i, width);
+                for (int64_t j = i; j < i + width; j += LANES)
+                    AT(grad + j) = AT(p + j) * (AT(grad + j) - mean) * (1 / sqrtf(D_K));
+            }
+            multiply(grad_q + key, KEYS, grad, width, 1, kv + key, kv_stride, n, m, D_K);
+            multiply(grad_kv + key, BOTH, grad, 1, width, q + key, q_stride, m, n, D_K);
+        }
+        out += n * VALUES, q += n * q_stride, kv += m * kv_stride;
+        if (grad_q) grad_q += n * KEYS, grad_kv += m * BOTH;
+    }
+}
+
+void log_softmax(float *x, int64_t rows, int64_t size) {
+    for (int64_t row = 0; row < rows; row++, x += size) {
+        float norm = log_norm(x, size);
+        for (int64_t i = 0; i < size; i++) x[i] -= norm;
+    }
+}
+
+/* Log-probabilities over the shortlist of each row's sentence, and -inf for all other pieces.
+ * A shortlist ends at its first 0, which is PAD. */
+void shortlisted(float *restrict out, const float *decoded, const float *embedding,
+                 const float *bias, const int64_t *shortlists, const int64_t *owners, int64_t rows,
+                 int64_t width, int64_t size) {
+    float logits[width];
+    for (int64_t row = 0; row < rows; row++, out += size, decoded += D_MODEL) {
+        const int64_t *pieces = shortlists + owners[row] * width;
+        int64_t count = 0;
+        for (; count < width && pieces[count]; count++)
+            logits[count] =
+                dot(decoded, embedding + pieces[count] * D_MODEL, D_MODEL) + bias[pieces[count]];
+        float norm = log_norm(logits, count);
+        for (int64_t i = 0; i < size; i++) out[i] = -INFINITY;
+        for (int64_t i = 0; i < count; i++) out[pieces[i]] = logits[i] - norm;
+    }
+}
