@@ -13,8 +13,6 @@ TORCH ?= torch$(if $(HAS_GPU),===,==)2.13.0
 MODEL ?= big
 OVERRIDES ?=
 DATASET ?=
-# For `ablations`: base for the paper's Table 3, or ablations for a small one on Multi30k.
-RECIPE ?= base
 
 .PHONY: install demo test test-gpu reproduce-multi30k reproduce-ende reproduce-enfr reproduce-gum \
 	ablations bench-prepare bench-start bench-train bench-race bench-translate
@@ -46,7 +44,7 @@ reproduce-gum: install
 	recipes/gum.sh $(OVERRIDES)
 
 ablations: install
-	$(VENV)/bin/python recipes/table3.py $(RECIPE) $(OVERRIDES)
+	$(VENV)/bin/python recipes/table3.py $(or $(RECIPE),base) $(OVERRIDES)
 
 bench-prepare bench-start bench-translate: bench-%: $(VENV)/.installed-dev
 	$(VENV)/bin/python benchmarks/$*.py $(ARGS)

@@ -10,10 +10,10 @@ pair=data/synthetic
 mtkit prepare reverse --langs "$tgt-$src" --train "$parallel"
 mtkit train small data=data/reverse "$@" --out runs/reverse
 mtkit average runs/reverse
-if [ ! -f "$pair.$src" ]; then
-  mtkit translate "$text" --model runs/reverse --sample --top-k 10 --output "$pair.$src"
+if ! cmp -s "$text" "$pair.$tgt"; then # the copy shows that this text is done
+  mtkit translate "$text" --model runs/reverse --sample --top-k 10 --output "$pair.$src" --force
+  cp -f "$text" "$pair.$tgt"
 fi
-cp -p "$text" "$pair.$tgt"
 
 mtkit prepare mixed --langs "$src-$tgt" --train "$parallel" --back-translated $pair --weights 2,1
 mtkit train small data=data/mixed "$@" --out runs/mixed

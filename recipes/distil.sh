@@ -4,12 +4,12 @@
 set -euo pipefail
 src=$1 tgt=$2 teacher=$3 text=$4 valid=$5
 shift 5
-pair=data/taught
+pair=data/taught # delete these two files for another teacher
 
-if [ ! -f "$pair.$tgt" ]; then
-  mtkit translate "$text" --model "$teacher" --output "$pair.$tgt"
+if ! cmp -s "$text" "$pair.$src"; then # the copy shows that this text is done
+  mtkit translate "$text" --model "$teacher" --output "$pair.$tgt" --force
+  cp -f "$text" "$pair.$src"
 fi
-cp -p "$text" "$pair.$src"
 
 mtkit prepare student --langs "$src-$tgt" --train $pair --valid "$valid"
 mtkit train small data=data/student "$@" --out runs/student

@@ -8,7 +8,6 @@ last checkpoint is scored on the validation set, with beam search. The same comm
 
 import argparse
 import json
-import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -46,7 +45,8 @@ class Row:
         own = recipe.flat() | {"model.d_k": recipe.model.key_size}
         found = []
         for name, value in self.changes.items():
-            for key in (key for key in own if re.search(rf"^(model|train)\.(\w+_)?{name}$", key)):
+            names = ("encoder_layers", "decoder_layers") if name == "layers" else (name,)
+            for key in (key for key in own if key.partition(".")[2] in names):
                 scaled = max(1, round(own[key] * value / BASE[name])) if name in BASE else value
                 found.append(f"{key}={scaled}")
         return found

@@ -22,7 +22,7 @@ finish wsj "$@"
 
 if [ -n "${TEXT:-}" ]; then
   parsed=data/parsed.trees
-  [ -f $parsed ] || mtkit translate "$TEXT" --model runs/wsj --beam 4 --output $parsed
+  [ $parsed -nt "$TEXT" ] || mtkit translate "$TEXT" --model runs/wsj --beam 4 --output $parsed --force
   mtkit prepare wsj-semi --trees --vocab-size 32000 "${sections[@]}" $parsed
   finish wsj-semi "$@"
 fi

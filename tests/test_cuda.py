@@ -11,6 +11,7 @@ import torch
 from support import CPU, finish, metrics, mtkit, random_model, random_sentences, start
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from mtkit import Translator
 from mtkit.data.plan import Split
 from mtkit.training.batches import load_update
 from mtkit.training.group import Group
@@ -97,3 +98,22 @@ def test_all_gpus_reproduce_one(small):
     shutil.move("runs/demo", "one")
     assert f"{torch.cuda.device_count()} x " in on_gpu("train", *keys).err
     assert metrics(Path("runs/demo"), "loss") == pytest.approx(metrics("one", "loss"), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"half": False},
+        {},
+        {"fast": True, "no_repeat": 3},
+        {"mbr": 4},
+        {"glossary": {"dog": "Köter"}},
+    ],
+)
+def test_each_search_on_the_gpu_gives_the_cpus_lines(trained, options):
+    lines = (trained.parent / "data/test.en").read_text("utf-8").splitlines()
+    here, there = (Translator.load(trained, device=x, **options) for x in ("cpu", "cuda"))
+    found = there.translate(lines)
+    assert sum(a == b for a, b in zip(here.translate(lines), found, strict=True)) >= 95
+    scores = ([each.score for each in side.score(lines, found)] for side in (here, there))
+    assert next(scores) == pytest.approx(next(scores), abs=0.1)

@@ -1,9 +1,12 @@
+import inspect
 import re
 
 import pytest
 from support import ROOT
 
+from mtkit.cli.translate import translate
 from mtkit.data.description import Cleaning
+from mtkit.decoding.options import Options
 from mtkit.training.recipe import Recipe
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,3 +35,9 @@ def test_the_cleaning_defaults_are_the_codes():
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
         assert (page.parent / target).exists(), target
+
+
+def test_every_option_of_translate_is_documented():
+    text = (ROOT / "docs/translating.md").read_text("utf-8")
+    assert [name for name in Options.model_fields if f"`{name}`" not in text] == []
+    assert set(Options.model_fields) <= set(inspect.signature(translate).parameters)

@@ -136,6 +136,11 @@ def test_a_damaged_file_gives_pairs_or_a_message(name, data):
         ('text_en, text_de\n"a", "b"\ntext_en, text_de', None),
         ("Englisch\tGerman translation\na\tb", None),
         ("a\tb", None),
+        ("Source:,English,Target:,German\nID,Source,Target,Comment\n1,a,b,ok", None),
+        ("en_id,de_id,en_len,sourceText,targetText\n1,2,3,a,b", None),
+        ("source_lang,target_lang,source,target\nde,en,b,a", None),
+        ('{"src_lang": "de", "tgt_lang": "en-GB", "src": "b", "tgt": "a"}', None),
+        (xliff([("a", "b")]), ("source", "target")),
         ('"en"\t"de"\n"a"\t"b"', None),
         ("x,Was,Wird\n1,a,b", ("was", "WIRD")),
         ("0.9\tb\ta", ("3", "2")),
@@ -153,8 +158,13 @@ def test_how_columns_are_found(content, chosen):
 def test_variants_of_a_language():
     content = "pt-PT,en,pt-BR\nx,a,b"
     assert read(content, languages=("en", "pt_BR")) == [("a", "b")]
+    names = "Portuguese (Portugal),en,Portuguese (Brazil)\nx,a,b"
+    assert read(names, languages=("eng", "pt_BR")) == [("a", "b")]
+    assert read("zh-TW,en,zh-CN\nx,a,b", languages=("en", "zh_Hans")) == [("a", "b")]
+    for content in ("id,source,target\n1,a,b", '{"translation": {"en": "a", "id": "b"}, "id": 1}'):
+        assert read(content, languages=("en", "id")) == [("a", "b")]
     with pytest.raises(MtkitError, match="'pt-PT' and 'pt-BR' fit equally well"):
-        read(content, languages=("en", "pt"))
+        read("pt-PT,en,pt-BR\nx,a,b", languages=("en", "pt"))
 
 
 @pytest.mark.parametrize(
@@ -162,6 +172,20 @@ def test_variants_of_a_language():
     [
         ('en\tde\n"a"\t"b"\n"c, d"\te, f', [('"a"', '"b"'), ('"c, d"', "e, f")]),
         ('en\tde\n"a, b"\tc', [("a, b", "c")]),
+        ('en\tde\n"a; b"\tc, d', [("a; b", "c, d")]),
+        ('en\tde\n"a\tb\n\nc"\td', [('"a', "b"), ('c"', "d")]),
+        ("a, b;c\nd, e;f", [("a, b", "c"), ("d, e", "f")]),
+        (
+            "en,de,note\na,b,\nc,d,\ne, f,g,",
+            [("a", "b"), ("c", "d"), "4 cells, where the table has 3"],
+        ),
+        ("en\tde\nsay\t“AMANHÃ”".encode("cp1252"), [("say", "“AMANHÃ”")]),
+        (
+            tmx([("<f0>a</f0>", "b")]).replace("srclang", 'creationtool="OmegaT" srclang'),
+            [("a", "b")],
+        ),
+        (tmx([("&#xD83D;&#xDE00;", "b")], quote=str), [("😀", "b")]),
+        (xliff([("a", '<mrk mtype="x-sdl-deleted">old</mrk>b')], quote=str), [("a", "b")]),
         ('en\tde\n"a\tb\nc\td"\n', [('"a', "b"), ("c", 'd"')]),
         ('en\tde\na\t"b\nc"\nd\te', [("a", "b c"), ("d", "e")]),
         ("en,de\na, b,c\nd\ne,f,,", ["3 cells, where the table has 2", ("d", ""), ("e", "f")]),
@@ -223,6 +247,9 @@ def test_inline_tags_do_not_leak(write, markup):
     [
         ("en,fr\na,b", "line 1: cannot find en and de among 'en', 'fr'"),
         ("1\ta\tb\n2\tc\td", "--columns"),
+        ("l1,l2,s1,s2\nen,de,a,b\nen,de,c,d", "--columns"),
+        ("text,translation,source\na,b,wiki", "'text' and 'source' fit equally well"),
+        ("Prose, with commas\nor without\nand more, again", "--columns"),
         ("one column\nof text", "--columns"),
         ("en,de,German\na,b,c", "'de' and 'German' fit equally well"),
         ('en,de\na,b\n"c,d\ne,f\n', "line 3: a quoted cell does not end"),

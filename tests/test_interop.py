@@ -157,11 +157,20 @@ def test_import_then_export_gives_transformers_own_results(demo_pairs, lines, co
     for text, ours in zip(
         texts, Translator.load("model", device="cpu").translate(texts, beam=1), strict=True
     ):
-        limit = len(tokenizer(text).input_ids) + 50
+        limit = min(len(tokenizer(text).input_ids) + 100, 128)
         for folder in ("opus", "again"):
             assert greedy_in_transformers(
                 folder, [text], min_new_tokens=1, max_new_tokens=limit
             ) == [ours]
+
+
+def test_pieces_that_vocab_json_lacks_are_no_obstacle(opus):
+    path = Path(shutil.copytree(opus, "theirs"), "vocab.json")
+    vocabulary = json.loads(path.read_text())
+    path.write_text(
+        json.dumps({f"{x}!" if len(x) > 3 and "▁" in x else x: i for x, i in vocabulary.items()})
+    )
+    assert "match the original's" in mtkit("import", "theirs", "--out", "model").err
 
 
 def test_an_imported_model_is_fine_tuned_and_exported(opus, demo_pairs, lines):

@@ -61,6 +61,8 @@ def test_each_fault_is_counted_and_no_line_shifts(demo_pairs):
     report = prepare("a", "b", "--valid", "valid", "--test", "test")
 
     assert report["dropped"] == {
+        "malformed": 0,
+        "wrong_language": 0,
         "empty": 2,
         "bad_bytes": 1,
         "too_long": 2,
@@ -140,7 +142,7 @@ def test_a_description_with_a_local_zip(corpus):
     ("english", "german", "message"),
     [
         (b"a\nb\nc\n", b"a\nb\n", "bad.en has 3 lines, but bad.de has 2"),
-        (b"a\nb\n", b"a\nGr\xfc\xdfe\n", "bad.de, line 2: byte 0xFC"),
+        (b"a\nb\n", b"a\nGr\x81\xe1e\n", "bad.de, line 2: byte 0x81"),
         (b"a\n", None, "bad.de does not exist"),
         (b"\n\n", b"a\nb\n", "dropped: 2 empty"),
         (b"", b"", "Too few pairs"),

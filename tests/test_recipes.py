@@ -89,6 +89,16 @@ def test_table_3_has_the_papers_sizes(row):
     assert table3.parameters(recipe, 37_000) / 1e6 == pytest.approx(row.millions, rel=0.08)
 
 
+def test_a_row_sets_its_own_keys_and_no_others():
+    small = load_recipe(find_recipe("ablations"))
+    found = [" ".join(table3.ROWS[index].overrides(small)) for index in (7, 15, 18)]
+    assert found == [
+        "model.encoder_layers=1 model.decoder_layers=1",
+        "model.dropout=0.2",
+        "model.positions=learned",
+    ]
+
+
 def test_every_row_of_table_3_takes_a_step_and_the_table_resumes(data, monkeypatch, capsys):
     calls = []
     monkeypatch.setattr(table3, "mtkit", lambda *args: calls.append(args[0]) or mtkit(*args).out)

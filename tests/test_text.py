@@ -175,7 +175,15 @@ def test_splitting_loses_nothing(text):
 
 @pytest.mark.parametrize(
     ("name", "language"),
-    [("test.de", "de"), ("a.zh.txt.gz", "zh"), ("a.pt-BR", "pt"), ("ref.txt", None), ("r", None)],
+    [
+        ("a.zh-en.ref", None),
+        ("a.zho", "zh"),
+        ("test.de", "de"),
+        ("a.zh.txt.gz", "zh"),
+        ("a.pt-BR", "pt"),
+        ("ref.txt", None),
+        ("r", None),
+    ],
 )
 def test_the_language_in_a_files_name(name, language):
     assert language_of_file(Path(name)) == language

@@ -190,7 +190,7 @@ def test_init_takes_the_weights_only(trained, demo_pairs, small):
     write_corpus("new", demo_pairs[9000:9200])
     mtkit("prepare", "new", "--langs", "en-de", "--train", "new", "--vocab-from", trained)
     keys = ["demo", "data=data/new", f"init={trained}", "train.steps=2", "train.log_every=1"]
-    assert "Add model.d_ff=256" in error_of("train", *keys, "model.d_ff=8")
+    assert "add model.d_ff=256" in error_of("train", *keys, "model.d_ff=8")
     assert "--vocab-from" in error_of("train", *small, f"init={trained}")
     mtkit("train", *keys)
     assert metrics(RUN, "lr")[0] == pytest.approx(0.005 / 100)
@@ -260,7 +260,7 @@ def test_a_run_on_lanes_resumes_exactly(small, monkeypatch):
 
 def test_fine_tuning_inherits_the_shape_and_scores_its_start(trained, demo_pairs):
     shutil.copytree(trained, "base")
-    write_corpus("shouted", [(en, de.replace(".", "!")) for en, de in demo_pairs[:600]])
+    write_corpus("shouted", [(en, de.replace(".", " heute!")) for en, de in demo_pairs[:600]])
     prepared = mtkit("prepare", "new", "--langs=en-de", "--train=shouted", "--vocab-from=base")
     assert "Next: mtkit train finetune init=base data=data/new" in prepared.err
     assert "init, the model to start from" in error_of("train", "finetune", "data=data/new")

@@ -63,7 +63,7 @@ def test_json_and_the_search_flags(run):
 
 
 def test_output_is_whole_or_absent_and_is_not_overwritten(run):
-    assert "line 2: byte 0xFF" in error_of("translate", "--output", "out", stdin=b"ok\n\xff\n")
+    assert "line 2: byte 0x81" in error_of("translate", "--output", "out", stdin=b"ok\n\x81\n")
     assert [path.name for path in Path().iterdir()] == ["runs"]
     mtkit("translate", "--output", "out", stdin=ONE)
     assert "--force" in error_of("translate", "--output", "out", stdin=TWO)

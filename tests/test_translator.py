@@ -12,6 +12,7 @@ from support import error_of, mtkit
 
 from mtkit import MtkitError, Translator
 from mtkit.decoding import network
+from mtkit.decoding.engine import Engine
 from mtkit.text import streams
 from mtkit.text.glossary import Glossary
 
@@ -165,8 +166,16 @@ def test_every_glossary_term_that_matches_appears(lines, flags):
 
 
 def test_how_terms_match():
-    terms = {"dog": "1", "hot dog": "2", "US": "3", "C++": "4", "猫": "5", "St. Louis": "6"}
-    text = "Hot dog, dogs, us, US, C++ 小猫 St. Louis DOG"
+    terms = {
+        "dog": "1",
+        "hot dog": "2",
+        "US": "3",
+        "C++": "4",
+        "猫": "5",
+        "St. Louis": "6",
+        "कम": "7",
+    }
+    text = "Hot dog, dogs, us, US, C++ 小猫 St. Louis DOG कमी"
     assert "".join(term for _, term in Glossary.of(terms, ("en", "de")).find(text)) == "234561"
 
 
@@ -186,6 +195,30 @@ def test_a_fast_option_changes_little(trained, translator, lines, options, monke
     monkeypatch.setattr(network, "LEAST_WEIGHTS", 0)
     fast = Translator.load(trained, device="cpu", **options).translate(lines)
     assert sum(a == b for a, b in zip(fast, translator.translate(lines), strict=True)) >= 95
+
+
+def test_a_batch_that_does_not_fit_is_halved(translator, lines, monkeypatch):
+    expected, search = translator.translate(lines[:9]), Engine._search
+
+    def within_memory(self, options, width, batch):
+        if len(batch) * width > 8:
+            raise torch.OutOfMemoryError
+        return search(self, options, width, batch)
+
+    monkeypatch.setattr(Engine, "_search", within_memory)
+    assert translator.translate(lines[:9], beam=4) == expected
+    with pytest.raises(MtkitError, match="Lower --beam"):
+        translator.translate(lines[:9], beam=9)
+
+
+def test_text_that_is_lost_gets_a_warning_with_its_line(trained, monkeypatch, caplog):
+    translator = Translator.load(trained, device="cpu")
+    monkeypatch.setattr(Engine, "limit", lambda *_: 3)
+    translator.translate(["", ONE])
+    assert "Line 2: the translation is cut at its limit of 3" in caplog.text
+    translator.engine.model.transformer.embedding.weight.data.fill_(torch.nan)
+    assert translator.translate([ONE, ""]) == ["", ""]
+    assert "Line 1 is left blank" in caplog.text
 
 
 def test_ten_times_the_input_takes_the_same_memory(monkeypatch):

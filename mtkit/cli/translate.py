@@ -54,6 +54,7 @@ def translate(
         Path | None, Option(metavar="FILE", help="Terms to use: source, a tab, target.")
     ] = None,
     no_repeat: Annotated[int | None, _count("Let no run of N pieces occur twice.")] = None,
+    half: Annotated[bool, Option(help="Multiply in 16 bits on a GPU.")] = True,
     fast: Annotated[bool, Option("--fast", help="--int8, --shortlist and --prune 2.5.")] = False,
     int8: Annotated[bool | None, Option(help="Multiply in 8 bits on a CPU.")] = None,
     shortlist: Annotated[bool | None, Option(help="Consider only likely output pieces.")] = None,

@@ -1,5 +1,6 @@
 """The cleaned text of a dataset, kept on disk between the stages of `prepare`."""
 
+import logging
 from collections.abc import Iterator
 from itertools import chain, compress
 from pathlib import Path
@@ -15,6 +16,8 @@ from mtkit.data.sources import Sources
 from mtkit.errors import MtkitError
 from mtkit.files import atomic_folder
 from mtkit.text.lines import normalize
+
+log = logging.getLogger(__name__)
 
 _BLOCK_BYTES = 1 << 20
 _MOST_HELD_OUT = 2000
@@ -118,6 +121,15 @@ def _evaluation_set(sources: Sources, corpus: Corpus | None) -> list[bytes]:
                 f"{corpus.name}, line {line}: {fault}. Quote the cell that has the separator."
             )
         pairs += map(join_pair, map(normalize, block.sources), map(normalize, block.targets))
+    if corpus.file:  # but a memory's untranslated units are no part of the set
+        whole = [pair for pair in pairs if all(pair[:-1].split(b"\t"))]
+        if left_out := len(pairs) - len(whole):
+            log.warning(
+                "%s: left out %s with an empty side.",
+                corpus.name,
+                progress.format_count(left_out, "pair"),
+            )
+        pairs = whole
     if not any(pair.strip() for pair in pairs):
         raise MtkitError(f"{corpus.name} has no sentences. Give a file with some, or leave it out.")
     return pairs

@@ -1,5 +1,6 @@
 """From the paths on a command line to a description of the dataset."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from mtkit.text.languages import COMPRESSED_SUFFIXES, PARSING, split_pair
 from mtkit.text.trees import tree_files
 
 _FOR_TREES = Cleaning(max_length=500, max_ratio=100)  # brackets make a target long
+_EVALUATION = re.compile(r"(?<![a-z])(test|dev|val|valid|validation)(?![a-z])", re.IGNORECASE)
 _PACKINGS = ("", *COMPRESSED_SUFFIXES)
 _ENDINGS = [kind + packing for kind in ("", ".txt") for packing in _PACKINGS]
 
@@ -85,9 +87,13 @@ def _is_zip(path: Path) -> bool:
     return path.suffix.lower() == ".zip" and path.is_file()
 
 
+def _endings(language: str) -> list[str]:
+    return [f".{code}{ending}" for code in (language, language.upper()) for ending in _ENDINGS]
+
+
 def _prefix(name: str, languages: tuple[str, str]) -> str | None:
     """`corpus` for corpus.en.gz"""
-    endings = (f".{language}{ending}" for language in languages for ending in _ENDINGS)
+    endings = (ending for language in languages for ending in _endings(language))
     return next((name.removesuffix(each) for each in endings if name.endswith(each)), None)
 
 
@@ -95,9 +101,11 @@ def _at(path: Path, languages: tuple[str, str]) -> dict[str, str]:
     prefix = _prefix(str(path), languages) if path.is_file() else str(path)
     if prefix is None:
         return {"file": str(path)}
+    if path.is_dir() and not any(Path(prefix + x).is_file() for x in _endings(languages[0])):
+        raise MtkitError(f"{path} is a folder. Name the files in it, as in {path}/*.tmx.")
     sides = {}
     for side, language in zip(("source", "target"), languages, strict=True):
-        names = [f"{prefix}.{language}{ending}" for ending in _ENDINGS]
+        names = [prefix + ending for ending in _endings(language)]
         found = [name for name in names if Path(name).is_file()]
         if not found:
             missing = str(path) if path.suffix.lower() in SUFFIXES else names[0]
@@ -121,6 +129,14 @@ def _in_zip(path: Path, languages: tuple[str, str]) -> list[dict[str, str]]:
     ]
     endings = tuple(suffix + packing for suffix in SUFFIXES for packing in _PACKINGS)
     found = found or [{"file": name} for name in names if name.lower().endswith(endings)]
+    texts = [name for name in names if name.endswith(".txt") and not name.startswith("_")]
+    found = found or [{"file": name} for name in texts if len(texts) == 1]
+    firsts = [next(iter(files.values())) for files in found]
+    if len(found) > 1 and (held_out := next(filter(_EVALUATION.search, firsts), None)):
+        raise MtkitError(
+            f"{path} holds {held_out}, which should not be trained on. Unpack it, and name its "
+            "files under --train, --valid and --test."
+        )
     if not found:
         raise MtkitError(
             f"{path} holds no NAME.{languages[0]} with NAME.{languages[1]}, and no file with both, "

@@ -12,7 +12,7 @@ from mtkit.text.subwords import EOS, PAD, Subwords
 
 SHORTLIST_FILE = "shortlist.safetensors"
 
-_COMMON, _PER_PIECE = 100, 40
+_COMMON, _PER_PIECE = 100, 24
 _SAMPLE_TOKENS = 8_000_000
 _DIGITS = "0 1 2 3 4 5 6 7 8 9"
 _CHUNK_PAIRS = 4096

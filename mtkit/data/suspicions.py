@@ -10,12 +10,15 @@ from mtkit.text.identify import known_as, odds
 SAMPLE_PAIRS = 200
 _LEAST_PAIRS = 10
 _WINDOW, _FARTHEST = 100, 5  # pairs; lines of shift
+_MARKUP = re.compile(r"</?[a-zA-Z]\w*(?: [^<>]*)?/?>")
 _TOKENISED = re.compile(r"\w [.,](?: |$)|@@ |\u2581|&apos;|&quot;")
 
 
 def find_shift(sources: Sequence[str], targets: Sequence[str], lines: Sequence[int]) -> str | None:
     """A sentence and its translation have like lengths. After a shift, its neighbour's fits."""
-    x, y = (np.log1p([len(text) for text in side]) for side in (sources, targets))
+    lengths = np.log1p([[len(text) for text in side] for side in (sources, targets)])
+    is_whole = lengths.all(axis=0)
+    (x, y), numbers = lengths[:, is_whole], np.asarray(lines)[is_whole]
     size = min(_WINDOW, len(x) - 2 * _FARTHEST)
     if size < _WINDOW // 2:
         return None
@@ -28,7 +31,7 @@ def find_shift(sources: Sequence[str], targets: Sequence[str], lines: Sequence[i
     for window in np.flatnonzero((best > 0.6) & (best > own + 0.4))[:1]:
         shift = shifts[fits[window].argmax()]
         return (
-            f"looks shifted near line {lines[places[window, 0]]:,}: by their lengths, the "
+            f"looks shifted near line {numbers[places[window, 0]]:,}: by their lengths, the "
             f"translations stand {abs(shift)} {'below' if shift > 0 else 'above'} their sources. "
             "Look for a missing or split line there."
         )
@@ -53,6 +56,8 @@ def examine(
     for language, side in zip(languages, (sources, targets), strict=True):
         if np.mean([bool(_TOKENISED.search(text)) for text in side]) > 0.3:
             yield f"looks tokenised in {language}. mtkit takes raw text, so detokenise it."
+    if np.mean([bool(_MARKUP.search(text)) for text in targets]) > 0.1:
+        yield "has tags such as <b> in its text. The model will learn to write them."
     # One known language is enough: it must fit its own side better than the other.
     votes = [
         odds(other, code) > 2 * odds(own, code)

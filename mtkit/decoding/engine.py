@@ -22,9 +22,10 @@ from mtkit.decoding.options import Options
 from mtkit.decoding.rules import EndAtLimit, NoRepeats, OnlyText
 from mtkit.decoding.strategies import Likeliest, Sampled
 from mtkit.decoding.terms import LEAST_WIDTH, WithTerms
+from mtkit.errors import MtkitError
 from mtkit.model.batch import Batch
 from mtkit.model.folder import Model
-from mtkit.model.hardware import autocast, side_by_side
+from mtkit.model.hardware import autocast, is_out_of_memory, side_by_side
 from mtkit.model.packing import to_device
 
 Item = TypeVar("Item")
@@ -68,7 +69,9 @@ class Engine:
             chosen = {i: each for i, each in enumerate(sources) if bool(each.terms) == has_terms}
             lengths = [max(len(source.pieces) + 1, _LEAST_LENGTH) for source in chosen.values()]
             d_model = sum(network.transformer.shape.d_model for network in self.networks)
-            tokens = _BATCH_CELLS[self._device.type] // (width * max(d_model, 128))
+            # A hypothesis has its cache, and its logits.
+            cells = max(d_model, 128, self.model.config.vocab_size // 128)
+            tokens = max(1, _BATCH_CELLS[self._device.type] // (width * cells))
             work = partial(self._search, options, width)
             yield from self._in_batches(work, chosen, lengths, tokens)
 
@@ -94,8 +97,16 @@ class Engine:
         batches = [numbers[part].tolist() for part in batches_by_length(falling, tokens)]
 
         def run(batch: list[int]) -> list[tuple[int, Result]]:
-            with torch.inference_mode(), autocast(self._device, self.networks[0].precision):
-                return list(zip(batch, work([items[number] for number in batch]), strict=True))
+            try:
+                with torch.inference_mode(), autocast(self._device, self.networks[0].precision):
+                    return list(zip(batch, work([items[number] for number in batch]), strict=True))
+            except (MemoryError, RuntimeError) as error:
+                if not is_out_of_memory(error):
+                    raise
+            # Only here are the failed attempt's tensors free.
+            if len(batch) == 1:
+                raise MtkitError("One sentence does not fit in memory. Lower --beam or --mbr.")
+            return run(batch[: len(batch) // 2]) + run(batch[len(batch) // 2 :])
 
         shares_cores = self._threads > 1 and len(batches) > 1
         for results in (self._workers().map if shares_cores else map)(run, batches):
@@ -108,7 +119,7 @@ class Engine:
 
     def _search(self, options: Options, width: int, batch: list[Source]) -> list[list[Hypothesis]]:
         defaults, device = self.model.config.search, self._device
-        limits = [self._limit(source) for source in batch]
+        limits = [self.limit(source) for source in batch]
         shortlists = None
         if options.uses_shortlist and self.model.shortlist:
             needed = [[*source.pieces, *chain(*source.terms)] for source in batch]
@@ -140,7 +151,8 @@ class Engine:
         goal = Goal(limits, alpha, nbest, margin)
         return beam_search(Ensemble(members), strategy, rules, goal, device)
 
-    def _limit(self, source: Source) -> int:
+    def limit(self, source: Source) -> int:
+        """The most pieces that its output may have."""
         most = len(source.pieces) + self.model.config.search.extra_length
         return min(max(most + sum(map(len, source.terms)), 2), self.max_pieces)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -69,18 +70,21 @@ def word_alignment(
     """
     links: list[tuple[int, int]] = []
     sources_before = 0
-    for part in parts:
-        sources, targets = (_word_of_each(subwords, side) for side in part)
-        cross = attention_of(network, part).cross
+    for number, (source, target) in enumerate(parts):
+        cross = attention_of(network, (source, target)).cross
         weights = cross[max(len(cross) - 2, 0)].mean(dim=0)[:-1, :-1]
+        if number and subwords.is_language_tag(source[0]):  # the line has it once
+            source, weights = source[1:], weights[:, 1:]
+        sources = _one_hot([*accumulate([1, *map(subwords.starts_word, source[1:])])])
+        # An output may have blank pieces anywhere, so its words are counted in its text.
+        prefixes = (subwords.decode(target[:stop]) for stop in range(1, len(target) + 1))
+        targets = _one_hot([len(prefix.split()) for prefix in prefixes])
         best = (targets.T @ weights @ sources).argmax(dim=1).tolist()
-        links += [(sources_before + source, len(links) + i) for i, source in enumerate(best)]
+        links += [(sources_before + word, len(links) + i) for i, word in enumerate(best)]
         sources_before += sources.shape[1]
     return links
 
 
-def _word_of_each(subwords: Subwords, pieces: list[int]) -> Tensor:
-    """(pieces, words), 1 where a piece is of that word"""
-    counts = [len(subwords.decode(pieces[:stop]).split()) for stop in range(1, len(pieces) + 1)]
-    words = torch.arange(1, max(counts, default=0) + 1)
-    return (torch.tensor(counts)[:, None] == words).float()
+def _one_hot(words: list[int]) -> Tensor:
+    """From each piece's word, counted from 1, to (pieces, words)."""
+    return (torch.tensor(words)[:, None] == torch.arange(1, max(words) + 1)).float()

@@ -42,12 +42,14 @@ class Network:
 
     @classmethod
     @torch.no_grad()
-    def packed(cls, transformer: Transformer, int8: bool) -> "Network":
+    def packed(cls, transformer: Transformer, int8: bool, half: bool = True) -> "Network":
         """This takes the model's linear layers apart, so it serves for inference alone."""
         shape, embedding = transformer.shape, transformer.embedding.weight
         precision: Precision = "fp32"
         if embedding.is_cuda:
-            precision = best_precision(embedding.device, shape.d_model)
+            # fp16, since bf16 would round a logit of 10 to a sixteenth.
+            if half and best_precision(embedding.device, shape.d_model) != "fp32":
+                precision = "fp16"
         elif int8 and not works(Int8Linear):
             log.warning("This torch has no int8 kernel for this processor. Going on in fp32.")
             int8 = False

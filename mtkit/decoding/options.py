@@ -37,6 +37,7 @@ class Options(Settings):
     top_p: Annotated[float, Field(gt=0, le=1)] | None = None
     seed: NonNegativeInt = 1
 
+    half: bool = True  # on a GPU
     fast: bool = False  # the default of the next three
     int8: bool | None = None
     shortlist: bool | None = None

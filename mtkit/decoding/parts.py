@@ -52,7 +52,8 @@ class Cutter:
             )
         parts = [part for pieces in encoded for part in self._within_limit(pieces)]
         if parts and self._subwords.is_language_tag(parts[0][0]):
-            parts[1:] = [[parts[0][0], *part] for part in parts[1:]]
+            tag = parts[0].pop(0)
+            parts = [[tag, *part] for part in parts if part]
         sources = [Source(part, place=(number, index)) for index, part in enumerate(parts)]
         return self._with_terms(sources, text) if self._terms and sources else sources
 

@@ -9,8 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from mtkit.decoding.beam import Hypothesis, length_penalty
 from mtkit.decoding.engine import Engine, Source
 from mtkit.decoding.insight import word_alignment
@@ -20,14 +18,14 @@ from mtkit.decoding.options import Options
 from mtkit.decoding.parts import Cutter, Translation, best_ways, join
 from mtkit.errors import MtkitError, UsageError
 from mtkit.model.folder import load_model
-from mtkit.model.hardware import default_device
+from mtkit.model.hardware import default_device, named_device
 from mtkit.model.runs import find_model
 from mtkit.progress import Task
 from mtkit.text.glossary import Glossary
 from mtkit.text.languages import space_of
 from mtkit.text.lines import normalize
 from mtkit.text.subwords import EOS
-from mtkit.text.trees import as_penn, from_sequence
+from mtkit.text.trees import as_penn, from_sequence, parse_trees
 
 log = logging.getLogger(__name__)
 
@@ -72,9 +70,7 @@ class Translator:
         chosen = Options().updated(options)
         paths = [path] if isinstance(path, str | os.PathLike) else path or []
         folders = [find_model(Path(each)) for each in paths] or [find_model(None)]
-        place = torch.device(device) if device else default_device()
-        if place.type not in ("cpu", "cuda"):
-            raise UsageError(f"mtkit runs on cpu and cuda, not on {device}.")
+        place = named_device(str(device)) if device else default_device()
         first, *others = models = [load_model(folder, place) for folder in folders]
         for folder, other in zip(folders[1:], others, strict=True):
             if (other.subwords, other.config.langs) != (first.subwords, first.config.langs):
@@ -84,7 +80,9 @@ class Translator:
                 )
         names = ", ".join(map(str, folders))
         log.info("Translating %s with %s.", first.config.langs, names)
-        networks = [Network.packed(model.transformer, chosen.uses_int8) for model in models]
+        networks = [
+            Network.packed(model.transformer, chosen.uses_int8, chosen.half) for model in models
+        ]
         return cls(Engine(first, networks), chosen)
 
     def translate(self, lines: Iterable[str], **options: Any) -> list[str]:
@@ -112,6 +110,8 @@ class Translator:
         sources = [source for sources in parts for source in sources]
         found = {}
         for index, hypotheses in self.engine.search(sources, options):
+            if warn:
+                self._warn_of_loss(sources[index], hypotheses)
             found[index] = self._as_text(sources[index], hypotheses)
             task.done = done + len(lines) * len(found) // len(sources)
         task.done = done + len(lines)
@@ -131,6 +131,9 @@ class Translator:
         self, lines: Sequence[str], translations: Sequence[str], task: Task | None = None
     ) -> list[Scores]:
         task, subwords = task or Task(""), self.engine.model.subwords
+        if subwords.brackets:
+            for number, tree in enumerate(translations, int(task.done) + 1):
+                list(parse_trees([tree], "The given trees", number))
         sources = subwords.encode(map(normalize, lines))
         pairs = zip(sources, subwords.encode_target(map(normalize, translations)), strict=True)
         results = [Scores(-math.inf, -math.inf, [], [])] * len(lines)
@@ -139,7 +142,7 @@ class Translator:
             if max(map(len, pair)) <= self.engine.max_pieces:
                 fitting[index] = pair
             else:
-                limit, number = self.engine.max_pieces, task.done + index + 1
+                limit, number = self.engine.max_pieces, int(task.done) + index + 1
                 log.warning("Line %d has more than %d pieces, and gets no score.", number, limit)
         alpha = self.config.search.alpha if self._options.alpha is None else self._options.alpha
         for index, each in zip(fitting, self.engine.force(list(fitting.values())), strict=True):
@@ -153,9 +156,18 @@ class Translator:
         if not changes:
             return self
         options = self._options.updated(changes)
-        if options.uses_int8 != self._options.uses_int8:
-            raise UsageError("int8 and fast change the weights, so give them to Translator.load.")
+        if (options.uses_int8, options.half) != (self._options.uses_int8, self._options.half):
+            raise UsageError(
+                "half, int8 and fast change the weights: give them to Translator.load."
+            )
         return Translator(self.engine, options)
+
+    def _warn_of_loss(self, source: Source, hypotheses: list[Hypothesis]) -> None:
+        line, limit = source.place[0], self.engine.limit(source)
+        if not hypotheses:
+            log.warning("Line %d is left blank: its scores are not finite. Try --no-half.", line)
+        elif len(hypotheses[0].pieces) >= limit and not self.engine.model.subwords.brackets:
+            log.warning("Line %d: the translation is cut at its limit of %d pieces.", line, limit)
 
     def _as_text(self, source: Source, hypotheses: list[Hypothesis]) -> list[Translation]:
         subwords, found = self.engine.model.subwords, []

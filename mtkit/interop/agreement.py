@@ -1,6 +1,6 @@
 """The check that ends every conversion: on probe text, both models must compute the same."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -25,13 +25,14 @@ def require_even_heads(model: Model, target: str) -> None:
         )
 
 
-def probe_texts(model: Model) -> list[str]:
+def probe_texts(model: Model, is_known: Callable[[str], bool] = bool) -> list[str]:
     """Made of the model's own pieces, so that they suit any language."""
     subwords, random = model.subwords, np.random.default_rng(0)
     drawn = random.permutation(np.arange(EOS + 1, len(subwords)))[:2000].tolist()
     words = [word for piece in drawn if (word := subwords.decode([piece])).isalnum()]
     sides = zip(words, subwords.encode(words), subwords.encode_target(words), strict=True)
-    known = [word for word, source, target in sides if UNK not in source + target] or ["0"]
+    known = [word for word, source, target in sides if UNK not in source + target]
+    known = list(filter(is_known, known[:200])) or ["0"]
     return [" ".join(random.choice(known, length)) for length in _LENGTHS]
 
 

@@ -43,9 +43,11 @@ def import_marian(name: str, langs: str | None) -> tuple[Model, float]:
         source_language=source_language,
         target_language=target_language,
         vocab_size=len(ids) + 1,
-        max_source_length=shape.max_positions // 2,
+        max_source_length=min(250, shape.max_positions // 2),
         model=shape,
-        search=Search(beam=theirs.generation_config.num_beams or Search().beam, alpha=1),
+        search=Search(
+            beam=theirs.generation_config.num_beams or Search().beam, alpha=1, extra_length=100
+        ),
         origin=Origin(imported_from=Path(name).resolve().name if Path(name).exists() else name),
     )
     model = Model(ours, transformer.eval(), Subwords(source, target))

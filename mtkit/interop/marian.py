@@ -75,7 +75,13 @@ def layers_to_ours(theirs: dict[str, Tensor], shape: Architecture) -> dict[str, 
 def check(model: Model, theirs: Any, tokenizer: Any, pieces: list[int]) -> float:
     """From raw text to logits. `pieces` is our piece for each of their ids."""
     library = f"transformers {load_transformers().__version__}"
-    texts, subwords = agreement.probe_texts(model), model.subwords
+
+    def is_known(word: str) -> bool:
+        """Where vocab.json lacks a piece, they write <unk>, and we find smaller pieces."""
+        found = tokenizer(word, text_target=word)
+        return tokenizer.unk_token_id not in found["input_ids"] + found["labels"]
+
+    texts, subwords = agreement.probe_texts(model, is_known), model.subwords
     encoded = tokenizer(texts, text_target=texts)
     for key, own in (("input_ids", subwords.encode), ("labels", subwords.encode_target)):
         if [[pieces[i] for i in ids] for ids in encoded[key]] != [[*p, EOS] for p in own(texts)]:

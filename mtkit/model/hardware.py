@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -10,6 +11,7 @@ from typing import Any, Literal
 
 import torch
 
+from mtkit.errors import UsageError
 from mtkit.progress import format_count
 
 Precision = Literal["fp32", "bf16", "fp16"]
@@ -18,15 +20,20 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 TENSOR_CORE_WIDTH = 8  # their fast kernels need sizes that are multiples of this
 # Narrower layers gain too little on a CPU to pay for the casts around each product.
 _CPU_BF16_WIDTH = 512
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 
 
 def default_device(index: int = 0) -> torch.device:
-    if not torch.cuda.is_available():
-        return torch.device("cpu")
-    # cuDNN's attention builds a plan for each new shape, and almost every batch of text has one.
-    torch.backends.cuda.enable_cudnn_sdp(False)
-    return torch.device("cuda", index)
+    return named_device(f"cuda:{index}" if torch.cuda.is_available() else "cpu")
+
+
+def named_device(name: str) -> torch.device:
+    if not re.fullmatch(r"cpu|cuda(:\d+)?" if torch.cuda.is_available() else "cpu", name):
+        raise UsageError(f"There is no device {name!r} here. Give cpu, or with a GPU cuda:0.")
+    if name != "cpu":
+        # cuDNN's attention builds a plan for each new shape, and almost every batch has one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+    return torch.device(name)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -84,4 +91,5 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc" and "MALLOC_TRIM_THRESHOLD_" not in os.environ:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_ARENA_MAX, 1)  # a thread's own arena gives its memory back regardless
         mallopt(_M_TRIM_THRESHOLD, (1 << 31) - 1)

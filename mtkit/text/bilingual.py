@@ -17,7 +17,7 @@ from mtkit.text.workbooks import read_workbook
 
 Reader = Callable[[Path, Columns, Reading], Iterator[Pair]]
 
-SUFFIXES = (".tsv", ".csv", ".xlsx", ".jsonl", ".json", ".parquet", ".tmx", ".xlf", ".xliff")
+SUFFIXES = (".tsv", ".csv", ".xlsx", ".jsonl", ".parquet", ".tmx", ".xlf", "xliff")
 _SNIFFED = 4096
 
 

@@ -1,6 +1,7 @@
 """TSV and CSV, with whichever separator they have."""
 
 import csv
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -15,7 +16,10 @@ from mtkit.text.lines import read_lines
 from mtkit.text.streams import Reading
 from mtkit.text.tables import HEAD_ROWS, Pair, Row, find_header, table_pairs, with_text
 
-_SEPARATORS = "\t,;|"
+log = logging.getLogger(__name__)
+
+_SEPARATORS = "\t;|,"  # the rarest in prose comes first
+_MOST_LINES = 1000  # of a cell
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
 _QUOTED_RECORD = re.compile(rf'(?:{_QUOTED}|[^"\t]*)(?:\t(?:{_QUOTED}|[^"\t]*))*')
 
@@ -26,7 +30,7 @@ def read_delimited(path: Path, columns: Columns, reading: Reading) -> Iterator[P
         return (line.removesuffix("\r").replace("\r", " ") for line in found)
 
     separator = _separator(list(islice(lines(True), 10 * HEAD_ROWS)), columns, str(path))
-    if separator == "\t" and not _has_quoted_cells(lines(True)):
+    if separator == "\t" and not _has_quoted_cells(lines(True), str(path)):
         rows: Iterator[Row] = enumerate((line.split("\t") for line in lines(False)), 1)
     else:
         rows = _csv_rows(lines(False), separator, str(path))
@@ -34,7 +38,7 @@ def read_delimited(path: Path, columns: Columns, reading: Reading) -> Iterator[P
 
 
 def _separator(lines: list[str], columns: Columns, name: str) -> str:
-    """The one that shows a header, else the one that cuts the most rows alike."""
+    """The one that shows a header, else the first that cuts most rows alike."""
     evenness = {}
     for separator in _SEPARATORS:
         head: list[Row] = []
@@ -47,8 +51,7 @@ def _separator(lines: list[str], columns: Columns, name: str) -> str:
             return separator
         widths = Counter(len(cells) for _, cells in head if len(cells) > 1)
         evenness[separator] = max(widths.values(), default=0) / max(len(head), 1)
-    # Prose has commas, but hardly tabs.
-    return "\t" if evenness["\t"] > 0.5 else max(evenness, key=lambda each: evenness[each])
+    return next((each for each in evenness if evenness[each] > (0.8, 0.5)[each == "\t"]), "\t")
 
 
 def _csv_rows(lines: Iterable[str], separator: str, name: str) -> Iterator[Row]:
@@ -67,37 +70,47 @@ def _csv_rows(lines: Iterable[str], separator: str, name: str) -> Iterator[Row]:
         ) from None
 
 
-def _has_quoted_cells(lines: Iterator[str]) -> bool:
+def _has_quoted_cells(lines: Iterator[str], name: str) -> bool:
     """Spreadsheets quote the cells of a TSV, and most programs do not. It counts as quoted only if
     every quote mark in it fits that, and something shows that they are not the text's own."""
-    is_shown = False
-    with_commas = {False: 0, True: 0}  # cells, by whether they are quoted
-    quoted_without_comma = 0
-    record: list[str] = []
-    is_first, tabs, is_open = True, 0, False
-    for line in lines:
-        record.append(line)
-        is_open ^= line.count('"') % 2 == 1
-        if is_open:
-            if len(record) > 1000:
-                return False
-            continue
-        text = "\n".join(record)
+    is_shown, is_first, tabs = False, True, 1
+    # Excel quotes each cell that has its locale's list separator, and no other.
+    separators, has_quotes = {",", ";"}, False
+    for number, text in _records(lines):
         if '"' in text:
-            # Lines that are whole rows by themselves are not one cell's line breaks.
-            swallows = len(record) > 1 and all(each.count("\t") >= max(tabs, 1) for each in record)
-            if swallows or not _QUOTED_RECORD.fullmatch(text):
-                return False
             cells = [cell[1:-1] for cell in re.findall(_QUOTED, text)]
-            text = re.sub(_QUOTED, "", text)
+            bare = re.sub(_QUOTED, "", text)
+            # With a line break, more tabs than a row has are the next row's.
+            swallows = "\n" in text and (
+                bare.count("\t") > tabs or any("\n" in cell and "\t" in cell for cell in cells)
+            )
+            if swallows or not _QUOTED_RECORD.fullmatch(text):
+                if is_shown:
+                    log.warning(
+                        "%s seems to quote its cells, but line %d has a quote mark that does not "
+                        "fit. All quote marks are read as text; mend that line if they are not.",
+                        *(name, number),
+                    )
+                return False
             is_shown |= any(re.search('["\t\n]', cell) for cell in cells)
-            is_shown |= is_first and "\t" in text and not text.strip()
-            with_commas[True] += sum("," in cell for cell in cells)
-            quoted_without_comma += sum("," not in cell for cell in cells)
-        with_commas[False] += "," in text
+            is_shown |= is_first and "\t" in bare and not bare.strip()
+            separators = {mark for mark in separators if all(mark in cell for cell in cells)}
+            text, has_quotes = bare, True
+        separators = {mark for mark in separators if mark not in text}
         if "\t" in text:
             is_first, tabs = False, text.count("\t")
-        record.clear()
-    # Excel also quotes each cell that has a comma, and no other.
-    as_excel = with_commas[True] and not (with_commas[False] or quoted_without_comma)
-    return not is_open and bool(is_shown or as_excel)
+    return is_shown or (has_quotes and bool(separators))
+
+
+def _records(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
+    """Lines, joined while a quote is open, and where each starts."""
+    record: list[str] = []
+    is_open, number = False, 0
+    for number, line in enumerate(lines, 1):
+        record.append(line)
+        is_open ^= line.count('"') % 2 == 1
+        if not is_open or len(record) > _MOST_LINES:
+            yield number + 1 - len(record), "\n".join(record)
+            record.clear()
+    if record:
+        yield number + 1 - len(record), "\n".join(record)

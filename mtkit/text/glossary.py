@@ -1,9 +1,10 @@
 """A user's terms, and where they occur in a text."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+import regex
 
 from mtkit.errors import MtkitError
 from mtkit.text.lines import normalize, read_lines
@@ -11,7 +12,7 @@ from mtkit.text.streams import Reading
 
 # Chinese, Japanese and Thai mark no word ends, so each of their characters counts as a word.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
+_WORD = regex.compile(rf"[^\W{_UNSPACED}]+|\S")  # unlike re, it keeps vowel signs in their word
 Words = tuple[str, ...]
 
 
@@ -62,7 +63,7 @@ class Glossary:
 def _read(path: Path, reading: Reading) -> Iterator[tuple[str, str, str]]:
     for number, line in enumerate(read_lines(path, reading), 1):
         if line.strip():
-            origin, cells = f"{path}, line {number}", re.split(r"\t+", line.strip())
+            origin, cells = f"{path}, line {number}", regex.split(r"\t+", line.strip())
             if len(cells) != 2:
                 raise MtkitError(f"{origin}: write a source term, a tab, and its target term.")
             yield origin, cells[0], cells[1]

@@ -1,9 +1,14 @@
 """Language codes, as they appear in `--langs en-de` and in file names."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from babel import Locale
 
 PARSING = ("words", "trees")  # what a parser has in place of languages
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
@@ -24,8 +29,39 @@ def split_pair(pair: str) -> tuple[str, str]:
 
 
 def base_language(code: str) -> str:
-    """`pt` for `pt_BR` or `PT-br`."""
-    return re.split("[-_]", code)[0].lower()
+    """`pt` for `pt_BR`, `PT-br` or `por`."""
+    base = re.split("[-_]", code)[0].lower()
+    return _aliases().get(base, base).partition("_")[0] if len(base) == 3 else base
+
+
+@cache
+def _aliases() -> dict[str, str]:
+    from babel.core import get_global  # slow to import
+
+    return dict(get_global("language_aliases"))
+
+
+def variant_tags(code: str, words: Sequence[str]) -> set[str]:
+    """The script and region that words in lower case name: cn and hans, for zh with ["china"]."""
+    from babel import Locale
+    from babel.core import get_global
+
+    by_name = _variants(Locale("en"))
+    joined = by_name.get(" ".join(words))
+    named = [joined] if joined else [by_name[word] for word in words if word in by_name]
+    if not joined and len(named) < len(words):
+        return set()
+    likely, base = get_global("likely_subtags"), base_language(code)
+    full = likely.get(f"{base}_{named[-1]}") or likely.get(base, "")
+    implied = [] if any(len(tag) == 4 for tag in named) else full.split("_")[1:2]
+    return {tag.lower() for tag in (*named, *implied)}
+
+
+@cache
+def _variants(english: "Locale") -> dict[str, str]:
+    names = {"UK": "GB"} | {tag: tag for tag in (*english.territories, *english.scripts)}
+    names |= {name: tag for tag, name in (*english.territories.items(), *english.scripts.items())}
+    return {name.lower(): tag for name, tag in names.items()}
 
 
 def fits_windows_1252(code: str) -> bool:
@@ -39,11 +75,9 @@ def language_names(code: str, *spoken: str) -> frozenset[str]:
     Its name is given in English, in itself, and in each of the languages `spoken`.
     """
     from babel import Locale, UnknownLocaleError
-    from babel.core import get_global
 
-    aliases = get_global("language_aliases")
-    base = aliases.get(base_language(code), base_language(code))
-    names = {base, base_language(code), *(alias for alias in aliases if aliases[alias] == base)}
+    base = base_language(code)
+    names = {base, *(alias for alias, meant in _aliases().items() if meant == base)}
     for speaker in {"en", base, *map(base_language, spoken)}:
         with suppress(UnknownLocaleError, ValueError, KeyError):
             names.add(Locale.parse(speaker).languages[base].lower())
@@ -56,9 +90,11 @@ def space_of(code: str) -> str:
 
 
 def language_of_file(path: Path) -> str | None:
-    """`de` for `test.de`, `test.de.gz` or `test.de.txt`."""
+    """`de` for `test.de`, `test.de.gz` or `test.de.txt`. A pair, as in test.en-de, tells none."""
     for suffix in reversed(path.suffixes):
         code = suffix[1:]
         if suffix not in COMPRESSED_SUFFIXES and code.lower() not in _FILE_TYPES:
-            return base_language(code) if re.fullmatch(_CODE, code.replace("-", "_")) else None
+            is_code = re.fullmatch(_CODE, code.replace("-", "_"))
+            is_pair = re.fullmatch("[a-z]{2,3}-[a-z]{2,3}", code)
+            return base_language(code) if is_code and not is_pair else None
     return None

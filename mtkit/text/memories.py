@@ -13,25 +13,30 @@ from mtkit.text.xml_units import Unit, read_units
 
 # These hold the original document's markup, not its text.
 _CODES = {"bpt", "ept", "it", "ph", "ut", "x", "bx", "ex", "sc", "ec", "cp"}
-_BREAK = re.compile(r"\b(br|lb|tab|linebreak)\b|\\[nt]|^\s+$", re.IGNORECASE)
+_BREAK = re.compile(r"\b(br|lb|tab|linebreak|mq:ch)\b|\\[nt]|^\s+$", re.IGNORECASE)
+_OMEGAT_TAG = re.compile(r"</?[a-zA-Z]+\d+/?>")  # it stores them as text
 _UNTRANSLATED = ("new", "needs-translation", "initial")
 
 
 def read_tmx(path: Path, columns: Columns, reading: Reading) -> Iterator[Pair]:
     @lru_cache(maxsize=1000)
     def find(languages: tuple[str, ...]) -> tuple[int, int] | None:
-        return columns.find(languages, f"{path}, line {unit.line}")
+        return _find(columns, languages, f"{path}, line {unit.line}")
 
     seen: dict[str, None] = {}
-    has_pairs = False
-    for unit in read_units(path, ("tu",), reading):
+    has_pairs = is_omegat = False
+    for unit in read_units(path, ("header", "tu"), reading):
+        if unit.element.tag == "header":
+            is_omegat = "omegat" in unit.element.get("creationtool", "").lower()
+            continue
         variants: dict[str, Element] = {}
         for variant in unit.element.findall("tuv"):  # of several translations, the first
             variants.setdefault(variant.get("lang", ""), variant)
         if places := find(tuple(variants)):
             has_pairs = True
             segments = [variant.find("seg") for variant in variants.values()]
-            yield Pair(unit.line, _text(segments[places[0]]), _text(segments[places[1]]))
+            texts = (_text(segments[place]) for place in places)
+            yield Pair(unit.line, *(_OMEGAT_TAG.sub("", x) if is_omegat else x for x in texts))
         else:
             seen |= dict.fromkeys(variants) if len(seen) < 100 else {}
             yield Pair(unit.line, "", "")
@@ -43,8 +48,8 @@ def read_xliff(path: Path, columns: Columns, reading: Reading) -> Iterator[Pair]
     @lru_cache(maxsize=1000)
     def find(source: str, target: str) -> tuple[int, int] | None:
         if not target:  # it may be left out
-            target = columns.languages[1 if columns.fit(source, 0) else 0]
-        return columns.find((source, target), f"{path}, line {unit.line}")
+            target = columns.languages[1 if Columns(columns.languages).fit(source, 0) else 0]
+        return _find(columns, (source, target), f"{path}, line {unit.line}")
 
     languages: tuple[str, ...] = ()
     has_pairs = False
@@ -58,6 +63,11 @@ def read_xliff(path: Path, columns: Columns, reading: Reading) -> Iterator[Pair]
             yield Pair(unit.line, *((texts[places[0]], texts[places[1]]) if places else ("", "")))
     if not has_pairs:
         raise columns.not_found(str(path), languages)
+
+
+def _find(columns: Columns, languages: tuple[str, ...], where: str) -> tuple[int, int] | None:
+    """--columns may be meant for the tables of the same command."""
+    return columns.find(languages, where) or Columns(columns.languages).find(languages, where)
 
 
 def _languages(unit: Unit) -> tuple[str, str]:
@@ -84,7 +94,7 @@ def _segments(unit: Element) -> Iterator[tuple[str, str]]:
 
 
 def _text(element: Element | None) -> str:
-    if element is None:
+    if element is None or element.get("mtype") == "x-sdl-deleted":  # Trados's tracked changes
         return ""
     parts = [element.text or ""]
     for child in element:

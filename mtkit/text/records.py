@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from mtkit.errors import MtkitError
 from mtkit.extras import import_extra
-from mtkit.text.columns import Columns
+from mtkit.text.columns import Columns, Fit
 from mtkit.text.lines import read_lines
 from mtkit.text.streams import BAD_CHARACTER, Reading, open_input
 from mtkit.text.tables import Pair
@@ -46,7 +47,7 @@ def read_parquet(path: Path, columns: Columns, _: Reading) -> Iterator[Pair]:
 
 
 def _pairs(records: Iterator[tuple[int, Any]], columns: Columns, name: str) -> Iterator[Pair]:
-    layouts: dict[tuple[str, ...], tuple[int, int] | None] = {}  # by a record's keys
+    layouts: dict[tuple[str, ...], tuple[int, ...]] = {}  # the places to read, by a record's keys
     first_keys, has_pairs = None, False
     for line, record in records:
         where = f"{name}, line {line}"
@@ -55,29 +56,34 @@ def _pairs(records: Iterator[tuple[int, Any]], columns: Columns, name: str) -> I
                 f'{where}: not an object. Write one such as {{"en": "...", "de": "..."}} on each '
                 "line; `jq -c '.[]'` does that to an array."
             )
-        fields = dict(_fields(record, columns))
+        fields = dict(_fields(record))
         keys, values = tuple(fields), list(fields.values())
+        if columns.numbers and max(columns.numbers) < len(keys):  # of the first record's fields
+            columns = replace(columns, chosen=(keys[columns.numbers[0]], keys[columns.numbers[1]]))
         if keys not in layouts:
             if len(layouts) > _MOST_LAYOUTS:
                 layouts.clear()
-            fits = columns.numbers and max(columns.numbers) < len(keys)
-            layouts[keys] = columns.numbers if fits else columns.find(keys, where)
+            places = columns.find(keys, where)
+            by_role = places and columns.fit(keys[places[0]], 0) is Fit.ROLE
+            stating = columns.stated_languages(keys) if by_role else None
+            layouts[keys] = (*(places or ()), *(stating or ()))
         first_keys = first_keys or (where, keys)
-        if places := layouts[keys]:
-            has_pairs = True
-            yield Pair(line, *(_text(values[i], keys[i], where) for i in places))
-        else:
-            yield Pair(line, "", "")
+        has_pairs |= bool(layouts[keys])
+        source, target, *stated = [_text(values[i], keys[i], where) for i in layouts[keys]] or (
+            "",
+            "",
+        )
+        if stated:
+            source, target = columns.oriented((source, target), (stated[0], stated[1]))
+        yield Pair(line, source, target)
     if first_keys and not has_pairs:
         raise columns.not_found(*first_keys)
 
 
-def _fields(record: dict[str, Any], columns: Columns) -> Iterator[tuple[str, Any]]:
+def _fields(record: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, value in record.items():
         if isinstance(value, dict):
-            for inner, text in value.items():
-                # --columns may name an inner field with its outer one, or without.
-                yield inner if inner in (columns.chosen or ()) else f"{key}.{inner}", text
+            yield from ((f"{key}.{inner}", text) for inner, text in value.items())
         else:
             yield key, value
 

@@ -10,7 +10,7 @@ import re
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -33,9 +33,7 @@ _BYTE_ORDER_MARKS = {  # UTF-32 first: its little-endian mark starts with UTF-16
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
-_SURELY_UTF8 = re.compile(
-    rb"[\xc3\xc5][\x80-\xbf]|\xc2[\xa0-\xbf]|\xe2\x80[\x80-\xbf]|\xef\xbb\xbf"
-)
+_LINE_BEYOND_ASCII = re.compile(rb"(?<![^\r\n])[^\r\n\x80-\xff]*[\x80-\xff][^\r\n]*")
 _ANOTHER_SCRIPT = re.compile(rb"[\xc0-\xff]{5}")
 _XML_DECLARATION = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
 
@@ -94,8 +92,8 @@ def read_text(stream: io.BufferedIOBase, name: str, reading: Reading) -> Iterato
     for chunk in chain([start], chunks, [b""]):
         fault = None
         try:
-            if encoding == "cp1252" and (mixed := _SURELY_UTF8.search(chunk)):
-                raise UnicodeDecodeError(encoding, chunk, *mixed.span(), "")
+            if encoding == "cp1252" and (mixed := _utf8_line(chunk)) is not None:
+                raise UnicodeDecodeError(encoding, chunk, mixed, mixed + 1, "")
             text = decoder.decode(chunk, final=not chunk)
         except UnicodeDecodeError as error:
             if only_ascii and (legacy := _legacy_encoding(error.object, start, name, reading)):
@@ -142,6 +140,15 @@ def _unicode_encoding(start: bytes) -> str:
     return "utf-8"
 
 
+def _utf8_line(chunk: bytes) -> int | None:
+    """Where a line that is valid UTF-8 first goes beyond ASCII. Windows-1252 hardly has one."""
+    for line in _LINE_BEYOND_ASCII.finditer(chunk):
+        with suppress(UnicodeError):
+            line[0].decode()
+            return next(i for i in range(*line.span()) if chunk[i] > 0x7F)
+    return None
+
+
 def _legacy_encoding(chunk: bytes, start: bytes, name: str, reading: Reading) -> str | None:
     """For the first text beyond ASCII, when it is not UTF-8: what an XML file declares, or
     Windows-1252 for a Western European language. Any other guess could garble the text unseen."""
@@ -156,7 +163,9 @@ def _legacy_encoding(chunk: bytes, start: bytes, name: str, reading: Reading) ->
     except (LookupError, UnicodeError):
         return None
     is_western = reading.languages and all(map(fits_windows_1252, reading.languages))
-    if not is_western or _SURELY_UTF8.search(chunk) or _ANOTHER_SCRIPT.search(chunk):
+    if encoding == "iso8859-1":  # as browsers take it
+        return "cp1252"
+    if not is_western or _utf8_line(chunk) is not None or _ANOTHER_SCRIPT.search(chunk):
         return None
     if not reading.quiet:
         word = re.search(rb"\S{0,20}[\x80-\xff]\S{0,20}", chunk)

@@ -2,11 +2,12 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from mtkit.text.columns import Columns
+from mtkit.text.columns import Columns, Fit
 
 log = logging.getLogger(__name__)
 
@@ -22,15 +23,27 @@ class Pair(NamedTuple):
 
 
 def find_header(head: Sequence[Row], columns: Columns, name: str) -> tuple[int, int, int] | None:
-    """Which of the rows it is, and the places of source and target."""
+    """Which of the rows it is, and the places of source and target.
+
+    A title may name the languages too, so the lowest row that fits is taken, at its first copy.
+    """
+    found: dict[tuple[str, ...], tuple[int, int, int]] = {}
     for index, (line, cells) in enumerate(head):
-        if columns.numbers:
-            named = (cells[place] if place < len(cells) else "" for place in columns.numbers)
-            if all(columns.fit(cell, 0) or columns.fit(cell, 1) for cell in named):
-                return index, *columns.numbers
-        elif places := columns.find(cells, f"{name}, line {line}"):
-            return index, *places
-    return None
+        places = columns.numbers
+        if places is None:
+            places = columns.find(cells, f"{name}, line {line}")
+        elif max(places) >= len(cells) or not columns.find([cells[i] for i in places], name):
+            continue
+        if places and tuple(cells) not in found:
+            found[tuple(cells)] = index, *places
+            if columns.stated_languages(cells):  # the rows below name languages, as data
+                break
+    # What several different rows hold in the same columns is data, such as each row's languages.
+    names = Counter((s, t, cells[s], cells[t]) for cells, (_, s, t) in found.items())
+    fitting = [
+        own for cells, own in found.items() if names[(*own[1:], cells[own[1]], cells[own[2]])] == 1
+    ]
+    return fitting[-1] if fitting else None
 
 
 def with_text(rows: Iterator[Row]) -> Iterator[Row]:
@@ -46,20 +59,29 @@ def table_pairs(rows: Iterator[Row], columns: Columns, name: str, split: bool) -
     header: list[str] = []
     if found := find_header(head, columns, name):
         index, source, target = found
-        header, head = head[index][1], head[index + 1 :]
-        width = len(header)
+        (line, header), head = head[index], head[index + 1 :]
+        log.info(
+            "%s: reading %r and %r from below line %d.", name, header[source], header[target], line
+        )
+        width = _width(header)
     else:
         widths = sorted(_width(cells) for _, cells in head)
         width = widths[len(widths) // 2]
         source, target = _without_header(head, width, columns, name)
         width = max(width, *(len(cells) for _, cells in head if _width(cells) == width))
+    # If rows are as long as the header and may end in an empty cell, an empty extra one counts.
+    is_exact = 2 * sum(len(cells) == width for _, cells in head) > len(head)
+    count = len if is_exact and max(source, target) + 1 < width else _width
+    stated = columns.stated_languages(header)
     for line, cells in chain(head, rows):
         if cells != header:  # joined files repeat it
-            fault = ""
-            if split and (count := _width(cells)) > width:
-                fault = f"{count} cells, where the table has {width}"
-            padded = cells + [""] * (max(source, target) + 1 - len(cells))
-            yield Pair(line, padded[source], padded[target], fault)
+            is_shifted = split and count(cells) > width
+            fault = f"{count(cells)} cells, where the table has {width}" if is_shifted else ""
+            cells = cells + [""] * (max(width, source + 1, target + 1) - len(cells))
+            texts = cells[source], cells[target]
+            if stated and columns.fit(header[source], 0) is Fit.ROLE:
+                texts = columns.oriented(texts, (cells[stated[0]], cells[stated[1]]))
+            yield Pair(line, *texts, fault)
 
 
 def _width(cells: list[str]) -> int:

@@ -44,7 +44,7 @@ def read_trees(path: Path) -> Iterator[tuple[int, Tree]]:
         yield from parse_trees(read_lines(file), str(file))
 
 
-def parse_trees(lines: Iterable[str], name: str) -> Iterator[tuple[int, Tree]]:
+def parse_trees(lines: Iterable[str], name: str, first: int = 1) -> Iterator[tuple[int, Tree]]:
     """Each tree, and the line where it starts."""
     tree: Tree = []
     labels: list[str] = []  # of the open phrases
@@ -53,7 +53,7 @@ def parse_trees(lines: Iterable[str], name: str) -> Iterator[tuple[int, Tree]]:
     def malformed(line: int, fault: str) -> MtkitError:
         return MtkitError(f"{name}, line {line}: {fault}. Write trees as (S (NP (NN word)) ...).")
 
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(lines, first):
         if not labels and line.startswith("*x*"):  # the Penn Treebank's copyright notice
             continue
         for token in _TOKEN.findall(line):

@@ -13,10 +13,12 @@ from mtkit.text.streams import NotTextError, Reading, open_input, read_text
 
 MAX_UNIT_BYTES = 8_000_000
 _DEEPEST = 100
+_UNFINISHED = re.compile(r"&[&#;\w]*\Z")  # references, which may go on in the next chunk
 # XML forbids these control characters, but translation tools write them.
 _FORBIDDEN = re.compile(
     "[\x01-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#x0*(?:1?[0-9A-Fa-f]);|&#0*(?:[12]?[0-9]|3[01]);"
 )
+_SURROGATES = re.compile("&#x(d[89ab][0-9a-f]{2});&#x(d[c-f][0-9a-f]{2});", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ def read_units(path: Path, names: tuple[str, ...], reading: Reading) -> Iterator
             for index, text in enumerate(read_text(stream, str(path), reading)):
                 lines += text.count("\n")
                 text = held + text if index else text.lstrip()
-                cut = text.rfind("&", -12)  # a reference may go on in the next chunk
-                text, held = (text, "") if cut < 0 else (text[:cut], text[cut:])
+                tail = _UNFINISHED.search(text, max(len(text) - 24, 0))
+                text, held = (text[: tail.start()], tail[0]) if tail else (text, "")
                 yield from collector.feed(text)
         yield from collector.feed(held, final=True)
     except NotTextError as error:
@@ -45,6 +47,11 @@ def read_units(path: Path, names: tuple[str, ...], reading: Reading) -> Iterator
             f"({expat.ErrorString(error.code)}). Export the file again; in text, write & as "
             "&amp; and < as &lt;."
         ) from None
+
+
+def _joined(halves: re.Match[str]) -> str:
+    """Some tools write an emoji as its two UTF-16 halves."""
+    return bytes.fromhex(halves[1] + halves[2]).decode("utf-16-be")
 
 
 class _Collector:
@@ -64,7 +71,7 @@ class _Collector:
         self._units: list[Unit] = []
 
     def feed(self, text: str, final: bool = False) -> list[Unit]:
-        data = _FORBIDDEN.sub(" ", text).encode()
+        data = _FORBIDDEN.sub(" ", _SURROGATES.sub(_joined, text)).encode()
         self._parser.Parse(data, final)
         self._fed += len(data)
         if self._fed - self._settled > MAX_UNIT_BYTES:

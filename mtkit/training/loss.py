@@ -104,7 +104,8 @@ class _ChunkedLoss(torch.autograd.Function):
         loss = weight.new_zeros(())
         grad_decoded, grad_w = torch.empty_like(decoded), weight.new_zeros(w.shape if learn else 0)
 
-        rows = (_GPU_ROWS if decoded.is_cuda else _CPU_ROWS) // passes
+        # A narrow model gains nothing from more rows, and the logits are most of its memory.
+        rows = (_GPU_ROWS if decoded.is_cuda else min(_CPU_ROWS, 4 * w.shape[1])) // passes
         for start in range(0, len(targets), rows):
             chunk = slice(start, start + rows)
             x = decoded[:, chunk].flatten(0, 1).to(dtype)

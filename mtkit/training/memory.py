@@ -15,16 +15,18 @@ from mtkit.training.group import Group
 from mtkit.training.learner import Objective
 
 # On a CPU, small batches are the fast ones too: they stay in cache and pad little.
-CPU_TOKENS = 1536
+CPU_TOKENS, _LANE_TOKENS = 1536, 1152
 _MOST_GPU_TOKENS = 16384  # more would only add padding to attention
 _SHRINK = 0.75
 _MARGIN = 0.1  # of a GPU's memory, for fragmentation and NCCL
 
 
-def micro_batch_tokens(objective: Objective, batch_tokens: int, longest: int, group: Group) -> int:
+def micro_batch_tokens(
+    objective: Objective, batch_tokens: int, longest: int, group: Group, lanes: int = 1
+) -> int:
     """Padded tokens in a micro-batch, the same on every process."""
     if group.device.type != "cuda":
-        return CPU_TOKENS
+        return _LANE_TOKENS if lanes > 1 else CPU_TOKENS
     # A process's share has sentences of unlike lengths, so it pads to more than it holds.
     most = min(_MOST_GPU_TOKENS, 2 * batch_tokens // group.size)
     tokens = largest_that_fits(partial(_try_worst_case, objective, longest), most, longest)

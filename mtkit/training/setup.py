@@ -99,7 +99,7 @@ class Setup:
         self.learner = Learner(transformer, recipe.train, precision, group, lanes)
         self.plan = Plan(data.target, recipe.train.batch_tokens, recipe.seed, data.meta.corpora)
         tokens = recipe.train.micro_batch_tokens or micro_batch_tokens(
-            self.learner.objective, recipe.train.batch_tokens, data.meta.longest, group
+            self.learner.objective, recipe.train.batch_tokens, data.meta.longest, group, lanes
         )
         self.split = Split(tokens, group.rank, group.size, lanes)
         self._subword_dropout = None
