@@ -9,7 +9,6 @@ each optimiser step. Once the time is up it prints one JSON line and exits.
 import importlib
 import json
 import os
-import resource
 import runpy
 import sys
 import time
@@ -17,6 +16,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from own_memory import peak_bytes
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 # The module to run; the class and method that take a batch; that batch's tokens.
@@ -59,7 +59,7 @@ class Meter:
             if self.updates == WARM_UP_UPDATES or now > self.first_batch + WARM_UP_SECONDS:
                 self.began, self.tokens, self.updates = now, 0, 0
         elif now > self.began + self.seconds:
-            memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+            memory = peak_bytes()
             result = {
                 "tokens_per_second": int(self.tokens) / (now - self.began),
                 "tokens_per_update": int(self.tokens) / self.updates,

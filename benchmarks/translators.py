@@ -6,11 +6,13 @@ Each line of standard input is a request, {"lines": [...], "beam": N}, and gets 
 """
 
 import json
-import resource
+import logging
 import sys
 import time
 from collections.abc import Callable
 from typing import Any
+
+from own_memory import peak_bytes
 
 Translate = Callable[[list[str], int], list[str]]
 
@@ -19,6 +21,7 @@ def mtkit(folder: str, options: dict[str, Any], **_: Any) -> Translate:
     from mtkit import Translator
     from mtkit.model.hardware import keep_freed_memory
 
+    logging.disable(logging.WARNING)  # forced lengths end at the limit
     translator = Translator.load(folder, split=False, **options)
     keep_freed_memory()  # as the command does
     return lambda lines, beam: translator.translate(lines, beam=beam)
@@ -56,7 +59,9 @@ def ctranslate2(
 def transformers(folder: str, length: int | None, device: str, **_: Any) -> Translate:
     import torch
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+    from transformers.utils.logging import disable_progress_bar
 
+    disable_progress_bar()
     tokenizer: Any = AutoTokenizer.from_pretrained(folder)
     dtype = torch.float16 if device == "cuda" else torch.float32
     model = AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=dtype).to(device)
@@ -86,7 +91,7 @@ def main() -> None:
         began = time.monotonic()
         texts = translate(request["lines"], request["beam"])
         seconds = time.monotonic() - began
-        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        memory = peak_bytes()
         print(json.dumps({"texts": texts, "seconds": seconds, "bytes": memory}), flush=True)
 
 

@@ -94,7 +94,8 @@ def _by_length(
             references = list(zip(*(lines[i] for i in chosen), strict=True))
             scores = (bleu.corpus_score([s.lines[i] for i in chosen], references) for s in systems)
             bars = (
-                f'{x.score:.1f}<div class="bar" style="width:{x.score:.0f}%"></div>' for x in scores
+                f'{x.score:.1f}<div class="bar" style="width:{x.score / 8:.1f}rem"></div>'
+                for x in scores
             )
             yield _row(
                 f"{least} to {beyond - 1}" if beyond else f"{least} or more",
