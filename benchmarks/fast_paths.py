@@ -20,7 +20,9 @@ from mtkit.training.recipe import find_recipe, load_recipe
 from mtkit.training.setup import Setup, open_data
 
 
-def plain_loss(decoded: Tensor, weight: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+def plain_loss(
+    decoded: Tensor, weight: Tensor, targets: Tensor, smoothing: float, _: object
+) -> Tensor:
     return F.cross_entropy(decoded @ weight.T, targets, label_smoothing=smoothing, reduction="sum")
 
 
@@ -28,6 +30,7 @@ TURNED_OFF: dict[str, AbstractContextManager[Any]] = {
     "none": nullcontext(),
     "dropout": patch("mtkit.model.transformer.dropout", F.dropout),
     "loss": patch("mtkit.training.learner.cross_entropy", plain_loss),
+    "loss in C": patch("mtkit.training.learner.kernels_for_training", lambda *_: None),
     "attention": patch("mtkit.model.short_attention.suits", lambda *_: False),
     "lanes": patch("mtkit.training.setup.lane_count", lambda *_: 1),
 }

@@ -1,4 +1,4 @@
-"""Each fast path of attention and translation against the plain one."""
+"""Each fast path of translation, and each kernel in C, against the plain one."""
 
 import copy
 import shutil
@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from support import CPU, random_model, random_sentences
 
 from mtkit.data.prepared import Prepared
@@ -21,6 +22,7 @@ from mtkit.model import short_attention
 from mtkit.model.batch import Batch
 from mtkit.model.kernels import compile_kernels
 from mtkit.text.subwords import EOS, PAD
+from mtkit.training.loss import cross_entropy
 
 needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 
@@ -119,6 +121,24 @@ def test_attention_in_c_gives_torchs_output_and_gradients(shape, monkeypatch):
         results.append((decoded, torch.autograd.grad(decoded, list(model.parameters()), direction)))
         monkeypatch.setattr(short_attention, "suits", lambda *_: False)
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+@needs_compiler
+@pytest.mark.parametrize(
+    ("vocab_size", "scale", "smoothing"), [(5, 1, 0.1), (64, 1, 0), (203, 30, 0.1)]
+)
+def test_the_loss_in_c_equals_cross_entropy(vocab_size, scale, smoothing):
+    decoded = (scale * torch.randn(70, 8)).requires_grad_()
+    weight, targets = (
+        torch.randn(vocab_size, 8, requires_grad=True),
+        torch.randint(vocab_size, (70,)),
+    )
+    losses = (
+        cross_entropy(decoded, weight, targets, smoothing, compile_kernels(1, 8, 8, 8)),
+        F.cross_entropy(decoded @ weight.T, targets, label_smoothing=smoothing, reduction="sum"),
+    )
+    results = [(loss, torch.autograd.grad(loss, (decoded, weight))) for loss in losses]
+    torch.testing.assert_close(*results, atol=1e-4 * scale, rtol=1e-4)
 
 
 @pytest.mark.parametrize("compiler", ["false", "no-such-compiler"])

@@ -176,6 +176,29 @@ void attend_sentences(float *out, float *grad_q, float *grad_kv, const float *q,
     }
 }
 
+/* Each row's label-smoothed cross entropy, with its gradient left in place of the logits. */
+void cross_entropy(float *losses, float *x, const int64_t *targets, const float *smoothing,
+                   int64_t rows, int64_t size, int64_t stride) {
+    int64_t whole = size - size % LANES;
+    float uniform = *smoothing / size;
+    for (int64_t row = 0; row < rows; row++, x += stride) {
+        Floats tops = ALL(-INFINITY), sums = {0}, norms = {0};
+        for (int64_t i = 0; i < whole; i += LANES) tops = larger(tops, AT(x + i)), sums += AT(x + i);
+        float top = largest(tops), sum = total(sums);
+        for (int64_t i = whole; i < size; i++) top = x[i] > top ? x[i] : top, sum += x[i];
+        float wanted = (1 - *smoothing) * x[targets[row]] + uniform * sum;
+        /* The floor keeps the gradient's products from being denormal, and so slow. */
+        for (int64_t i = 0; i < whole; i += LANES)
+            norms += AT(x + i) = exp_nonpositive(larger(ALL(-40.f), AT(x + i) - top));
+        float norm = total(norms);
+        for (int64_t i = whole; i < size; i++) norm += x[i] = expf(x[i] - top);
+        losses[row] = top + logf(norm) - wanted;
+        float scale = 1 / norm;
+        for (int64_t i = 0; i < size; i++) x[i] = x[i] * scale - uniform;
+        x[targets[row]] -= 1 - *smoothing;
+    }
+}
+
 void log_softmax(float *x, int64_t rows, int64_t size) {
     for (int64_t row = 0; row < rows; row++, x += size) {
         float norm = log_norm(x, size);

@@ -14,6 +14,7 @@ import threading
 from functools import cache
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from mtkit.model.config import Architecture
@@ -45,6 +46,12 @@ class Kernels:
 def kernels_for(shape: Architecture) -> Kernels | None:
     with _COMPILING:
         return compile_kernels(shape.heads, shape.key_size, shape.value_size, shape.d_model)
+
+
+def kernels_for_training(shape: Architecture, like: Tensor) -> Kernels | None:
+    """The kernels use one core, so they serve a thread that has no more."""
+    suits = like.is_cpu and like.dtype == torch.float32 and like.requires_grad
+    return kernels_for(shape) if suits and torch.get_num_threads() == 1 else None
 
 
 @cache

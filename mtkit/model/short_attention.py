@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from mtkit.model.config import Architecture
-from mtkit.model.kernels import kernels_for
+from mtkit.model.kernels import kernels_for, kernels_for_training
 from mtkit.model.packing import Packing
 
 _TILE, _LONGEST = 16, 256  # as in kernels.c; the weights of a head are held on the stack
@@ -19,11 +19,9 @@ _TILE, _LONGEST = 16, 256  # as in kernels.c; the weights of a head are held on 
 def suits(shape: Architecture, q: Tensor, queries: Packing, keys: Packing) -> bool:
     return (
         not torch.compiler.is_compiling()
-        and (q.is_cpu and q.requires_grad and q.dtype == torch.float32)
-        and torch.get_num_threads() == 1
         and shape.key_size % _TILE == shape.value_size % _TILE == 0
         and max(queries.occupants.shape[1], keys.occupants.shape[1]) <= _LONGEST
-        and kernels_for(shape) is not None
+        and kernels_for_training(shape, q) is not None
     )
 
 

@@ -15,6 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mtkit.model.hardware import TENSOR_CORE_WIDTH
+from mtkit.model.kernels import Kernels
 
 _CPU_ROWS, _GPU_ROWS = 1024, 4096
 _LOG2_E = math.log2(math.e)
@@ -24,9 +25,16 @@ _LOG2_E = math.log2(math.e)
 _Criterion = Callable[[Tensor, Tensor], Tensor]
 
 
-def cross_entropy(decoded: Tensor, weight: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+def cross_entropy(
+    decoded: Tensor,
+    weight: Tensor,
+    targets: Tensor,
+    smoothing: float,
+    kernels: Kernels | None = None,
+) -> Tensor:
     """The sum over tokens. decoded: (tokens, d_model); weight: (vocabulary, d_model)."""
-    return _in_chunks(decoded[None], weight, targets, partial(_smoothed, smoothing))
+    criterion = partial(_smoothed_in_c, kernels) if kernels else _smoothed
+    return _in_chunks(decoded[None], weight, targets, partial(criterion, smoothing))
 
 
 def r_drop(
@@ -51,6 +59,16 @@ def _smoothed(smoothing: float, logits: Tensor, targets: Tensor) -> Tensor:
     logits.scatter_add_(-1, targets, (smoothing - 1) * norm)
     torch.addcmul(norm.new_full((), -smoothing / logits.shape[-1]), logits, 1 / norm, out=logits)
     return loss
+
+
+def _smoothed_in_c(kernels: Kernels, smoothing: float, logits: Tensor, targets: Tensor) -> Tensor:
+    """The same in one visit to each row, while it is in the cache."""
+    (rows,), losses = logits, logits.new_empty(logits.shape[1])
+    assert rows.dtype == torch.float32
+    assert 0 <= targets.min() <= targets.max() < rows.shape[1]
+    tensors = (losses, rows, targets.contiguous(), torch.tensor(smoothing))
+    kernels.run("cross_entropy", *tensors, *rows.shape, rows.stride(0))
+    return losses.sum()
 
 
 def _consistent(smoothing: float, strength: float, logits: Tensor, targets: Tensor) -> Tensor:
