@@ -49,6 +49,11 @@ def test_a_resumed_run_equals_an_unbroken_one(small, key):
     assert metrics(RUN, "loss")[-1] < metrics(RUN, "loss")[1] - 0.5
 
 
+def test_a_run_that_ends_in_its_warm_up_says_so(small):
+    assert "within its 10 steps of warm-up" in mtkit("train", *small, "train.steps=9").err
+    assert "warm-up" not in mtkit("train", *small, "train.steps=10").err
+
+
 def test_a_finished_run_stays_as_it_is(small):
     mtkit("train", *small)
     before = (RUN / "metrics.jsonl").read_bytes()

@@ -46,4 +46,9 @@ def export(
         )
     with progress.track("Converting and checking"), atomic_folder(out) as partial:
         gap = converter.export(loaded, partial)
-    log.info("Exported %s to %s. Its outputs match the original's to %.0e.", folder, out, gap)
+    log.info(
+        "Exported %s to %s. Its scores on probe text match the original's to %.0e.",
+        folder,
+        out,
+        gap,
+    )

@@ -5,12 +5,17 @@ from mtkit.data.report import Report
 
 _SHOWN_CHARACTERS = 36
 _MOST_CORPORA = 10
+_LABELS = {"held_out": "  held out for validation"}
 
 
 def print_report(report: Report) -> None:
     counts = {
         "Training pairs read": report.read,
-        **{f"  dropped, {reason}": count for reason, count in report.dropped.items() if count},
+        **{
+            _LABELS.get(reason, f"  dropped, {reason}"): count
+            for reason, count in report.dropped.items()
+            if count
+        },
         "Training pairs kept": report.kept,
         "Validation pairs": report.valid_pairs,
         "  source also in training": report.valid_sources_in_train,

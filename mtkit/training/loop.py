@@ -84,6 +84,7 @@ class Loop:
         if not self._is_finished():
             self._announce()
             if self._setup.recipe.init and not self._state.step:
+                log.info("Scoring the starting model.")
                 self._state = self._state.model_copy(update={"start": self._validate_and_log()})
                 self._open_window()
             try:
@@ -93,6 +94,12 @@ class Loop:
                 self._writer.check(wait=True)
         if self._is_out_of_patience():
             log.info("Stopped early: no gain in %d validations.", self._state.stale_validations)
+        if self._state.step < self._train.warmup:
+            log.warning(
+                "The run ended within its %s steps of warm-up, so it has learned little. Raise "
+                "train.minutes or train.steps, and run again to go on.",
+                f"{self._train.warmup:,}",
+            )
         if (start := self._state.start) and (best := self._state.best):
             log.info(
                 "Validation %s: %.2f at the start, %.2f at best.",
@@ -105,6 +112,7 @@ class Loop:
     def _update_until_finished(self, stop: StopRequest, task: progress.Task) -> None:
         setup, train = self._setup, self._train
         origin = time.monotonic() - self._state.seconds
+        logged = ""
         for update in prefetch(setup.load, self._state.step + 1, self._group.device):
             step = self._state.step + 1
             rate, loss, norm = setup.step(step, update, self._state.seconds)
@@ -120,7 +128,8 @@ class Loop:
 
             is_due = step % train.save_every == 0 or self._is_finished()
             if step % train.log_every == 0 or is_due or stopping:
-                task.status = self._log(rate)
+                logged = self._log(rate)
+            task.status = f"step {step:,}{logged}{', validating' * is_due}"
             # Checkpoints of a run that is failing would push the good ones out.
             if (is_due or stopping) and not self._is_failing():
                 with self._optimizer.average.in_place():
@@ -179,7 +188,7 @@ class Loop:
             skipped=self._skipped,
         )
         shown = "not finite" if loss is None else f"{loss:.3f}"
-        return f"step {state.step:,}, epoch {epoch:.1f}, loss {shown}, {speed:,.0f} tokens/s"
+        return f", epoch {epoch:.1f}, loss {shown}, {speed:,.0f} tokens/s"
 
     def _is_failing(self) -> bool:
         """fp16 skips a few updates whenever it seeks its loss scale. That is no failure."""
