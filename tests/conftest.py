@@ -42,6 +42,7 @@ def isolated(tmp_path, monkeypatch):
     logger = logging.getLogger("mtkit")
     logger.handlers, logger.propagate = [], True
     torch.manual_seed(0)
+    torch.set_num_threads(1)  # CTranslate2 changes it
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import lzma
 import sys
 import tracemalloc
 import unicodedata
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -51,6 +52,11 @@ TEXT_FORMATS = [name for name in WRITERS if not name.endswith(("xlsx", "parquet"
 
 def as_bytes(content):
     return content if isinstance(content, bytes) else content.encode()
+
+
+@cache
+def saved(name):
+    return as_bytes(WRITERS[name](PAIRS))
 
 
 def read(content, chosen=None, languages=("en", "de")):
@@ -111,12 +117,12 @@ def test_a_quote_mark_in_a_tsv_never_swallows_a_line(pairs):
 
 
 @pytest.mark.parametrize("name", WRITERS)
-@given(st.data())
+@given(st.integers(0, 10_000), st.integers(0, 30), st.binary(max_size=3))
 @settings(max_examples=40)
-def test_a_damaged_file_gives_pairs_or_a_message(name, data):
-    content = bytearray(as_bytes(WRITERS[name](PAIRS)))
-    start = data.draw(st.integers(0, len(content)))
-    content[start : start + data.draw(st.integers(0, 30))] = data.draw(st.binary(max_size=3))
+def test_a_damaged_file_gives_pairs_or_a_message(name, start, length, damage):
+    content = bytearray(saved(name))
+    start %= len(content)
+    content[start : start + length] = damage
     try:
         text = "".join(map("".join, read(bytes(content))))
     except MtkitError as error:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import table3
-from support import ROOT, SMALL, environment, finish, mtkit, start, write_corpus
+from support import ROOT, SMALL, environment, finish, mtkit, start, wait_until, write_corpus
 from treebank import random_tree
 
 from mtkit.data.prepared import read_meta
@@ -18,16 +18,35 @@ from mtkit.training.recipe import find_recipe, load_recipe
 BRIEF = [*SMALL, "train.steps=2", "search.beam=2"]
 
 
+# Stands in for the command, and hands each call to the test's process, which has torch loaded.
+RELAY = """#!/bin/sh
+printf '%s\\0' "$@" >calls.new && mv calls.new calls
+read -r _ <answers
+"""
+
+
 def run(script, *args, **env):
-    path = f"{Path(sys.executable).parent}:{environment()['PATH']}"
-    return finish(
-        start(
-            *args,
-            *BRIEF,
-            command=[ROOT / "recipes" / script],
-            env=environment(PATH=path, CC="false", **env),
-        )
-    )
+    """Returns what the script's mtkit commands printed."""
+    Path("bin").mkdir(exist_ok=True)
+    Path("bin/mtkit").write_text(RELAY)
+    Path("bin/mtkit").chmod(0o755)
+    calls, answers, printed = Path("calls"), Path("answers"), ""
+    os.mkfifo(answers)
+    env = environment(PATH=f"{Path.cwd()}/bin:{os.environ['PATH']}", **env)
+    process = start(*args, *BRIEF, command=[ROOT / "recipes" / script], env=env)
+    # Open for reading too, so that an answer never waits for its reader.
+    with answers.open("r+b", buffering=0) as answer:
+        while True:
+            wait_until(lambda: calls.exists() or process.poll() is not None)
+            if not calls.exists():
+                break
+            arguments = calls.read_text().split("\0")[:-1]
+            calls.unlink()
+            printed += mtkit(*arguments).out
+            answer.write(b"\n")
+    answers.unlink()
+    finish(process)
+    return printed
 
 
 def trees(seed, count=20):
@@ -50,7 +69,7 @@ def test_gum_takes_the_listed_documents_of_its_pinned_commit():
         subprocess.run([*git, *step.split()], check=True)
     pinned = subprocess.check_output([*git, "rev-parse", "HEAD~"], text=True).strip()
 
-    table = run("gum.sh", GUM_URL=Path("gum").resolve().as_uri(), GUM_COMMIT=pinned).out
+    table = run("gum.sh", GUM_URL=Path("gum").resolve().as_uri(), GUM_COMMIT=pinned)
     assert re.search(r"valid.trees +[\d. ]+ 20 of 20", table)
     assert json.loads(Path("data/gum/report.json").read_text())["read"] == 40
 
@@ -60,7 +79,7 @@ def test_wsj_takes_the_standard_sections_and_then_its_own_parses():
         Path(f"wsj/{section:02}").mkdir(parents=True)
         Path(f"wsj/{section:02}/wsj_{section:02}01.mrg").write_text(trees(section, 5))
     Path("text").write_text("some words to parse\nand ( more )\n")
-    table = run("wsj.sh", "wsj", TEXT="text").out
+    table = run("wsj.sh", "wsj", TEXT="text")
     assert len(re.findall(r"test.trees +[\d. ]+ 5 of 5", table)) == 2
     names = [share.name for share in read_meta(Path("data/wsj-semi")).corpora]
     assert names == [f"{section:02}" for section in range(2, 22)] + ["parsed.trees"]

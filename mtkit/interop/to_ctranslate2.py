@@ -33,7 +33,9 @@ def export(model: Model, folder: Path) -> float:
 
     pairs = probe_pairs(model)
     sides = ([model.subwords.names(pieces) for pieces in side] for side in zip(*pairs, strict=True))
-    scored = ctranslate2.Translator(str(folder), compute_type="float32").score_batch(*sides)
+    scored = ctranslate2.Translator(
+        str(folder), compute_type="float32", intra_threads=torch.get_num_threads()
+    ).score_batch(*sides)
     ours = [
         logits(model, source, target).log_softmax(dim=-1)[range(len(target) + 1), [*target, EOS]]
         for source, target in pairs

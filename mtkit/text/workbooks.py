@@ -4,7 +4,6 @@ import datetime
 import logging
 import re
 import warnings
-import zipfile
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -13,14 +12,12 @@ from typing import Any
 from mtkit.errors import MtkitError
 from mtkit.extras import import_extra
 from mtkit.text.columns import Columns
-from mtkit.text.streams import DECOMPRESSION_ERRORS, Reading, open_input
+from mtkit.text.streams import Reading, open_input
 from mtkit.text.tables import HEAD_ROWS, Pair, Row, find_header, table_pairs, with_text
 
 log = logging.getLogger(__name__)
 
 _ESCAPED_CONTROL = re.compile("_x00[01][0-9A-Fa-f]_")  # as Excel writes a CR
-# openpyxl has no error type of its own for a damaged file.
-_DAMAGE = (zipfile.BadZipFile, LookupError, ValueError, TypeError, SyntaxError, OSError)
 
 
 def read_workbook(path: Path, columns: Columns, _: Reading) -> Iterator[Pair]:
@@ -40,7 +37,9 @@ def read_workbook(path: Path, columns: Columns, _: Reading) -> Iterator[Pair]:
                     yield from table_pairs(_rows(sheets[name]), columns, name, split=False)
                 else:
                     log.warning("Passing over %s, which has no header for both languages.", name)
-    except (*_DAMAGE, *DECOMPRESSION_ERRORS) as error:
+    except MtkitError:
+        raise
+    except Exception as error:  # openpyxl has no error type of its own for a damaged file
         raise MtkitError(
             f"{path} is not a whole Excel workbook ({error}). Save it again as .xlsx, or as CSV."
         ) from None
