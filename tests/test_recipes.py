@@ -1,6 +1,7 @@
 """The shell recipes, on generated data and with runs that take no time."""
 
 import json
+import os
 import random
 import re
 import subprocess
