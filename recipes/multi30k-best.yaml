@@ -19,3 +19,6 @@ train:
 
 average:
   checkpoints: 3
+
+search:
+  alpha: 1.4

@@ -97,11 +97,19 @@ class Cutter:
 
 def best_ways(parts: Sequence[list[Translation]], count: int) -> list[tuple[Translation, ...]]:
     """The `count` best ways to take one translation of each part."""
-    best: list[tuple[float, tuple[Translation, ...]]] = [(0.0, ())]
+    scores, history = [0.0], []  # for each part, each way's choice and the way that it extends
     for choices in parts:
-        ways = ((score + each.score, (*way, each)) for score, way in best for each in choices)
-        best = heapq.nlargest(count, ways, key=lambda way: way[0])
-    return [way for _, way in best]
+        ways = ((s + each.score, i, each) for i, s in enumerate(scores) for each in choices)
+        history.append(heapq.nlargest(count, ways, key=lambda way: way[0]))
+        scores = [score for score, *_ in history[-1]]
+    found = []
+    for index in range(len(scores)):
+        backwards = []
+        for step in reversed(history):
+            _, index, choice = step[index]
+            backwards.append(choice)
+        found.append(tuple(reversed(backwards)))
+    return found
 
 
 def join(way: Sequence[Translation], space: str) -> Translation:
