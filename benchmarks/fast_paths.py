@@ -30,7 +30,7 @@ TURNED_OFF: dict[str, AbstractContextManager[Any]] = {
     "none": nullcontext(),
     "dropout": patch("mtkit.model.transformer.dropout", F.dropout),
     "loss": patch("mtkit.training.learner.cross_entropy", plain_loss),
-    "loss in C": patch("mtkit.training.learner.kernels_for_training", lambda *_: None),
+    "loss in C": patch("mtkit.training.learner.kernels_for_one_core", lambda *_: None),
     "attention": patch("mtkit.model.short_attention.suits", lambda *_: False),
     "lanes": patch("mtkit.training.setup.lane_count", lambda *_: 1),
 }

@@ -1,4 +1,4 @@
-"""A fast path for training on one core: attention in C, straight on the packed tokens.
+"""A fast path for a thread with one core: attention in C, straight on the packed tokens.
 
 torch's kernel is built for long sequences. On sentences it spends most of its time between the
 products, and it needs them padded.
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from mtkit.model.config import Architecture
-from mtkit.model.kernels import kernels_for, kernels_for_training
+from mtkit.model.kernels import kernels_for, kernels_for_one_core
 from mtkit.model.packing import Packing
 
 _TILE, _LONGEST = 16, 256  # as in kernels.c; the weights of a head are held on the stack
@@ -19,9 +19,10 @@ _TILE, _LONGEST = 16, 256  # as in kernels.c; the weights of a head are held on 
 def suits(shape: Architecture, q: Tensor, queries: Packing, keys: Packing) -> bool:
     return (
         not torch.compiler.is_compiling()
+        and not torch.overrides.has_torch_function((q,))  # someone watches torch's own attention
         and shape.key_size % _TILE == shape.value_size % _TILE == 0
         and max(queries.occupants.shape[1], keys.occupants.shape[1]) <= _LONGEST
-        and kernels_for_training(shape, q) is not None
+        and kernels_for_one_core(shape, q) is not None
     )
 
 

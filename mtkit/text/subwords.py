@@ -21,6 +21,7 @@ PAD, UNK, BOS, EOS = range(4)
 # SentencePiece writes a space as U+2581, and so would lose a real one. It travels as U+001F,
 # which counts as white space and therefore never occurs in normalised text.
 _SPACE_MARK, _STAND_IN = "\u2581", "\x1f"
+_WORTH_A_BATCH = 16  # texts; SentencePiece starts a thread for each batch
 _LANGUAGE_TAG = re.compile(r">>\w+<<")  # tells a multilingual OPUS-MT model which to write
 
 
@@ -122,7 +123,11 @@ class Subwords:
 
 def _encode(processor: Any, texts: Iterable[str]) -> list[list[int]]:
     escaped = [text.replace(_SPACE_MARK, _STAND_IN) for text in texts]
-    pieces: list[list[int]] = processor.encode(escaped, num_threads=1)
+    pieces: list[list[int]]
+    if len(escaped) < _WORTH_A_BATCH:
+        pieces = [processor.encode(text) for text in escaped]
+    else:
+        pieces = processor.encode(escaped, num_threads=1)
     for index, text in enumerate(escaped):
         tag = text.startswith(">>") and _LANGUAGE_TAG.match(text)
         if tag and (piece := processor.piece_to_id(tag[0])) != UNK:

@@ -9,7 +9,7 @@ from torch.nn.parallel import DistributedDataParallel
 from mtkit.data.tokens import Sentences
 from mtkit.model.batch import Batch
 from mtkit.model.hardware import Precision, autocast
-from mtkit.model.kernels import kernels_for_training
+from mtkit.model.kernels import kernels_for_one_core
 from mtkit.model.transformer import Transformer
 from mtkit.training.batches import Update
 from mtkit.training.group import Group
@@ -39,7 +39,7 @@ class Objective(nn.Module):
                 decoded, weight = fold_bias(decoded, weight, self.model.bias)
             if self.r_drop:
                 return r_drop(decoded, weight, batch.targets, self.smoothing, self.r_drop)
-            kernels = kernels_for_training(self.model.shape, decoded)
+            kernels = kernels_for_one_core(self.model.shape, decoded)
             return cross_entropy(decoded, weight, batch.targets, self.smoothing, kernels)
 
 
