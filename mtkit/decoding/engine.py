@@ -118,7 +118,7 @@ class Engine:
             return self._pool
 
     def _search(self, options: Options, width: int, batch: list[Source]) -> list[list[Hypothesis]]:
-        defaults, device = self.model.config.search, self._device
+        device = self._device
         limits = [self.limit(source) for source in batch]
         shortlists = None
         if options.uses_shortlist and self.model.shortlist:
@@ -145,11 +145,13 @@ class Engine:
             streams = (np.random.default_rng([options.seed, *source.place]) for source in batch)
             draws = to_device(np.stack([each.random((steps, width)) for each in streams]), device)
             strategy = Sampled(draws.mT, options.temperature, options.sampled_top_k, options.top_p)
-        alpha = defaults.alpha if options.alpha is None else options.alpha
         nbest = options.samples or options.nbest
         margin = options.margin if isinstance(strategy, Likeliest) else None
-        goal = Goal(limits, alpha, nbest, margin)
+        goal = Goal(limits, self.alpha(options), nbest, margin)
         return beam_search(Ensemble(members), strategy, rules, goal, device)
+
+    def alpha(self, options: Options) -> float:
+        return self.model.config.search.alpha if options.alpha is None else options.alpha
 
     def limit(self, source: Source) -> int:
         """The most pieces that its output may have."""

@@ -144,7 +144,7 @@ class Translator:
             else:
                 limit, number = self.engine.max_pieces, int(task.done) + index + 1
                 log.warning("Line %d has more than %d pieces, and gets no score.", number, limit)
-        alpha = self.config.search.alpha if self._options.alpha is None else self._options.alpha
+        alpha = self.engine.alpha(self._options)
         for index, each in zip(fitting, self.engine.force(list(fitting.values())), strict=True):
             score = sum(each) / length_penalty(len(each), alpha)
             names = subwords.names([*fitting[index][1], EOS])
