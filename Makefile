@@ -3,7 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 PEERS ?= .venv-peers
 # Python compiles the few modules that it needs, in a fraction of the time that pip takes for all.
+# It must be free to keep them, which many container images forbid, or each command starts slowly.
 PIP_FLAGS = --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 # The torch that mtkit is developed on. With a GPU, `===` rules out a "+cpu" build that pip may
@@ -79,6 +81,7 @@ endif
 
 $(VENV)/.installed: $(VENV)/.torch pyproject.toml
 	$(VENV)/bin/pip install $(PIP_FLAGS) --editable .
+	@$(VENV)/bin/python -c "import mtkit.cli.app, mtkit.training.loop, torch._dynamo"  # compiles them
 	@touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.torch pyproject.toml

@@ -10,7 +10,7 @@ model:
 
 train:
   steps: 8000
-  minutes: 110
+  minutes: 118
   batch_tokens: 3072
   r_drop: 3
   subword_dropout: 0.05

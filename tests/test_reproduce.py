@@ -62,3 +62,8 @@ def test_a_machine_with_a_gpu_gets_no_cpu_build(listing, torch):
     plan = finish(make("--dry-run", "VENV=new", "new/.torch", PATH=path)).out
     assert f"--no-compile {torch}" in plan
     assert (".cuda()" in plan) == bool(listing)
+
+
+def test_python_may_keep_the_modules_that_pip_did_not_compile():
+    rule = "show: ; @python -c 'import sys; print(sys.dont_write_bytecode)'"
+    assert finish(make("--eval", rule, "-s", "show", PYTHONDONTWRITEBYTECODE="1")).out == "False\n"

@@ -49,6 +49,8 @@ class PlainLinear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
         super().__init__()
         self._weight = weight.detach().to(dtype)
+        if weight.is_cpu:  # column by column, MKL reads it up to twice as fast for a few rows
+            self._weight = self._weight.T.contiguous().T
         self._bias = None if bias is None else bias.detach().to(dtype)
 
     def forward(self, x: Tensor) -> Tensor:
