@@ -18,7 +18,8 @@ train:
   save_every: 200
 
 average:
-  checkpoints: 3
+  checkpoints: 1  # after the cooldown, an average adds nothing
 
 search:
-  alpha: 1.4
+  beam: 10
+  alpha: 1.7
