@@ -17,6 +17,7 @@ PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 @dataclass
 class Peak:
     bytes: int = 0
+    private: int = 0  # without mapped files, whose pages are the system's cache
 
 
 def machine() -> str:
@@ -34,8 +35,9 @@ def peak_memory(pid: int | None = None) -> Iterator[Peak]:
     def sample() -> None:
         while True:
             with suppress(psutil.NoSuchProcess):
-                tree = [root, *root.children(recursive=True)]
-                peak.bytes = max(peak.bytes, sum(each.memory_info().rss for each in tree))
+                tree = [each.memory_info() for each in (root, *root.children(recursive=True))]
+                peak.bytes = max(peak.bytes, sum(each.rss for each in tree))
+                peak.private = max(peak.private, sum(each.rss - each.shared for each in tree))
             if done.wait(0.1):
                 return
 

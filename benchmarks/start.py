@@ -30,7 +30,8 @@ def main() -> None:
             with subprocess.Popen(command + keys, cwd=folder) as job, peak_memory(job.pid) as peak:
                 if job.wait():
                     sys.exit(1)
-            print(f"{label}: {time.monotonic() - began:.1f} s, {format_bytes(peak.bytes)}")
+            memory = f"{format_bytes(peak.bytes)} resident, {format_bytes(peak.private)} private"
+            print(f"{label}: {time.monotonic() - began:.1f} s, {memory}")
 
 
 if __name__ == "__main__":
