@@ -42,7 +42,7 @@ docs: $(VENV)/.installed-dev
 	$(VENV)/bin/python tests/surface.py
 
 fuzz: $(VENV)/.installed-dev
-	FUZZ_SECONDS=$(or $(SECONDS_EACH),120) $(VENV)/bin/pytest --numprocesses 2 tests/test_fuzz.py
+	FUZZ_SECONDS=$(or $(SECONDS_EACH),120) $(VENV)/bin/pytest --numprocesses 2 tests/corpus/test_fuzz.py
 
 reproduce-multi30k: install
 	recipes/multi30k.sh $(OVERRIDES)
@@ -81,7 +81,7 @@ endif
 
 $(VENV)/.installed: $(VENV)/.torch pyproject.toml
 	$(VENV)/bin/pip install $(PIP_FLAGS) --editable .
-	@$(VENV)/bin/python -c "import mtkit.cli.app, mtkit.training.loop, torch._dynamo"  # compiles them
+	@$(VENV)/bin/python -c "import mtkit.cli.app, mtkit.training.trainer, torch._dynamo"  # compiles them
 	@touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.torch pyproject.toml

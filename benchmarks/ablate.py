@@ -14,8 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from mtkit.processes import core_count
-from mtkit.training.metrics import read_metrics
+from mtkit.store.run import read_metrics
+from mtkit.util.processes import core_count
 
 
 def train_variant(recipe: str, minutes: float, out: Path, variant: str) -> str:

@@ -10,21 +10,21 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-import torch.nn.functional as F
 from measure import PUBLIC_DATA, machine
 from train import COMMON, SHAPES, prepare_shape
 
-from mtkit.training.group import Group
-from mtkit.training.recipe import find_recipe, load_recipe
-from mtkit.training.setup import Setup, open_data
+from mtkit.config.recipe import find_recipe, load_recipe
+from mtkit.model.operators import PLAIN
+from mtkit.training.distributed import Group
+from mtkit.training.loss import Loss
+from mtkit.training.trainer import Trainer, open_data
 
 TURNED_OFF: dict[str, AbstractContextManager[Any]] = {
     "none": nullcontext(),
-    "dropout": patch("mtkit.model.transformer.dropout", F.dropout),
-    "loss": patch("mtkit.training.setup.fastest_loss", lambda _, plain: plain),
+    "loss": patch("mtkit.training.trainer.fastest_loss", Loss),
     "loss in C": patch("mtkit.training.chunked_loss.suits_kernels", lambda *_: False),
-    "attention": patch("mtkit.model.short_attention.install", lambda *_: None),
-    "lanes": patch("mtkit.training.setup.lane_count", lambda *_: 1),
+    "operators": patch("mtkit.training.trainer.FusedOperators", lambda _: PLAIN),
+    "threads": patch("mtkit.training.trainer.thread_count", lambda *_: 1),
 }
 
 
@@ -40,16 +40,16 @@ def main() -> None:
         data = prepare_shape("tiny", args.data, Path(work))
         keys = [f"data={data}", *COMMON, *SHAPES["tiny"], *args.overrides]
         recipe = load_recipe(find_recipe("base"), keys)
-        setups = {}
+        trainers = {}
         for name, change in TURNED_OFF.items():
             with change:
-                setups[name] = Setup(recipe, open_data(recipe), "fp32", Group(cpu))
+                trainers[name] = Trainer(recipe, open_data(recipe), "fp32", Group(cpu))
         for step in range(1, args.updates + 1):
-            for name, setup in setups.items():  # in turns, since a machine's speed drifts
+            for name, trainer in trainers.items():  # in turns, since a machine's speed drifts
                 began = time.monotonic()
-                update = setup.load(step)
+                update = trainer.loader.load(step)
                 with TURNED_OFF[name]:
-                    setup.step(step, update, 0)
+                    trainer.step(update)
                 speeds[name].append(update.tokens / (time.monotonic() - began))
     print(f"{machine()}\n| Turned off | Tokens/s |\n| --- | --- |")
     for name, found in speeds.items():

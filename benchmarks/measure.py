@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from mtkit.processes import core_count
+from mtkit.util.processes import core_count
 
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from mtkit.data.prepared import Prepared
+from mtkit.config.recipe import Recipe
+from mtkit.store.prepared import Prepared
 from mtkit.text.subwords import EOS
-from mtkit.training.recipe import Recipe
 
 
 def probe(python: Path, tool: str, seconds: float, arguments: list[str]) -> dict[str, float]:

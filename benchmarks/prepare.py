@@ -15,11 +15,11 @@ import sentencepiece
 from measure import PUBLIC_DATA, machine, peak_memory
 from synthetic import wmt_like_pairs, wmt_sample
 
-from mtkit import progress
 from mtkit.data.description import Corpus, Description
 from mtkit.data.prepare import prepare
-from mtkit.processes import core_count, in_subprocess
 from mtkit.text.subwords import SUBWORDS_FILE
+from mtkit.util import progress
+from mtkit.util.processes import core_count, in_subprocess
 
 
 @dataclass

@@ -16,13 +16,13 @@ from typing import Any
 from measure import PUBLIC_DATA, machine
 from peers import eole_arguments, export_data, probe, write_pieces
 
+from mtkit.config.recipe import Recipe, find_recipe, load_recipe
 from mtkit.data.description import load_description
 from mtkit.data.prepare import prepare
-from mtkit.data.prepared import Prepared
 from mtkit.scoring.metrics import bleu_metric
+from mtkit.store.prepared import Prepared
 from mtkit.text.lines import read_lines
 from mtkit.training.curves import plot
-from mtkit.training.recipe import Recipe, find_recipe, load_recipe
 
 CHECKPOINTS = 6
 EOLE_SETTINGS: dict[str, Any] = {

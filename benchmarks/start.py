@@ -13,7 +13,7 @@ from pathlib import Path
 from measure import machine, peak_memory
 from synthetic import write_random_prepared
 
-from mtkit.progress import format_bytes
+from mtkit.util.progress import format_bytes
 
 
 def main() -> None:

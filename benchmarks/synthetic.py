@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from sacremoses import MosesDetokenizer
 
-from mtkit.data.prepared import META_FILE, Meta
-from mtkit.data.tokens import Sentences, write_tokens
-from mtkit.files import checksum
+from mtkit.store.prepared import META_FILE, Meta
+from mtkit.store.tokens import Sentences, write_tokens
 from mtkit.text.lines import read_lines
 from mtkit.text.subwords import EOS, Subwords, learn_subwords
+from mtkit.util.files import checksum
 
 _HALVES = 300_000
 _COMPOUND_RATE = 0.08  # gives a sample the many rare words that real text has

@@ -13,14 +13,14 @@ from measure import PUBLIC_DATA, machine
 from peers import eole_arguments, export_data, probe, sockeye_arguments
 from synthetic import wmt_sample
 
+from mtkit.config.recipe import Precision, Recipe, find_recipe, load_recipe
 from mtkit.data.description import load_description
 from mtkit.data.own_files import describe_files
 from mtkit.data.prepare import prepare
-from mtkit.data.prepared import Prepared
 from mtkit.model.cost import training_flops
-from mtkit.model.hardware import Precision, autocast, best_precision, default_device, device_name
-from mtkit.progress import format_bytes
-from mtkit.training.recipe import Recipe, find_recipe, load_recipe
+from mtkit.model.hardware import autocast, best_precision, default_device, device_name
+from mtkit.store.prepared import Prepared
+from mtkit.util.progress import format_bytes
 
 # Pre-norm for all, since Eole has no other decoder.
 COMMON = ["model.norm=pre", "train.batch_tokens=4096"]

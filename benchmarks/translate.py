@@ -21,16 +21,16 @@ import sacrebleu
 import torch
 from measure import machine
 
-from mtkit.interop import to_ctranslate2, to_huggingface
-from mtkit.model.config import Architecture, Search
-from mtkit.model.folder import ModelConfig, load_model, write_model
+from mtkit.config.architecture import Architecture, Search
+from mtkit.convert import to_ctranslate2, to_huggingface
+from mtkit.model import weights
 from mtkit.model.hardware import default_device, device_name
-from mtkit.model.runs import find_model
-from mtkit.model.transformer import Transformer
-from mtkit.processes import core_count
-from mtkit.progress import format_bytes
+from mtkit.store.model import Model, ModelConfig
+from mtkit.store.run import find_model
 from mtkit.text.lines import read_lines
 from mtkit.text.subwords import Subwords, learn_subwords
+from mtkit.util.processes import core_count
+from mtkit.util.progress import format_bytes
 
 BASE_PIECES, BASE_LENGTH = 32_000, 28  # tokens in and out, with EOS
 LATENCY_LINES = 7
@@ -94,18 +94,18 @@ def base_case(work: Path, count: int) -> Case:
     )
     torch.manual_seed(0)
     (work / "base").mkdir()
-    write_model(
-        work / "base", config, Transformer(config.model, len(subwords)).state_dict(), subwords
-    )
+    model = Model(config, subwords)
+    weights.save(model, weights.build(model).state_dict(), work / "base")
     lines = [" ".join(random.choice(whole, BASE_LENGTH - 1)) for _ in range(count)]
     return Case(f"base shape, {len(subwords):,} pieces", work / "base", lines, length=BASE_LENGTH)
 
 
 def tools_for(case: Case, work: Path) -> list[Tool]:
-    model = load_model(case.model, torch.device("cpu"))
+    model = Model.read(case.model)
+    transformer = weights.load(model, case.model)
     ct2, hf = (Path(tempfile.mkdtemp(dir=work)) for _ in range(2))
-    to_ctranslate2.export(model, ct2)
-    to_huggingface.export(model, hf)
+    to_ctranslate2.export(model, transformer, ct2)
+    to_huggingface.export(model, transformer, hf)
     exact, small = ("float16", "int8_float16") if DEVICE.type == "cuda" else ("float32", "int8")
     tools = [
         Tool("mtkit", "mtkit", case.model, {}),

@@ -2,19 +2,18 @@
 
 from typing import TYPE_CHECKING
 
-from mtkit.errors import MtkitError
+from mtkit.util.errors import MtkitError
 
 if TYPE_CHECKING:
-    from mtkit.decoding.pipeline import Scores
-    from mtkit.decoding.translator import Translation, Translator
+    from mtkit.translate.translator import Scores, Translation, Translator
 
 __all__ = ["MtkitError", "Scores", "Translation", "Translator"]
 __version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> object:
-    if name in __all__:  # on use, since it loads torch
-        from mtkit.decoding import translator
+    if name in __all__:  # on use, so that the command's help is instant
+        from mtkit.translate import translator
 
         return getattr(translator, name)
     raise AttributeError(f"module 'mtkit' has no attribute {name!r}")

@@ -18,12 +18,12 @@ from typing import Any
 import torch
 
 from mtkit.cli.console import reporting
-from mtkit.data.prepared import read_meta
-from mtkit.files import write_text
+from mtkit.config.recipe import Recipe, find_recipe, load_recipe
 from mtkit.model.cost import count_parameters
-from mtkit.model.runs import list_checkpoints
 from mtkit.model.transformer import Transformer
-from mtkit.training.recipe import Recipe, find_recipe, load_recipe
+from mtkit.store.prepared import read_meta
+from mtkit.store.run import list_checkpoints
+from mtkit.util.files import write_text
 
 # The paper's base, which a size in a row is relative to.
 BASE = {"layers": 6, "d_model": 512, "d_ff": 2048, "heads": 8, "d_k": 64, "steps": 100_000}

@@ -6,12 +6,12 @@ import torch
 from hypothesis import HealthCheck, settings
 from support import CPU, ROOT, SMALL, write_corpus
 
+from mtkit.config.recipe import find_recipe, load_recipe
 from mtkit.data.demo import write_demo_corpus
 from mtkit.data.own_files import describe_files
 from mtkit.data.prepare import prepare
-from mtkit.training.group import Group
-from mtkit.training.loop import train
-from mtkit.training.recipe import find_recipe, load_recipe
+from mtkit.training.distributed import Group
+from mtkit.training.trainer import train
 
 settings.register_profile(
     "seeded",
@@ -39,6 +39,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("MTKIT_CACHE", str(tmp_path / "cache"))
     for name in ("MTKIT_MODEL", "MTKIT_MIRROR", "http_proxy", "HTTP_PROXY", "no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("MTKIT_FAST_PATHS", "1")  # so that they are compared with edited code too
     logger = logging.getLogger("mtkit")
     logger.handlers, logger.propagate = [], True
     torch.manual_seed(0)

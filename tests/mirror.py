@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 @contextmanager
-def serve(folder, *, drop_after=None, ranges=True, failures=0, shift=0, most=None):
+def serve(folder, *, drop_after=None, ranges=True, failures=0, retry_after=0, shift=0, most=None):
     """Serve `folder` behind a redirect. Each reply is cut after `drop_after` bytes.
 
     A range starts `shift` bytes from where it was asked to, and has at `most` so many.
@@ -18,11 +18,11 @@ def serve(folder, *, drop_after=None, ranges=True, failures=0, shift=0, most=Non
         def do_GET(self):
             path = Path(folder, self.path.rsplit("/", 1)[1])
             if "/files/" not in self.path:
-                return self.reply(302, {"Location": f"/files/{path.name}"})
+                return self.reply(308, {"Location": f"/files/{path.name}"})
             asked = re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", ""))
             server.requests.append((path.name, int(asked[1]) if asked else 0))
             if len(server.requests) <= failures:
-                return self.reply(503)
+                return self.reply(503, {"Retry-After": retry_after})
             if not path.is_file():
                 return self.reply(404)
             content = path.read_bytes()

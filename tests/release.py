@@ -17,7 +17,7 @@ from treebank import trees
 
 from mtkit import __version__
 from mtkit.data.demo import write_demo_corpus
-from mtkit.training.metrics import read_metrics
+from mtkit.store.run import read_metrics
 
 RELEASED = ROOT / "tests/released"
 STEPS = 300

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Literal, get_args, get_origin
@@ -16,17 +17,19 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from mtkit import progress
 from mtkit.cli.app import main
-from mtkit.data.tokens import Sentences
-from mtkit.model.config import Architecture
-from mtkit.model.runs import checkpoint_path, checkpoint_steps
+from mtkit.config.architecture import Architecture
+from mtkit.config.recipe import Recipe, Training
+from mtkit.model import weights
+from mtkit.model.operators import PLAIN
 from mtkit.model.transformer import Transformer
-from mtkit.training.chunked_loss import ChunkedLoss
-from mtkit.training.group import Group
-from mtkit.training.learner import Learner
-from mtkit.training.loss import Objective
-from mtkit.training.recipe import Training
+from mtkit.store.model import Model
+from mtkit.store.prepared import Prepared
+from mtkit.store.run import checkpoint_path, checkpoint_steps
+from mtkit.store.tokens import Sentences
+from mtkit.training.distributed import Group
+from mtkit.training.trainer import Trainer
+from mtkit.util import progress
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -132,19 +135,28 @@ def assert_same_weights(run, other):
     torch.testing.assert_close(final_weights(run), final_weights(other), rtol=0, atol=0)
 
 
-def random_model(vocab_size=20, brackets=0, **keys):
+def random_model(vocab_size=20, brackets=0, ops=PLAIN, **keys):
     """Biases and norms are random too, so that a mix-up among them shows."""
     sizes = {"d_model": 16, "d_ff": 24, "heads": 4, "encoder_layers": 2, "decoder_layers": 3}
-    model = Transformer(Architecture(**sizes | {"dropout": 0} | keys), vocab_size, brackets)
+    model = Transformer(Architecture(**sizes | {"dropout": 0} | keys), vocab_size, ops, brackets)
     for parameter in model.parameters():
         if parameter.ndim == 1:
             parameter.data += 0.2 * torch.randn_like(parameter)
     return model
 
 
-def learner_of(model, precision="fp32", lanes=1, **keys):
-    objective = Objective(model, ChunkedLoss(0.1), precision)
-    return Learner(objective, Training(**keys), Group(model.device), lanes)
+def trainer_of(model, precision="fp32", **keys):
+    """A Trainer with this model's weights, on its device, whose data is never read."""
+    recipe = Recipe(data="unread", model=model.shape, train=Training(micro_batch_tokens=99, **keys))
+    data = Prepared.open(ROOT / "tests/released/0.1.0/data")
+    meta = data.meta.model_copy(update={"vocab_size": len(model.embedding.weight)})
+    trainer = Trainer(recipe, replace(data, meta=meta), precision, Group(model.device))
+    trainer.transformer.load_state_dict(model.state_dict())
+    return trainer
+
+
+def load_transformer(folder):
+    return weights.load(Model.read(Path(folder)), Path(folder))
 
 
 def random_sentences(lengths, vocab_size=20, seed=0):

@@ -10,12 +10,13 @@ import typer.main
 
 import mtkit
 from mtkit.cli.app import app
+from mtkit.config.options import Options
+from mtkit.config.recipe import Recipe
+from mtkit.config.settings import RECIPES, Settings
 from mtkit.data.description import Description
-from mtkit.decoding.options import Options
-from mtkit.settings import RECIPES, Settings
-from mtkit.training.recipe import Recipe
 
 COMMANDS_PAGE = Path(__file__).parent.parent / "docs/commands.md"
+_PUBLIC_METHODS = ("load", "translate", "search", "score")
 _INTRODUCTION = """# Commands
 
 <!-- `make docs` writes this page from the code. -->
@@ -109,7 +110,7 @@ def promises():
         yield f"python {name}"
         if dataclasses.is_dataclass(kind):
             yield from (f"python {name}.{field.name}" for field in dataclasses.fields(kind))
-        for method in (method for method in vars(kind) if not method.startswith("_")):
+        for method in (method for method in vars(kind) if method in _PUBLIC_METHODS):
             for place, each in enumerate(
                 inspect.signature(getattr(kind, method)).parameters.values()
             ):

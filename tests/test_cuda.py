@@ -8,19 +8,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import CPU, finish, learner_of, metrics, mtkit, random_model, random_sentences, start
+from support import CPU, finish, metrics, mtkit, random_model, random_sentences, start, trainer_of
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mtkit import Translator
 from mtkit.data.plan import Split
-from mtkit.decoding.incremental import IncrementalDecoder
-from mtkit.decoding.network import Network
-from mtkit.training.batches import load_update
-from mtkit.training.chunked_loss import ChunkedLoss, fastest_loss
-from mtkit.training.group import Group
-from mtkit.training.loss import Loss
+from mtkit.training.batches import Update
+from mtkit.training.distributed import Group
 from mtkit.training.memory import micro_batch_tokens, worst_case_batch
-from mtkit.training.window import Window
+from mtkit.training.metrics import Meter
 
 pytestmark = pytest.mark.gpu
 GPU = torch.device("cuda", 0)
@@ -34,7 +30,7 @@ def on_gpu(*args):
 def update_on(device):
     lengths = np.random.default_rng(0).integers(2, 40, (2, 60))
     source, target = (random_sentences(side, 203) for side in lengths)
-    return load_update(source, target, Split(600), device)
+    return Update.of(source, target, Split(600), device)
 
 
 @pytest.fixture(params=["fp32", "fp16", "bf16"])
@@ -47,10 +43,10 @@ def precision(request):
 @pytest.mark.parametrize("compiled", [False, True])
 def test_an_update_with_fused_attention_agrees_with_the_cpu(precision, compiled):
     model = random_model(203, **SHAPE)
-    learner = learner_of(copy.deepcopy(model).to(GPU), precision, compile=compiled)
-    expected = learner_of(model).update(update_on(CPU), 1e-3)
+    trainer = trainer_of(copy.deepcopy(model).to(GPU), precision, compile=compiled)
+    expected = trainer_of(model).step(update_on(CPU))
     with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]):
-        found = learner.update(update_on(GPU), 1e-3)
+        found = trainer.step(update_on(GPU))
     tolerance = 1e-3 if precision == "fp32" else 3e-2
     torch.testing.assert_close(found, expected, rtol=tolerance, atol=0, check_device=False)
 
@@ -58,26 +54,20 @@ def test_an_update_with_fused_attention_agrees_with_the_cpu(precision, compiled)
 @pytest.mark.parametrize("optimizer", ["adam", "muon"])
 def test_an_update_never_makes_the_host_wait(precision, optimizer):
     model = random_model(203, dropout=0.1, **SHAPE).to(GPU)
-    learner = learner_of(model, precision, optimizer=optimizer, clip_norm=1.0)
-    learner.update(update_on(GPU), 1e-3)
+    trainer = trainer_of(model, precision, optimizer=optimizer, clip_norm=1.0)
+    trainer.step(update_on(GPU))
     torch.cuda.set_sync_debug_mode("error")
     try:
-        loss, norm = learner.update(update_on(GPU), 1e-3)
-        Window(GPU).add(loss, norm, 1)
+        _, loss, norm = trainer.step(update_on(GPU))
+        Meter(GPU).add(loss, norm, 1)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert loss.isfinite()
 
 
-def test_the_fast_paths_pass_their_probes():
-    model = random_model(203, **SHAPE).to(GPU)
-    assert isinstance(fastest_loss(model, Loss(0.1)), ChunkedLoss)
-    assert Network.packed(model).decoder is IncrementalDecoder
-
-
 def test_the_fitted_micro_batch_fits():
     model = random_model(8000, d_model=1024, d_ff=16384, heads=16).to(GPU)
-    objective = learner_of(model).objective
+    objective = trainer_of(model).objective
     total = torch.cuda.get_device_properties(GPU).total_memory
     torch.cuda.set_per_process_memory_fraction(min(1.0, 0.1 + 7e9 / total))
     try:

@@ -6,9 +6,9 @@ from support import PAGES, ROOT
 from surface import COMMANDS_PAGE, commands_page, keys
 
 from mtkit.cli.translate import translate
+from mtkit.config.options import Options
+from mtkit.config.recipe import Recipe
 from mtkit.data.description import Cleaning, Description
-from mtkit.decoding.options import Options
-from mtkit.training.recipe import Recipe
 
 
 def documented_defaults(page):

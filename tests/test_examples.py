@@ -4,17 +4,16 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import writers
 from relay import run_in_shell
-from support import BRIEF, PAGES, ROOT, environment, finish, start, write_corpus
+from support import BRIEF, PAGES, ROOT, write_corpus
 from treebank import trees
 
+from mtkit.config.recipe import find_recipe
 from mtkit.data.description import load_description
-from mtkit.training.recipe import find_recipe
 
 # Where a page expects a trained run to be.
 RUNS = {
@@ -94,33 +93,3 @@ def test_a_pages_examples_run(page, demo_pairs, data, trained):
                     check_without_running(line)
                 else:
                     run_in_shell(["bash", "-o", "pipefail", "-c", line], briefly)
-
-
-ROTARY = """
-import sys
-from support import error_of, mtkit
-
-print(mtkit("train", *sys.argv[1:], "model.positions=rotary", "--out", "run").err)
-print(mtkit("translate", "--model", "run", stdin="The dog sees a cat.").err)
-print(error_of("export", "run", "--to", "ctranslate2", "--out", "exported"))
-"""
-
-
-def test_the_example_of_a_new_kind_of_positions(small):
-    shutil.copytree(ROOT / "mtkit", "mtkit")
-    shutil.copytree(ROOT / "recipes", "recipes")
-    ((_, diff),) = blocks(ROOT / "docs/architecture.md", "diff")
-    for name, hunk in re.findall(r"^--- (.*)\n((?:(?!---).*\n)+)", diff, re.MULTILINE):
-        old, new = (
-            "".join(line[1:] for line in hunk.splitlines(keepends=True) if line[0] != other)
-            for other in "+-"
-        )
-        source = Path(name).read_text()
-        assert source.count(old) == 1
-        Path(name).write_text(source.replace(old, new))
-
-    env = environment(PYTHONPATH=f"{Path.cwd()}:{ROOT / 'tests'}")
-    result = finish(start(ROTARY, *small, command=[sys.executable, "-c"], env=env))
-    assert "is not used" not in result.out
-    assert "Wrote the results for 1 line" in result.out
-    assert "CTranslate2" in result.out  # which lacks the change, so the change has an effect

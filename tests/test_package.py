@@ -7,7 +7,22 @@ from pathlib import Path
 import pytest
 from support import ROOT, environment, error_of, finish, mtkit, start
 
-LAYERS = ["text", "data", "scoring", "model", "decoding", "training", "interop", "cli"]
+LAYERS = [
+    "util",
+    "text",
+    "config",
+    "store",
+    "scoring",
+    "corpus",
+    "data",
+    "model",
+    "backends",
+    "convert",
+    "translate",
+    "training",
+    "cli",
+]
+WITH_TORCH = ("mtkit.model.", "mtkit.backends.pytorch.", "mtkit.convert.", "mtkit.training.")
 
 
 @pytest.mark.parametrize(
@@ -36,9 +51,9 @@ MODULES = {
 def test_imports_point_one_way():
     for module, names in MODULES.items():
         layer = module.split(".")[1]
-        index = LAYERS.index(layer) if layer in LAYERS else 0  # helpers stand beside the first
+        index = LAYERS.index(layer)  # it raises for a loose module at the top
         forbidden = [f"mtkit.{later}." for later in LAYERS[index + 1 :]]
-        forbidden += ["torch"] * (index < LAYERS.index("model"))
+        forbidden += ["torch"] * (not module.startswith(WITH_TORCH))
         forbidden += ["typer", "rich"] * (layer != "cli")
         assert [name for name in names if name.startswith(tuple(forbidden))] == [], module
 
@@ -57,7 +72,7 @@ def test_the_wheel_brings_its_recipes():
     finish(start(command=hatchling, cwd=ROOT))
     (wheel,) = Path().glob("*.whl")
     zipfile.ZipFile(wheel).extractall("site")
-    code = "import mtkit.training.recipe as r, mtkit.data.description as d\n"
+    code = "import mtkit.config.recipe as r, mtkit.data.description as d\n"
     code += "print(r.find_recipe('big'), d.load_description('wmt14-enfr')[1])"
     process = start(code, command=[sys.executable, "-c"], env=environment(PYTHONPATH="site"))
     recipes = Path("site/mtkit/recipes").resolve()

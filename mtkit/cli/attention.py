@@ -6,10 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mtkit import progress
 from mtkit.cli.console import log
-from mtkit.errors import UsageError
-from mtkit.images import check_image_path
+from mtkit.util import progress
+from mtkit.util.errors import UsageError
+from mtkit.util.figures import check_image_path, draw_attention
 
 _MOST_PIECES = 100
 
@@ -42,21 +42,26 @@ def attention(
     """Translate a sentence, and draw the attention of each layer and head."""
     check_image_path(out, force)
 
-    from mtkit.decoding.insight import attention_of
-    from mtkit.decoding.options import Options
-    from mtkit.decoding.pictures import draw_attention
-    from mtkit.decoding.pipeline import Pipeline
+    from mtkit.backends.base import SearchOptions
+    from mtkit.backends.pytorch.backend import PyTorchBackend
+    from mtkit.config.options import Options
+    from mtkit.store.model import Model
+    from mtkit.store.run import find_model
+    from mtkit.translate.translator import segmenter_for
 
-    pipeline = Pipeline.load([model] if model else [], Options(split=False))
-    ((best,),) = pipeline.search([sentence])
-    if len(best.parts) != 1 or len(best.parts[0][0]) > _MOST_PIECES:
+    folder = find_model(model)
+    loaded = Model.read(folder)
+    segmenter = segmenter_for(loaded, Options(split=False))
+    line = segmenter.split(sentence, 1)
+    if len(line.segments) != 1 or len(line.segments[0].source) > _MOST_PIECES:
         raise UsageError(f"Give one sentence of 1 to {_MOST_PIECES} pieces.")
-    (part,), engine = best.parts, pipeline.engine
-    source, target = (engine.model.subwords.names(side) for side in part)
-    kinds = [each.value for each in kind or Kind]
+    backend, search = PyTorchBackend.load([(loaded, folder)], None, False), loaded.config.search
+    (best,) = segmenter.join(
+        line, backend.search(line.segments, SearchOptions(search.beam, search.alpha))
+    )
+    (pair,), kinds = best.pairs, [each.value for each in kind or Kind]
+    source, target = map(loaded.subwords.names, pair)
     with progress.track("Drawing"):
-        draw_attention(
-            attention_of(engine.networks[0], part), source, target, kinds, layer or (), out
-        )
+        draw_attention(backend.all_attention(pair), source, target, kinds, layer or (), out)
     print(best.text)
     log.info("Wrote %s.", out)

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mtkit.cli.console import log, suggest
-from mtkit.errors import UsageError
-from mtkit.files import check_folder_replaceable
+from mtkit.util.errors import UsageError
+from mtkit.util.files import check_folder_replaceable
 
 
 def average(
@@ -28,12 +28,12 @@ def average(
     if last and best:
         raise UsageError("Give --last or --best, not both.")
 
-    from mtkit.model import averaging, runs
-    from mtkit.model.folder import MODEL_LAYOUT, read_config
-    from mtkit.training.run import read_run_recipe
+    from mtkit.model import weights
+    from mtkit.store import run as runs
+    from mtkit.store.model import MODEL_LAYOUT, read_config
 
     run = runs.find_run(run)
-    recipe = read_run_recipe(run)
+    recipe = runs.read_run_recipe(run)
     count = last or best or recipe.average.checkpoints
     by_score = best or (not last and recipe.average.choose == "best")
     choose = runs.best_checkpoints if by_score else runs.last_checkpoints
@@ -50,7 +50,7 @@ def average(
     check_folder_replaceable(out or run / runs.AVERAGE, MODEL_LAYOUT, force or out is None)
     out = out or run / runs.AVERAGE
 
-    averaging.average(chosen, out, recipe.search, runs.checkpoint_steps(run)[-1])
+    weights.average(chosen, out, recipe.search, runs.checkpoint_steps(run)[-1])
     steps = ", ".join(str(step) for step in sorted(checkpoint.step for checkpoint in chosen))
     log.info("Averaged %s (steps %s) into %s.", run, steps, out)
     config = read_config(out)

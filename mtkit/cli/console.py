@@ -11,9 +11,9 @@ from contextlib import contextmanager
 
 from rich.cells import cell_len
 
-from mtkit import progress
 from mtkit.cli.display import STDERR, show
-from mtkit.errors import MtkitError, StoppedError, UsageError
+from mtkit.util import progress
+from mtkit.util.errors import MtkitError, StoppedError, UsageError
 
 log = logging.getLogger("mtkit")
 

@@ -11,7 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from mtkit.progress import Task, format_bytes, format_duration
+from mtkit.util.progress import Task, format_bytes, format_duration
 
 STDERR = Console(stderr=True)
 _SECONDS_BETWEEN_LINES = 15

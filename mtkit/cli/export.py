@@ -6,10 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mtkit import progress
 from mtkit.cli.console import log
-from mtkit.errors import MtkitError
-from mtkit.files import atomic_folder, check_folder_replaceable
+from mtkit.util import progress
+from mtkit.util.errors import MtkitError
+from mtkit.util.files import atomic_folder, check_folder_replaceable
 
 
 class Target(str, Enum):
@@ -30,22 +30,21 @@ def export(
     force: Annotated[bool, Option("--force", help="Replace the export at --out.")] = False,
 ) -> None:
     """Convert a model for CTranslate2 or transformers, and check the result."""
-    import torch
-
-    from mtkit.interop import to_ctranslate2, to_huggingface
-    from mtkit.model.folder import load_model
-    from mtkit.model.runs import find_model
+    from mtkit.convert import to_ctranslate2, to_huggingface
+    from mtkit.model import weights
+    from mtkit.store.model import Model
+    from mtkit.store.run import find_model
 
     converter = to_ctranslate2 if to is Target.ctranslate2 else to_huggingface
     check_folder_replaceable(out, converter.LAYOUT, force)
     folder = find_model(model)
-    loaded = load_model(folder, torch.device("cpu"))
+    loaded = Model.read(folder)
     if loaded.subwords.brackets:
         raise MtkitError(
             f"{folder} is a parser, whose search only mtkit has. Use mtkit.Translator."
         )
     with progress.track("Converting and checking"), atomic_folder(out) as partial:
-        gap = converter.export(loaded, partial)
+        gap = converter.export(loaded, weights.load(loaded, folder), partial)
     log.info(
         "Exported %s to %s. Its scores on probe text match the original's to %.0e.",
         folder,

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mtkit import progress
 from mtkit.cli.console import log, suggest
-from mtkit.files import atomic_folder, check_folder_replaceable
+from mtkit.util import progress
+from mtkit.util.files import atomic_folder, check_folder_replaceable
 
 
 def import_(
@@ -24,13 +24,14 @@ def import_(
     force: Annotated[bool, Option("--force", help="Replace the model at --out.")] = False,
 ) -> None:
     """Convert a Hugging Face Marian model (OPUS-MT), ready to translate and fine-tune."""
-    from mtkit.interop.from_huggingface import import_marian
-    from mtkit.model.folder import MODEL_LAYOUT, write_model
+    from mtkit.convert.from_huggingface import import_marian
+    from mtkit.model import weights
+    from mtkit.store.model import MODEL_LAYOUT
 
     check_folder_replaceable(out, MODEL_LAYOUT, force)
     with progress.track("Converting and checking"):
-        model, gap = import_marian(name, langs)
+        model, transformer, gap = import_marian(name, langs)
         with atomic_folder(out) as folder:
-            write_model(folder, model.config, model.transformer.state_dict(), model.subwords)
+            weights.save(model, transformer.state_dict(), folder)
     log.info("Imported %s to %s. Its logits match the original's to %.0e.", name, out, gap)
     suggest("translate", "FILE", "--model", out)

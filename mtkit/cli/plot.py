@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mtkit.cli.console import log
-from mtkit.images import check_image_path
+from mtkit.util.figures import check_image_path
 
 
 def plot(

@@ -1,14 +1,17 @@
 """`mtkit prepare`"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from mtkit.cli.console import log, suggest
-from mtkit.errors import UsageError
+from mtkit.cli.console import log, print_table, suggest
 from mtkit.text.languages import PARSING
+from mtkit.util.errors import UsageError
+
+if TYPE_CHECKING:
+    from mtkit.store.report import Report
 
 _RECIPE_FOR = {
     "demo": "demo",
@@ -16,6 +19,9 @@ _RECIPE_FOR = {
     "wmt14-ende": "big",
     "wmt14-enfr": "big-enfr",
 }
+_SHOWN_CHARACTERS = 36
+_MOST_CORPORA = 10
+_LABELS = {"held_out": "  held out for validation"}
 
 
 class PrepareCommand(TyperCommand):
@@ -94,12 +100,11 @@ def prepare(
     json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Download, clean and encode parallel text."""
-    from mtkit.cli.report import print_report
     from mtkit.data import prepare as stages
     from mtkit.data.description import load_description
     from mtkit.data.own_files import describe_files
-    from mtkit.data.prepared import META_FILE
     from mtkit.data.vocabulary import borrow_subwords
+    from mtkit.store.prepared import META_FILE
 
     if vocab_size and vocab_from:
         raise UsageError("--vocab-from fixes the vocabulary, so leave out --vocab-size.")
@@ -150,3 +155,46 @@ def prepare(
         is_model = vocab_from and not (vocab_from / META_FILE).exists()
         start = ["finetune", f"init={vocab_from}"] if is_model else [recipe]
         suggest("train", *start, f"data={out}", "--out", Path("runs", out.resolve().name))
+
+
+def print_report(report: "Report") -> None:
+    counts = {
+        "Training pairs read": report.read,
+        **{
+            _LABELS.get(reason, f"  dropped, {reason}"): count
+            for reason, count in report.dropped.items()
+            if count
+        },
+        "Training pairs kept": report.kept,
+        "Validation pairs": report.valid_pairs,
+        "  source also in training": report.valid_sources_in_train,
+        "Test pairs": report.test_pairs,
+        "  source also in training ": report.test_sources_in_train,
+        "Subword pieces": report.vocab_size,
+    }
+    shown = [(label, f"{n:,}") for label, n in counts.items() if n or not label.startswith(" ")]
+    print_table(shown, "<>")
+
+    rows = [("Pieces", "mean", "median", "95%", "longest", "per word")]
+    for side, of in (("source", report.source_lengths), ("target", report.target_lengths)):
+        figures = str(of.median), str(of.p95), str(of.longest)
+        rows.append((side, f"{of.mean:.1f}", *figures, f"{of.pieces_per_word:.2f}"))
+    print()
+    print_table(rows, "<>>>>>")
+
+    for corpus in report.corpora[:_MOST_CORPORA]:
+        examples = [
+            (f"  {reason}", f"line {each.line:,}", _quoted(each.source), _quoted(each.target))
+            for reason, found in corpus.examples.items()
+            for each in found[:2]
+            if reason != "held_out"
+        ]
+        if examples or len(report.corpora) > 1:
+            print(f"\n{corpus.name}: kept {corpus.kept:,} of {corpus.read:,}")
+        if examples:
+            print_table(examples, "<><<")
+
+
+def _quoted(text: str) -> str:
+    """`repr` also keeps a control character from reaching the terminal."""
+    return repr(text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + "…")

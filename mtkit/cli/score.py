@@ -8,14 +8,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from mtkit import progress
 from mtkit.cli.console import log, print_table
-from mtkit.cli.inputs import is_stdin, open_blocks
-from mtkit.errors import UsageError
-from mtkit.files import check_file_replaceable, write_text
+from mtkit.cli.streams import is_stdin, open_blocks
 from mtkit.text.languages import language_of_file
-from mtkit.text.lines import normalize
-from mtkit.text.streams import Reading
+from mtkit.text.lines import Reading, normalize
+from mtkit.util import progress
+from mtkit.util.errors import UsageError
+from mtkit.util.files import check_file_replaceable, write_text
 
 _METRICS = {  # each one's label, and the field of its signature
     "bleu": ("BLEU", "signature"),

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from mtkit.cli.console import keep_quiet, log, print_table, reporting, suggest
-from mtkit.errors import UsageError
-from mtkit.files import free_bytes
-from mtkit.progress import format_bytes, format_count, format_duration
+from mtkit.util.errors import UsageError
+from mtkit.util.files import free_bytes
+from mtkit.util.progress import format_bytes, format_count, format_duration
 
 if TYPE_CHECKING:
+    from mtkit.config.recipe import Recipe
     from mtkit.training.dry_run import Estimate
-    from mtkit.training.recipe import Recipe
 
 
 def train(
@@ -36,16 +36,15 @@ def train(
     ] = False,
 ) -> None:
     """Train a model. The same command again resumes."""
-    from mtkit.training.recipe import find_recipe, load_recipe
+    from mtkit.config.recipe import find_recipe, load_recipe
 
     path = find_recipe(name)
     recipe = load_recipe(path, overrides or ())  # before torch loads, so a typo shows at once
 
-    from mtkit.model.runs import RECIPE_FILE, RUN_FILE, RUNS, checkpoint_steps
+    from mtkit.store.run import RECIPE_FILE, RUN_FILE, RUNS, checkpoint_steps
+    from mtkit.training.distributed import launch, process_count, started_by_launcher
     from mtkit.training.finetuning import find_init, with_inherited
-    from mtkit.training.group import started_by_launcher
-    from mtkit.training.launch import launch, process_count
-    from mtkit.training.setup import open_data
+    from mtkit.training.trainer import open_data
 
     is_a_runs_recipe = path.name == RECIPE_FILE and (path.parent / RUN_FILE).exists()
     out = out or (path.parent if is_a_runs_recipe else RUNS / path.stem)
@@ -64,7 +63,7 @@ def train(
 
 
 def _train_as_worker(recipe: "Recipe", out: Path, dry_run: bool) -> None:
-    from mtkit.training.group import PeerLostError
+    from mtkit.training.distributed import PeerLostError
 
     with reporting():
         try:
@@ -75,8 +74,8 @@ def _train_as_worker(recipe: "Recipe", out: Path, dry_run: bool) -> None:
 
 def _train(recipe: "Recipe", out: Path, dry_run: bool) -> None:
     from mtkit.training import dry_run as estimating
-    from mtkit.training import loop
-    from mtkit.training.group import join_group
+    from mtkit.training import trainer
+    from mtkit.training.distributed import join_group
 
     if os.environ.get("RANK", "0") != "0":
         keep_quiet()
@@ -86,7 +85,7 @@ def _train(recipe: "Recipe", out: Path, dry_run: bool) -> None:
             if group.is_first:
                 _print_estimate(estimate, out)
             return
-        state = loop.train(recipe, out, group)
+        state = trainer.train(recipe, out, group)
     duration = format_duration(state.seconds)
     log.info("%s is trained: %s in %s.", out, format_count(state.step, "step"), duration)
     suggest("average", out)

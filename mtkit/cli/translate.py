@@ -9,19 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
 
-from mtkit import progress
 from mtkit.cli.console import log, suggest
-from mtkit.cli.inputs import is_stdin, open_blocks
-from mtkit.cli.outputs import json_line, open_output, write_lines
-from mtkit.errors import MtkitError, UsageError
-from mtkit.files import check_file_replaceable
-from mtkit.text.languages import PARSING, space_of
-from mtkit.text.lines import read_lines
-from mtkit.text.streams import Reading
+from mtkit.cli.streams import is_stdin, json_line, open_blocks, open_output, write_lines
+from mtkit.text.languages import PARSING
+from mtkit.text.lines import Reading, read_lines
+from mtkit.util import progress
+from mtkit.util.errors import MtkitError, UsageError
+from mtkit.util.files import check_file_replaceable
 
 if TYPE_CHECKING:
-    from mtkit.decoding.parts import Candidate
-    from mtkit.decoding.pipeline import Pipeline
+    from mtkit.translate.translator import Translation
 
 
 def _count(help: str) -> Any:
@@ -80,7 +77,7 @@ def translate(
     json: Annotated[bool, Option("--json", help="Print a JSON object for each line.")] = False,
 ) -> None:
     """Translate raw text, line for line."""
-    from mtkit.decoding.options import Options
+    from mtkit.config.options import Options
 
     given = context.params.items()
     chosen = {name: x for name, x in given if name in Options.model_fields and x is not None}
@@ -99,14 +96,10 @@ def translate(
                 f"{path} does not exist. Check the path, or run: echo TEXT | mtkit translate"
             )
 
-    from mtkit.decoding.pipeline import Pipeline
-    from mtkit.model.hardware import keep_freed_memory
+    from mtkit.translate.translator import Translator
 
-    pipeline = Pipeline.load(model or [], options)
-    keep_freed_memory()
-    config = pipeline.config
-    if align and not all(map(space_of, config.languages)):
-        raise UsageError(f"--align needs spaces between words, which {config.langs} lacks.")
+    translator = Translator.load(model, **chosen)
+    config = translator.model.config
     source, target = (Reading((code,)) for code in config.languages)
     # Read a file through first: bad input then fails before any output, and the bar has an end.
     total, given_total = _count_lines(file, source), _count_lines(score, target)
@@ -130,14 +123,16 @@ def translate(
                 paired = [target for _, target in zip(block, targets, strict=False)]
                 if len(paired) < len(block):
                     raise _unequal(file, score)
-                scores = pipeline.score(block, paired, task)
+                scores = translator.score_block(block, paired, task)
                 rows = (json_line(asdict(s)) if json else f"{s.score:.6f}" for s in scores)
                 write_lines(sink, rows)
             if next(targets, None) is not None:
                 raise _unequal(file, score)
         else:
             for block in blocks:
-                write_lines(sink, _translations(pipeline, block, task, bool(nbest), json, align))
+                first = int(task.done) + 1
+                found = translator.search_block(block, task)
+                write_lines(sink, _formatted(found, first, bool(nbest), json))
 
     lines = progress.format_count(task.done, "line")
     log.info("Wrote the results for %s to %s.", lines, output or "standard output")
@@ -146,20 +141,13 @@ def translate(
         suggest("score", output or "HYP", "--ref", reference or "REF", *trees)
 
 
-def _translations(
-    pipeline: "Pipeline",
-    block: list[str],
-    task: progress.Task,
-    lists: bool,
-    json: bool,
-    align: bool,
+def _formatted(
+    lines: list[list["Translation"]], first: int, lists: bool, json: bool
 ) -> Iterator[str]:
-    def fields(translation: "Candidate") -> dict[str, Any]:
-        alignment = {"alignment": pipeline.align(translation)} if align else {}
-        return {"text": translation.text, "score": translation.score, **alignment}
+    def fields(translation: "Translation") -> dict[str, Any]:
+        return {name: value for name, value in vars(translation).items() if value is not None}
 
-    first = int(task.done) + 1
-    for number, found in enumerate(pipeline.search(block, task), first):
+    for number, found in enumerate(lines, first):
         if json:
             nbest = {"nbest": list(map(fields, found))} if lists else {}
             yield json_line(fields(found[0]) | nbest)

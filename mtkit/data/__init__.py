@@ -1,1 +1,1 @@
-"""From a dataset description to token arrays, and the plan of their batches. No torch."""
+"""From a dataset description to token arrays, and the plan of updates. No torch."""

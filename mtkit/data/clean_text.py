@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from mtkit import progress
 from mtkit.data.cleaning import Cleaner, Pairs, join_pair
 from mtkit.data.description import Corpus
-from mtkit.data.report import Drops
 from mtkit.data.sources import Sources
-from mtkit.errors import MtkitError
-from mtkit.files import atomic_folder
+from mtkit.store.report import Drops
 from mtkit.text.lines import normalize
+from mtkit.util import progress
+from mtkit.util.errors import MtkitError
+from mtkit.util.files import atomic_folder
 
 log = logging.getLogger(__name__)
 

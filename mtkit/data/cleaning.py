@@ -1,4 +1,4 @@
-"""Drop the training pairs that the text alone condemns. Lengths are judged once encoded.
+"""Filter training pairs by the rules that need no tokenisation.
 
 Clean text is one pair a line, source and target joined by a tab: normalised text holds none.
 """
@@ -12,15 +12,14 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
+from mtkit.corpus.pairs import Block
 from mtkit.data.description import Cleaning
-from mtkit.data.report import Drops
-from mtkit.data.suspicions import find_shift
-from mtkit.errors import MtkitError
-from mtkit.processes import parallel_map
-from mtkit.text.identify import known_as, odds
-from mtkit.text.lines import normalize
-from mtkit.text.pairs import Block
-from mtkit.text.streams import BAD_CHARACTER
+from mtkit.data.diagnostics import find_shift
+from mtkit.store.report import Drops
+from mtkit.text.languages import known_as, odds
+from mtkit.text.lines import BAD_CHARACTER, normalize
+from mtkit.util.errors import MtkitError
+from mtkit.util.processes import parallel_map
 
 _LONGEST_PIECE = 16  # characters, SentencePiece's limit
 _LEAST_ODDS = 0.1  # of a side's language, under the language filter

@@ -6,8 +6,8 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from mtkit.settings import RECIPES, Settings, find_settings, load_settings
-from mtkit.text.languages import PARSING, split_pair
+from mtkit.config.settings import RECIPES, Settings, find_settings, load_settings
+from mtkit.text.languages import split_pair
 
 DATASETS = RECIPES / "datasets"
 
@@ -107,10 +107,6 @@ class Description(Settings):
     @property
     def languages(self) -> tuple[str, str]:
         return split_pair(self.langs)
-
-    @property
-    def is_parsing(self) -> bool:
-        return self.languages == PARSING
 
     @property
     def corpora(self) -> list[Corpus]:

@@ -1,29 +1,34 @@
 """Verified downloads: resume, check, and only then rename into the cache."""
 
-import logging
 import os
 import re
-import time
-from email.message import Message
-from http.client import HTTPException
+import shutil
 from pathlib import Path
-from urllib.error import HTTPError
-from urllib.parse import quote
-from urllib.request import Request, urlopen
+from urllib.parse import quote, unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass, url2pathname
 
+import urllib3
 from filelock import FileLock
+from urllib3.exceptions import HTTPError
 
-from mtkit import __version__, progress
+from mtkit import __version__
 from mtkit.data.description import Download
-from mtkit.errors import MtkitError
-from mtkit.files import checksum
+from mtkit.util import progress
+from mtkit.util.errors import MtkitError
+from mtkit.util.files import checksum
 
-log = logging.getLogger(__name__)
-
-# Seconds before each retry. An attempt that gets further than any before starts the list anew.
-RETRY_WAITS = (0, 1, 2, 5, 15, 30)
+# urllib3 follows redirects, waits between attempts, and honours Retry-After.
+RETRIES = urllib3.Retry(
+    total=16,
+    connect=6,
+    read=6,
+    status=6,
+    other=1,
+    status_forcelist=(408, 425, 429, 500, 502, 503, 504),
+    backoff_factor=1,
+)
+_RESUMES = 4  # in a row that get no further
 _TIMEOUT_SECONDS = 60
-_PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 
 
 def cache_folder() -> Path:
@@ -74,70 +79,61 @@ def fetch(download: Download, mirror: str | None) -> Path:
     )
 
 
-class _TransferError(Exception):
-    """The network failed in a way that may pass."""
-
-
 def _download(url: str, partial: Path, task: progress.Task) -> None:
-    waits, furthest = iter(RETRY_WAITS), _size(partial)
-    while True:
-        try:
-            return _append_rest(url, partial, task)
-        except _TransferError as error:
-            if _size(partial) > furthest:
-                waits, furthest = iter(RETRY_WAITS), _size(partial)
-            wait = next(waits, None)
-            if wait is None:
-                raise MtkitError(
-                    f"Could not download {url}: {error}. Run the command again to resume, or "
-                    "put the file in a folder and pass that as --mirror."
-                ) from None
-            log.warning("%s: %s. Trying again in %d s.", url, error, wait)
-            time.sleep(wait)
+    if url.startswith("file:"):
+        shutil.copyfile(url2pathname(urlsplit(url).path), partial)
+        return
+    address = urlsplit(url)
+    proxy = None if proxy_bypass(address.netloc) else getproxies().get(address.scheme)
+    furthest, stalls = _size(partial), 0
+    try:
+        with _proxy_manager(proxy) if proxy else urllib3.PoolManager() as http:
+            while not _append_rest(http, url, partial, task):
+                stalls = 0 if _size(partial) > furthest else stalls + 1
+                furthest = max(furthest, _size(partial))
+                if stalls + 1 >= _RESUMES:
+                    raise HTTPError(
+                        f"the connection closed after {progress.format_bytes(furthest)}"
+                    )
+    except HTTPError as error:
+        raise MtkitError(
+            f"Could not download {url}: {getattr(error, 'reason', error)}. Run the command again "
+            "to resume, or put the file in a folder and pass that as --mirror."
+        ) from None
 
 
-def _append_rest(url: str, partial: Path, task: progress.Task) -> None:
+def _proxy_manager(proxy: str) -> urllib3.ProxyManager:
+    address = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    login = urllib3.make_headers(proxy_basic_auth=address.auth and unquote(address.auth))
+    return urllib3.ProxyManager(address.url, proxy_headers=login)
+
+
+def _append_rest(http: urllib3.PoolManager, url: str, partial: Path, task: progress.Task) -> bool:
+    """Tell whether the file is now complete."""
     have = _size(partial)
     headers = {"User-Agent": f"mtkit/{__version__}"} | ({"Range": f"bytes={have}-"} if have else {})
-    try:  # urllib follows redirects and reads the proxy variables
-        response = urlopen(Request(url, headers=headers), timeout=_TIMEOUT_SECONDS)
-    except HTTPError as error:
-        if error.code == 416 and have:  # nothing is left to send; the checksum will judge
-            return
-        if error.code in _PASSING_STATUSES:
-            raise _TransferError(error) from None
-        raise MtkitError(f"Could not download {url}: {error}. Check it, or use --mirror.") from None
-    except (OSError, HTTPException) as error:
-        raise _TransferError(getattr(error, "reason", error)) from None
-
-    with response, partial.open("ab") as file:
-        first, size = _sent_range(response.headers)
+    options = {"retries": RETRIES, "timeout": _TIMEOUT_SECONDS, "preload_content": False}
+    with http.request("GET", url, headers=headers, **options) as reply, partial.open("ab") as file:  # type: ignore[arg-type]
+        if reply.status == 416 and have:  # nothing is left to send; the checksum will judge
+            return True
+        if reply.status >= 300:
+            raise MtkitError(
+                f"Could not download {url}: HTTP Error {reply.status}. Check it, or use --mirror."
+            )
+        # A server may ignore the range, or send another (RFC 9110, sections 14.2 and 15.3.7).
+        sent = re.fullmatch(
+            r"bytes (\d+)-\d+/(\d*)\*?", reply.headers.get("Content-Range", ""), re.I
+        )
+        first, size = (int(sent[1]), int(sent[2] or 0)) if sent else (0, reply.length_remaining)
         task.done, task.total = file.truncate(first if first <= have else 0), size or task.total
-        if first > have:
-            raise _TransferError("the server sent another part than was asked for")
-        while True:
-            try:
-                chunk = response.read1(1 << 20)
-            except (OSError, HTTPException) as error:
-                raise _TransferError(error) from None
-            if not chunk:
-                break
-            task.done += file.write(chunk)
+        try:
+            while first <= have and (chunk := reply.read1(1 << 20, decode_content=False)):
+                task.done += file.write(chunk)
+        except HTTPError:
+            return False
         file.flush()
         os.fsync(file.fileno())
-    if task.total and task.done < task.total:
-        raise _TransferError(f"the connection closed after {progress.format_bytes(task.done)}")
-
-
-def _sent_range(headers: Message) -> tuple[int, int | None]:
-    """Where the reply starts, and the whole file's size. A server may ignore the range that was
-    asked for, or send only a part of it (RFC 9110, sections 14.2 and 15.3.7)."""
-    if part := re.fullmatch(
-        r"bytes (\d+)-\d+/(?:(\d+)|\*)", headers.get("Content-Range", ""), re.I
-    ):
-        return int(part[1]), int(part[2]) if part[2] else None
-    length = headers.get("Content-Length", "")
-    return 0, int(length) if length.isdecimal() else None
+    return first <= have and task.done >= (task.total or 0)
 
 
 def _checksum_fault(path: Path, download: Download) -> str | None:

@@ -4,14 +4,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mtkit.data.archives import zip_members
-from mtkit.data.description import Cleaning, Corpus, Description
-from mtkit.errors import MtkitError, UsageError
-from mtkit.text.bilingual import SUFFIXES
-from mtkit.text.languages import COMPRESSED_SUFFIXES, PARSING, split_pair
-from mtkit.text.trees import tree_files
+from mtkit.corpus.archives import zip_members
+from mtkit.corpus.pairs import SUFFIXES
+from mtkit.data.description import Corpus, Description
+from mtkit.data.kinds import kind_of
+from mtkit.text.languages import COMPRESSED_SUFFIXES, split_pair
+from mtkit.util.errors import MtkitError, UsageError
 
-_FOR_TREES = Cleaning(max_length=500, max_ratio=100)  # brackets make a target long
 _EVALUATION = re.compile(r"(?<![a-z])(test|dev|val|valid|validation)(?![a-z])", re.IGNORECASE)
 _PACKINGS = ("", *COMPRESSED_SUFFIXES)
 _ENDINGS = [kind + packing for kind in ("", ".txt") for packing in _PACKINGS]
@@ -27,21 +26,19 @@ def describe_files(
     weights: str | None = None,
     back_translated: Sequence[Path] = (),
 ) -> Description:
-    """Each path is the prefix of two files, one file with both sides, or a zip of either.
-
-    For a parser, it is a file or a folder of trees.
-    """
+    """Each path is the prefix of two files, one file with both sides, or a zip of either."""
     try:
         languages = split_pair(langs)
     except ValueError as error:
         raise UsageError(f"--langs: {error}") from None
+    kind = kind_of(languages)
     chosen = [name.strip() for name in columns.split(",")] if columns is not None else None
     if chosen and (len(chosen) != 2 or not all(chosen) or chosen[0] == chosen[1]):
         raise UsageError("--columns takes the source's and the target's name or number: 2,3.")
 
     def corpora_at(path: Path, **keys: object) -> list[Corpus]:
-        if languages == PARSING:
-            if not any(file.is_file() for file in tree_files(path)):
+        if kind.takes_folders:
+            if not any(file.is_file() for file in kind.files_at(path)):
                 raise MtkitError(f"{path} does not exist, or holds no files. Check the path.")
             found = [{"file": str(path)}]
         else:
@@ -63,7 +60,7 @@ def describe_files(
     # `--train corpus.*` names each corpus twice.
     return Description(
         langs=langs,
-        cleaning=_FOR_TREES if languages == PARSING else Cleaning(),
+        cleaning=kind.cleaning,
         train=list(dict.fromkeys(corpora)),
         valid=only(valid),
         test=only(test),

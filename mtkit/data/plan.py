@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mtkit.data.prepared import Share
-from mtkit.data.tokens import Integers, TokenArray
+from mtkit.store.prepared import Share
+from mtkit.store.tokens import Integers, TokenArray
 
 _CHUNK = 1 << 20  # pairs handled at once, to bound temporary arrays
 
@@ -69,18 +69,18 @@ class Split:
     micro_batch_tokens: int
     rank: int = 0
     processes: int = 1
-    lanes: int = 1  # threads of a process that each take a share
+    threads: int = 1  # threads of a process that each take a share
 
     def __call__(self, source_lengths: Integers, target_lengths: Integers) -> list[list[Integers]]:
-        """The micro-batches of each lane, as places in the given lengths."""
+        """The micro-batches of each thread, as places in the given lengths."""
         widths = np.maximum(source_lengths, target_lengths)
         order = np.argsort(-widths, kind="stable")
         # Padding costs next to nothing, so equal numbers of real tokens are equal work.
         work = np.cumsum((source_lengths + target_lengths)[order])
-        shares = np.split(order, _even_bounds(work, self.processes * self.lanes)[1:-1])
+        shares = np.split(order, _even_bounds(work, self.processes * self.threads)[1:-1])
         return [
             [own[part] for part in batches_by_length(widths[own], self.micro_batch_tokens)]
-            for own in shares[self.rank * self.lanes : (self.rank + 1) * self.lanes]
+            for own in shares[self.rank * self.threads : (self.rank + 1) * self.threads]
         ]
 
 

@@ -13,15 +13,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mtkit import __version__
-from mtkit.data.assembly import assemble, nothing_left
 from mtkit.data.clean_text import CleanText, write_clean_text
 from mtkit.data.description import Description
-from mtkit.data.prepared import META_FILE, Prepared, read_meta
-from mtkit.data.report import REPORT_FILE, Report, read_report
+from mtkit.data.encoding import assemble, nothing_left
+from mtkit.data.kinds import kind_of
 from mtkit.data.sources import Sources
 from mtkit.data.vocabulary import learn_from
-from mtkit.errors import MtkitError
-from mtkit.files import (
+from mtkit.store.prepared import META_FILE, Prepared, read_meta
+from mtkit.store.report import REPORT_FILE, Report, read_report
+from mtkit.text.subwords import SUBWORDS_FILE, TARGET_SUBWORDS_FILE, Subwords
+from mtkit.util.errors import MtkitError
+from mtkit.util.files import (
     Layout,
     atomic_folder,
     check_folder_replaceable,
@@ -29,7 +31,6 @@ from mtkit.files import (
     remove_folder,
     remove_leftovers,
 )
-from mtkit.text.subwords import SUBWORDS_FILE, TARGET_SUBWORDS_FILE, Subwords
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +50,9 @@ def prepare(
     force: bool = False,
 ) -> Report:
     """Write the prepared folder `out`, with the given `subwords` or with newly learned ones."""
-    if subwords and bool(subwords.brackets) != description.is_parsing:
-        raise MtkitError("A parser and a translation model share no subwords. Check --vocab-from.")
+    kind = kind_of(description.languages)
+    if subwords:
+        kind.check_subwords(subwords)
     work = out.resolve().with_name(f".{out.resolve().name}.work")
     sources = Sources(description, base, mirror, work)
     inputs = _hash_inputs(sources, subwords)
@@ -85,8 +87,7 @@ def prepare(
 
             if _is_due(subwords_folder, "learning the subwords"):
                 with atomic_folder(subwords_folder) as folder:
-                    size, for_trees = description.vocab_size, description.is_parsing
-                    (subwords or learn_from(text, size, for_trees)).write(folder)
+                    (subwords or learn_from(text, description.vocab_size, kind)).write(folder)
 
             with atomic_folder(out) as folder:
                 report = assemble(folder, description, text, subwords_folder, inputs)

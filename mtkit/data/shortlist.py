@@ -1,55 +1,21 @@
-"""The few hundred output pieces that a sentence is likely to need, learned from word alignment."""
+"""Learn a lexical shortlist from parallel text, by word alignment."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
-from safetensors.numpy import load_file, save
 
-from mtkit.data.tokens import Integers, TokenArray
+from mtkit.store.shortlist import Shortlist
+from mtkit.store.tokens import Integers, TokenArray
 from mtkit.text.subwords import EOS, PAD, Subwords
-
-SHORTLIST_FILE = "shortlist.safetensors"
 
 _COMMON, _PER_PIECE = 100, 24
 _SAMPLE_TOKENS = 8_000_000
-_DIGITS = "0 1 2 3 4 5 6 7 8 9"
+_DIGITS = [*"▁.,", *(space + digit for space in ("", "▁") for digit in "0123456789")]
 _CHUNK_PAIRS = 4096
 _REACH = 6  # a piece may translate one that is this far from the diagonal
 _ITERATIONS = 3
 _MOST_CELLS = 1 << 24
 _LEAST_LINK = 0.1  # probability
-
-
-@dataclass(frozen=True)
-class Shortlist:
-    always: Integers  # (pieces,)
-    translations: Integers  # (vocabulary, pieces), likeliest first and padded with PAD
-
-    @classmethod
-    def read(cls, path: Path) -> "Shortlist":
-        return cls(**load_file(path))
-
-    def write(self, folder: Path) -> None:
-        (folder / SHORTLIST_FILE).write_bytes(save(vars(self)))
-
-    def joined(self, other: "Shortlist") -> "Shortlist":
-        translations = np.concatenate([self.translations, other.translations], axis=1)
-        return Shortlist(np.union1d(self.always, other.always), translations)
-
-    def for_sentences(self, sentences: Sequence[Sequence[int]]) -> Integers:
-        """(sentences, pieces), padded with PAD. A sentence's own pieces are always among them,
-        so names, numbers and characters that training never saw can be copied."""
-        lists = [
-            np.unique(np.concatenate([self.always, own, self.translations[own].ravel()]))
-            for own in map(np.asarray, sentences)
-        ]
-        table = np.full((len(lists), max(map(len, lists))), PAD, dtype=np.int64)
-        for row, pieces in zip(table, lists, strict=True):
-            pieces = pieces[pieces != PAD]
-            row[: len(pieces)] = pieces
-        return table
 
 
 def learn_shortlist(source: TokenArray, target: TokenArray, subwords: Subwords) -> Shortlist:
@@ -59,7 +25,7 @@ def learn_shortlist(source: TokenArray, target: TokenArray, subwords: Subwords) 
     sources, targets = np.divmod(links, size)
     common = np.argsort(-np.bincount(target.take(pairs).tokens, minlength=size), kind="stable")
     # A number may be written another way in the target language, so digits are always there.
-    digits = subwords.pieces_named("0123456789.,") + subwords.encode_target([_DIGITS])[0]
+    digits = subwords.pieces_named(_DIGITS)
     always = np.union1d(common[:_COMMON], [EOS, *digits])
 
     useful = ~np.isin(targets, always)

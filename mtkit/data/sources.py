@@ -6,17 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtkit import progress
-from mtkit.data.archives import extract
+from mtkit.corpus.archives import extract
+from mtkit.corpus.pairs import Block, File
 from mtkit.data.demo import write_demo_corpus
 from mtkit.data.description import Corpus, Description
 from mtkit.data.download import bytes_to_fetch, cache_folder, fetch, local_path
-from mtkit.errors import MtkitError
-from mtkit.files import atomic_folder, free_bytes, nearest_existing, size_on_disk
-from mtkit.text.columns import Columns
+from mtkit.data.kinds import kind_of
 from mtkit.text.languages import COMPRESSED_SUFFIXES
-from mtkit.text.pairs import Block, File, read_one_file, read_treebank, read_two_files
-from mtkit.text.trees import tree_files
+from mtkit.util import progress
+from mtkit.util.errors import MtkitError
+from mtkit.util.files import atomic_folder, free_bytes, nearest_existing, size_on_disk
 
 _COMPRESSION_RATIO = 3  # of text under gzip, roughly
 
@@ -38,8 +37,8 @@ class Sources:
         downloads = {download.name for download in self.description.downloads}
         names = [name for corpus in self.description.corpora for name in corpus.files]
         paths = [self.base / name for name in names if name not in downloads]
-        if self.description.is_parsing:
-            paths = [file for path in paths for file in tree_files(path)]
+        kind = kind_of(self.description.languages)
+        paths = [file for path in paths for file in kind.files_at(path)]
         for path in paths:
             if not path.is_file():
                 raise MtkitError(
@@ -101,12 +100,7 @@ class Sources:
 
     def read(self, corpus: Corpus, mark_bad_bytes: bool = False) -> Iterator[Block]:
         files = [self._file(corpus.archive, name) for name in corpus.members]
-        languages = self.description.languages
-        if self.description.is_parsing:
-            return read_treebank(files[0])
-        if corpus.file:
-            return read_one_file(files[0], Columns(languages, corpus.columns), mark_bad_bytes)
-        return read_two_files(files[0], files[1], languages, mark_bad_bytes)
+        return kind_of(self.description.languages).read(files, corpus.columns, mark_bad_bytes)
 
     def _file(self, archive: str | None, name: str) -> File:
         if archive:

@@ -6,7 +6,7 @@ each update, so a resumed run would differ.
 
 import numpy as np
 
-from mtkit.data.tokens import Sentences
+from mtkit.store.tokens import Sentences
 from mtkit.text.subwords import Subwords
 
 

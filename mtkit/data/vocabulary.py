@@ -4,21 +4,21 @@ import logging
 from functools import partial
 from pathlib import Path
 
-from mtkit import progress
 from mtkit.data.clean_text import CleanText
 from mtkit.data.cleaning import split_pairs
-from mtkit.errors import MtkitError
-from mtkit.processes import in_subprocess
-from mtkit.text.subwords import SUBWORDS_FILE, Subwords, learn_subwords
-from mtkit.text.trees import as_sequence
+from mtkit.data.kinds import ParallelText
+from mtkit.text.subwords import SUBWORDS_FILE, Subwords
+from mtkit.util import progress
+from mtkit.util.errors import MtkitError
+from mtkit.util.processes import in_subprocess
 
 log = logging.getLogger(__name__)
 
 SAMPLE_PAIRS = 400_000
 
 
-def learn_from(text: CleanText, size: int, for_trees: bool) -> Subwords:
-    learn = partial(_learn_for_trees if for_trees else _learn, text, size)
+def learn_from(text: CleanText, size: int, kind: ParallelText) -> Subwords:
+    learn = partial(_learn, text, size, kind)
     with progress.track(f"Learning {size:,} subwords"):
         subwords = Subwords(in_subprocess(learn) if text.kept > SAMPLE_PAIRS / 4 else learn())
     if len(subwords) < size:
@@ -41,14 +41,6 @@ def borrow_subwords(folder: Path) -> Subwords:
     )
 
 
-def _learn(text: CleanText, size: int) -> bytes:
+def _learn(text: CleanText, size: int, kind: ParallelText) -> bytes:
     pairs = (split_pairs([line]) for line in text.sample(SAMPLE_PAIRS))
-    return learn_subwords((side[0] for pair in pairs for side in pair), size)
-
-
-def _learn_for_trees(text: CleanText, size: int) -> bytes:
-    sentences, trees = split_pairs(text.sample(SAMPLE_PAIRS))
-    labels = {item[1:] for tree in trees for item in as_sequence(tree) if item[0] == "("}
-    if not labels:
-        raise MtkitError("These trees have no phrases, only tags. Give a constituency treebank.")
-    return learn_subwords(sentences, size, sorted(labels))
+    return kind.learn_subwords(((source, target) for (source,), (target,) in pairs), size)

@@ -1,1 +1,1 @@
-"""The Transformer and the folder that stores it."""
+"""The Transformer, as the paper has it."""

@@ -1,96 +1,76 @@
 """Multi-head attention (section 3.2).
 
-    Attention(Q, K, V) = softmax(Q K^T / sqrt(d_k)) V
     MultiHead(Q, K, V) = Concat(head_1, ..., head_h) W^O
+    head_i = Attention(Q W_i^Q, K W_i^K, V W_i^V)
 
-Projections of the same input are stored as one matrix, to be one product.
+Projections of the same input are stored as one matrix, so that they are one product.
 """
 
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple
 
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
 
-from mtkit.model.config import Architecture
-from mtkit.model.packing import Packing
+from mtkit.config.architecture import Architecture
+from mtkit.model.operators import Operators
+from mtkit.model.packing import Packed
+
+_STEPS_AHEAD = 16  # that a cache makes room for at once
 
 
-class Remembered(Protocol):
-    """Keys and values that were computed earlier: the encoder's, or those of a search's past."""
+class KeysValues(NamedTuple):
+    """One decoder layer's projection of the encoder's output."""
 
-    def attend(self, projected: Tensor, packing: Packing) -> Tensor:
-        """The newest tokens' projections, to (tokens, heads * d_v)."""
+    kv: Tensor  # (source tokens, heads * d_k + heads * d_v)
+    source: Packed
+
+
+class KVCache:
+    """One decoder layer's past keys and values, (sentences, entries, heads * (d_k + d_v)).
+
+    Each step appends one entry for each hypothesis. Entries are never reordered: the step's mask
+    tells each hypothesis which of them are its own past.
+    """
+
+    def __init__(self) -> None:
+        self.store: Tensor | None = None
+        self._used = 0
+
+    def append(self, kv: Tensor) -> Tensor:
+        start, self._used = self._used, self._used + kv.shape[1]
+        if self.store is None or self._used > self.store.shape[1]:
+            larger = kv.new_empty(len(kv), self._used + _STEPS_AHEAD * kv.shape[1], kv.shape[2])
+            if self.store is not None:
+                larger[:, :start] = self.store[:, :start]
+            self.store = larger
+        self.store[:, start : self._used] = kv
+        return self.store[:, : self._used]
 
 
 class SelfAttention(nn.Module):
-    def __init__(self, shape: Architecture, causal: bool) -> None:
+    def __init__(self, shape: Architecture, ops: Operators) -> None:
         super().__init__()
-        self.shape, self.causal, self.memory = shape, causal, Memory
-        self.w_qkv = nn.Linear(shape.d_model, 2 * shape.keys_width + shape.values_width)
-        self.w_o = nn.Linear(shape.values_width, shape.d_model)
+        self.shape, self.ops = shape, ops
+        self.w_qkv = ops.Linear(shape.d_model, 2 * shape.keys_width + shape.values_width)
+        self.w_o = ops.Linear(shape.values_width, shape.d_model)
 
-    def forward(self, x: Tensor, packing: Packing, cache: Remembered | None = None) -> Tensor:
-        """(tokens, d_model) to the same. With a cache, x is each hypothesis's newest position."""
-        qkv = self.w_qkv(x)
-        if cache is not None:
-            return self.w_o(cache.attend(qkv, packing))
-        q, kv = qkv.split([self.shape.keys_width, qkv.shape[1] - self.shape.keys_width], dim=1)
-        return self.w_o(self.memory(self.shape, kv, packing, self.causal).attend(q, packing))
+    def forward(self, x: Tensor, sequence: Packed, cache: KVCache | None = None) -> Tensor:
+        """(tokens, d_model) to the same."""
+        qkv, width = self.w_qkv(x), self.shape.keys_width
+        q, kv = qkv.split([width, qkv.shape[1] - width], dim=1)
+        if cache:
+            kv = cache.append(sequence.pad(kv))
+        return self.w_o(self.ops.attention(q, kv, sequence, sequence, self.shape.heads))
 
 
 class CrossAttention(nn.Module):
-    def __init__(self, shape: Architecture) -> None:
+    def __init__(self, shape: Architecture, ops: Operators) -> None:
         super().__init__()
-        self.shape, self.memory = shape, Memory
-        self.w_q = nn.Linear(shape.d_model, shape.keys_width)
-        self.w_kv = nn.Linear(shape.d_model, shape.keys_width + shape.values_width)
-        self.w_o = nn.Linear(shape.values_width, shape.d_model)
+        self.shape, self.ops = shape, ops
+        self.w_q = ops.Linear(shape.d_model, shape.keys_width)
+        self.w_kv = ops.Linear(shape.d_model, shape.keys_width + shape.values_width)
+        self.w_o = ops.Linear(shape.values_width, shape.d_model)
 
-    def remember(self, encoded: Tensor, source: Packing) -> "Memory":
-        return self.memory(self.shape, self.w_kv(encoded), source)
-
-    def forward(self, x: Tensor, packing: Packing, memory: Remembered) -> Tensor:
-        """(tokens, d_model) to the same."""
-        return self.w_o(memory.attend(self.w_q(x), packing))
-
-
-@dataclass(frozen=True)
-class Memory:
-    """Whole sentences' keys and values. A fast path may put a subclass in a module's `memory`."""
-
-    shape: Architecture
-    kv: Tensor  # (tokens, heads * d_k + heads * d_v): the keys, then the values
-    packing: Packing
-    causal: bool = False
-
-    def attend(self, projected: Tensor, packing: Packing) -> Tensor:
-        # Padding comes last, so the causal mask hides it too.
-        mask = None if self.causal else self.packing.mask
-        return multi_head(projected, packing, *self.by_head(), mask, self.causal)
-
-    def by_head(self) -> tuple[Tensor, Tensor]:
-        return split_keys_and_values(self.packing.pad(self.kv), self.shape)
-
-
-def multi_head(
-    q: Tensor, queries: Packing, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool = False
-) -> Tensor:
-    """q: (tokens, heads * d_k), and k and v: (sentences, heads, keys, d), to (tokens, heads * d_v).
-
-    Search's cache attends here too, with keys in an order of its own. So whatever depends on
-    positions belongs in `Memory.attend`.
-    """
-    q = _split_heads(queries.pad(q), k.shape[1])
-    heads = scaled_dot_product_attention(q, k, v, mask, is_causal=causal)
-    return queries.pack(heads.transpose(1, 2).flatten(2))
-
-
-def split_keys_and_values(kv: Tensor, shape: Architecture) -> tuple[Tensor, Tensor]:
-    """(sentences, width, heads * d_k + heads * d_v) to two of (sentences, heads, width, d)"""
-    k, v = kv.split([shape.keys_width, shape.values_width], dim=2)
-    return _split_heads(k, shape.heads), _split_heads(v, shape.heads)
-
-
-def _split_heads(x: Tensor, heads: int) -> Tensor:
-    return x.unflatten(-1, (heads, -1)).transpose(1, 2)
+    def forward(self, x: Tensor, target: Packed, memory: KeysValues) -> Tensor:
+        """(target tokens, d_model) to the same."""
+        q = self.w_q(x)
+        return self.w_o(self.ops.attention(q, memory.kv, target, memory.source, self.shape.heads))

@@ -3,8 +3,8 @@
 import numpy as np
 from torch import nn
 
-from mtkit.data.tokens import Integers
-from mtkit.model.config import Architecture
+from mtkit.config.architecture import Architecture
+from mtkit.store.tokens import Integers
 
 FLOPS_METHOD = "matrix products only: 2 per multiply-add, times 3 for the backward pass, no padding"
 

@@ -4,17 +4,15 @@ import ctypes
 import os
 import platform
 import re
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from typing import Any, Literal
+from typing import Any
 
 import torch
 
-from mtkit.errors import MtkitError, UsageError
-from mtkit.progress import format_count
+from mtkit.config.recipe import Precision
+from mtkit.util.errors import MtkitError, UsageError
+from mtkit.util.progress import format_count
 
-Precision = Literal["fp32", "bf16", "fp16"]
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 TENSOR_CORE_WIDTH = 8  # their fast kernels need sizes that are multiples of this
@@ -76,25 +74,6 @@ def best_precision(device: torch.device, d_model: int) -> Precision:
 def autocast(device: torch.device, precision: Precision) -> AbstractContextManager[Any]:
     kind = "cuda" if device.type == "cuda" else "cpu"
     return torch.autocast(kind, DTYPES[precision], enabled=precision != "fp32")
-
-
-def side_by_side(count: int) -> ThreadPoolExecutor:
-    """Threads that share out torch's cores, each for work of its own.
-
-    Setting a count of threads makes MKL use them all from then on, even for small products. That
-    can halve the speed of a small model in the calling thread.
-    """
-    cores, started = torch.get_num_threads(), threading.Barrier(count)
-
-    def take_share(_: int) -> None:
-        torch.get_num_threads()  # a thread's first call into torch would undo the next line
-        torch.set_num_threads(max(1, cores // count))
-        started.wait()
-
-    pool = ThreadPoolExecutor(count)
-    list(pool.map(take_share, range(count)))
-    torch.set_num_threads(cores)  # the last value set is the default of every later thread
-    return pool
 
 
 def keep_freed_memory() -> None:

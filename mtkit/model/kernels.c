@@ -43,52 +43,6 @@ static inline float dot(const float *a, const float *b, int size) {
     return sum;
 }
 
-/* log(sum(e^x)) */
-static float log_norm(const float *x, int64_t size) {
-    int64_t whole = size - size % (2 * LANES);
-    Floats rest[2] = {ALL(-INFINITY), ALL(-INFINITY)};
-    for (int64_t i = whole; i < size; i++) ((float *)rest)[i - whole] = x[i];
-    Floats tops = larger(rest[0], rest[1]);
-    for (int64_t i = 0; i < whole; i += 2 * LANES)
-        tops = larger(tops, larger(AT(x + i), AT(x + i + LANES)));
-    float top = largest(tops);
-    Floats sums = exp_nonpositive(rest[0] - top) + exp_nonpositive(rest[1] - top);
-    for (int64_t i = 0; i < whole; i += 2 * LANES)
-        sums += exp_nonpositive(AT(x + i) - top) + exp_nonpositive(AT(x + i + LANES) - top);
-    return top + logf(total(sums));
-}
-
-/* Attention for one query a row, over keys that stay where they were computed. A row has
- * lengths[row] keys; its key j lies at starts[j] + places[row, j] * stride, before its value. */
-void attend(float *restrict out, const float *queries, const float *const *starts,
-            const int64_t *places, const int64_t *lengths, int64_t rows, int64_t width,
-            int64_t query_stride, int64_t stride) {
-    const float *keys[width];
-    float weights[width + LANES];
-    for (int64_t row = 0; row < rows; row++, queries += query_stride) {
-        int64_t length = lengths[row];
-        for (int64_t j = 0; j < length; j++) keys[j] = starts[j] + places[row * width + j] * stride;
-        for (int head = 0; head < HEADS; head++, out += D_V) {
-            float top = -INFINITY, mixed[D_V] = {0};
-            for (int64_t j = 0; j < length; j++) {
-                weights[j] = dot(queries + head * D_K, keys[j] + head * D_K, D_K) / sqrtf(D_K);
-                top = weights[j] > top ? weights[j] : top;
-            }
-            AT(weights + length) = ALL(-INFINITY);
-            Floats sums = {0};
-            for (int64_t j = 0; j < length; j += LANES)
-                sums += AT(weights + j) = exp_nonpositive(AT(weights + j) - top);
-            for (int64_t j = 0; j < length; j++) {
-                const float *value = keys[j] + HEADS * D_K + head * D_V;
-                for (int i = 0; i + LANES <= D_V; i += LANES)
-                    AT(mixed + i) += weights[j] * AT(value + i);
-                for (int i = D_V - D_V % LANES; i < D_V; i++) mixed[i] += weights[j] * value[i];
-            }
-            for (int i = 0; i < D_V; i++) out[i] = mixed[i] / total(sums);
-        }
-    }
-}
-
 #define TILE 16
 
 /* c = a b, for (rows, inner) by (inner, columns). The columns are a multiple of TILE, and a may be
@@ -220,30 +174,5 @@ void cross_entropy(float *losses, float *x, const int64_t *targets, const float 
             y[targets[row]] -= 1 - smoothing;
         }
         x[targets[row]] -= 1 - smoothing;
-    }
-}
-
-void log_softmax(float *x, int64_t rows, int64_t size) {
-    for (int64_t row = 0; row < rows; row++, x += size) {
-        float norm = log_norm(x, size);
-        for (int64_t i = 0; i < size; i++) x[i] -= norm;
-    }
-}
-
-/* Log-probabilities over the shortlist of each row's sentence, and -inf for all other pieces.
- * A shortlist ends at its first 0, which is PAD. */
-void shortlisted(float *restrict out, const float *decoded, const float *embedding,
-                 const float *bias, const int64_t *shortlists, const int64_t *owners, int64_t rows,
-                 int64_t width, int64_t size) {
-    float logits[width];
-    for (int64_t row = 0; row < rows; row++, out += size, decoded += D_MODEL) {
-        const int64_t *pieces = shortlists + owners[row] * width;
-        int64_t count = 0;
-        for (; count < width && pieces[count]; count++)
-            logits[count] =
-                dot(decoded, embedding + pieces[count] * D_MODEL, D_MODEL) + bias[pieces[count]];
-        float norm = log_norm(logits, count);
-        for (int64_t i = 0; i < size; i++) out[i] = -INFINITY;
-        for (int64_t i = 0; i < count; i++) out[pieces[i]] = logits[i] - norm;
     }
 }

@@ -1,46 +1,73 @@
-"""Sentences without padding.
+"""Batches without padding.
 
-The model keeps a batch as one (tokens, d_model) matrix, so projections, norms and the loss do
-no work on padding. Only attention needs a (sentences, width) grid, and a Packing converts. In a
-step of search, a sentence's tokens are the newest one of each of its hypotheses.
+A hidden state is one (tokens, d_model) matrix, so projections, norms and the loss do no work on
+padding. Only attention needs a (sentences, width) grid, and `Packed` converts to it and back.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mtkit.data.tokens import Integers
 from mtkit.model.hardware import TENSOR_CORE_WIDTH
+from mtkit.store.tokens import Sentences
+from mtkit.text.subwords import BOS, EOS
 
 
 @dataclass(frozen=True)
-class Packing:
-    positions: Tensor  # (tokens,) each token's place in its sentence
-    slots: Tensor  # (tokens,) each token's place in the flattened grid
+class Packed:
+    """Sentences end to end. In search, a sentence's tokens are its hypotheses' newest ones."""
+
+    tokens: Tensor  # (tokens,)
+    positions: Tensor  # (tokens,) each token's index in its sentence
+    slots: Tensor  # (tokens,) each token's index in the flattened grid
     occupants: Tensor  # (sentences, width) each slot's token; padding repeats one
-    mask: Tensor  # (sentences, 1, 1 or width, keys) what self-attention may read
+    mask: Tensor  # (sentences, 1, 1 or width, keys) what attention may read of these
+    causal: bool = False  # then the mask is not needed: padding comes last, so it is hidden too
 
     @classmethod
-    def of(cls, lengths: Integers, device: torch.device) -> "Packing":
-        """Built on the host: finding the tokens of a mask on a GPU would make the host wait."""
-        width = int(lengths.max())
+    def of(cls, sentences: Sentences, device: torch.device, causal: bool = False) -> "Packed":
+        """Built on the host, since finding a mask's tokens on a GPU needs a host sync."""
+        width = int(sentences.lengths.max())
         if device.type == "cuda":
             width += -width % TENSOR_CORE_WIDTH
-        mask = np.arange(width) < lengths[:, None]
-        slots = np.flatnonzero(mask)
-        occupants = mask.cumsum().reshape(mask.shape) - 1
-        arrays = (slots % width, slots, occupants, mask[:, None, None, :])
-        return cls(*(to_device(array, device) for array in arrays))
+        mask = np.arange(width) < sentences.lengths[:, None]
+        slots, occupants = np.flatnonzero(mask), mask.cumsum().reshape(mask.shape) - 1
+        move = partial(to_device, device=device)
+        tokens, positions = move(sentences.tokens.astype(np.int64)), move(slots % width)
+        grid = move(slots), move(occupants), move(mask[:, None, None])
+        return cls(tokens, positions, *grid, causal)
 
     def pad(self, x: Tensor) -> Tensor:
-        """(tokens, d) to (sentences, width, d)"""
+        """(tokens, d) to (sentences, width, d). A KV cache is such a grid already."""
+        if x.ndim == 3:
+            return x
         return x.index_select(0, self.occupants.flatten()).unflatten(0, self.occupants.shape)
 
     def pack(self, x: Tensor) -> Tensor:
         """(sentences, width, d) to (tokens, d)"""
         return x.flatten(0, 1).index_select(0, self.slots)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Sentence pairs, for teacher forcing."""
+
+    source: Packed
+    target: Packed  # shifted right
+    labels: Tensor  # (target tokens,)
+
+    @classmethod
+    def of(cls, source: Sentences, target: Sentences, device: torch.device) -> "Batch":
+        shifted = np.roll(target.tokens, 1)
+        shifted[shifted == EOS] = BOS
+        return cls(
+            Packed.of(source, device),
+            Packed.of(Sentences(shifted, target.lengths), device, causal=True),
+            to_device(target.tokens.astype(np.int64), device),
+        )
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:

@@ -10,10 +10,11 @@ from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.significance import PairedTest
 
-from mtkit.errors import MtkitError, UsageError
-from mtkit.extras import missing_extra
+from mtkit.scoring.brackets import SIGNATURE, score_trees
 from mtkit.scoring.tokenized import TOKENIZED
-from mtkit.text.languages import base_language
+from mtkit.store.model import Validation
+from mtkit.text.languages import PARSING, base_language
+from mtkit.util.errors import MtkitError, UsageError, missing_extra
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,17 @@ def bleu_metric(language: str | None) -> BLEU:
         return BLEU(trg_lang=language, force=True)  # we give the warning that `force` mutes
     except RuntimeError:  # Japanese and Korean need MeCab
         raise missing_extra(language) from None
+
+
+def validation_of(
+    perplexity: float, outputs: list[str], references: list[str], language: str
+) -> Validation:
+    if language == PARSING[1]:
+        f1 = score_trees("The parses", outputs, "The validation set", references)["f1"]
+        return Validation(perplexity=perplexity, score=f1, metric="f1", signature=SIGNATURE)
+    bleu = bleu_metric(language)
+    figure = bleu.corpus_score(outputs, [references]).score
+    return Validation(perplexity=perplexity, score=figure, signature=bleu.get_signature().format())
 
 
 def score(

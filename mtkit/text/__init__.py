@@ -1,1 +1,1 @@
-"""Users' text in: encodings, lines, sentences and subwords. No torch."""
+"""Lines, languages, sentences, subwords and trees. No torch."""

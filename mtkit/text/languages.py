@@ -1,10 +1,11 @@
-"""Language codes, as they appear in `--langs en-de` and in file names."""
+"""Language codes and names, and language identification."""
 
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 PARSING = ("words", "trees")  # what a parser has in place of languages
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
@@ -105,3 +106,21 @@ def language_of_file(path: Path) -> str | None:
             is_pair = re.fullmatch("[a-z]{2,3}-[a-z]{2,3}", code)
             return base_language(code) if is_code and not is_pair else None
     return None
+
+
+def known_as(language: str) -> str | None:
+    """The identifier's code for a language, if it has one."""
+    return min(language_names(language) & set(_identifier().labels), default=None)
+
+
+def odds(text: str, code: str) -> float:
+    """Against the likeliest language: 1 if it is that one. A short text is never far from 1."""
+    ranked = _identifier().rank(text)
+    return float(dict(ranked)[code] / ranked[0][1])
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier  # takes a second, and 100 MB
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -10,9 +10,9 @@ from typing import Any
 
 import sentencepiece
 
-from mtkit.errors import MtkitError
 from mtkit.text.lines import normalize
 from mtkit.text.trees import as_sequence, escape
+from mtkit.util.errors import MtkitError
 
 SUBWORDS_FILE = "subwords.model"
 TARGET_SUBWORDS_FILE = "target-subwords.model"
@@ -135,10 +135,10 @@ def _encode(processor: Any, texts: Iterable[str]) -> list[list[int]]:
     return pieces
 
 
-def learn_subwords(texts: Iterable[str], size: int, labels: Sequence[str] = ()) -> bytes:
+def learn_subwords(texts: Iterable[str], size: int, words: Sequence[str] = ()) -> bytes:
     """A model of at most `size` pieces: fewer if the text does not hold that many.
 
-    Each of a parser's `labels` gets a piece that opens such a phrase, and one that closes it.
+    Each of `words` is one piece. They follow the control pieces, in their order.
     """
     model = io.BytesIO()
     try:
@@ -149,7 +149,7 @@ def learn_subwords(texts: Iterable[str], size: int, labels: Sequence[str] = ()) 
             vocab_size=max(size, EOS + 1),
             hard_vocab_limit=False,
             normalization_rule_name="identity",  # the default, NFKC, rewrites m² and ™
-            user_defined_symbols=[_SPACE_MARK + side + label for label in labels for side in "()"],
+            user_defined_symbols=[_SPACE_MARK + word for word in words],
             byte_fallback=True,
             character_coverage=0.9999,  # rarer characters are spelt in bytes
             max_sentence_length=1 << 16,

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mtkit.errors import MtkitError
 from mtkit.text.lines import read_lines
+from mtkit.util.errors import MtkitError
 
 
 class Leaf(NamedTuple):

@@ -1,22 +1,38 @@
-"""An update's batches on the device, and a thread that reads them one update ahead."""
+"""Load each update's pairs as micro-batches on the device."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
 
+import numpy as np
 import torch
 
-from mtkit.data.plan import Split
-from mtkit.data.tokens import Integers, Sentences, TokenArray
-from mtkit.model.batch import Batch
+from mtkit.config.recipe import Recipe
+from mtkit.data.plan import Plan, Split
+from mtkit.data.subword_dropout import SubwordDropout
+from mtkit.model.packing import Batch
+from mtkit.store.prepared import Prepared
+from mtkit.store.tokens import Integers, Sentences, TokenArray
 
 
 @dataclass(frozen=True)
 class Update:
-    shares: list[list[Batch]]  # this process's micro-batches, for each of its lanes
+    shares: list[list[Batch]]  # this process's micro-batches, for each of its threads
     source_lengths: Integers  # of the pairs of all processes
     target_lengths: Integers
+
+    @classmethod
+    def of(
+        cls, source: Sentences, target: Sentences, split: Split, device: torch.device
+    ) -> "Update":
+        sources, targets = TokenArray.of(source), TokenArray.of(target)
+        shares = [
+            [Batch.of(sources.take(part), targets.take(part), device) for part in share]
+            for share in split(source.lengths, target.lengths)
+        ]
+        return cls(shares, source.lengths, target.lengths)
 
     @property
     def batches(self) -> list[Batch]:
@@ -27,24 +43,31 @@ class Update:
         return int(self.target_lengths.sum())
 
 
-def load_update(source: Sentences, target: Sentences, split: Split, device: torch.device) -> Update:
-    sources, targets = TokenArray.of(source), TokenArray.of(target)
-    shares = [
-        [Batch.of(sources.take(part), targets.take(part), device) for part in share]
-        for share in split(source.lengths, target.lengths)
-    ]
-    return Update(shares, source.lengths, target.lengths)
+class Loader:
+    def __init__(self, recipe: Recipe, data: Prepared, split: Split, device: torch.device) -> None:
+        self._data, self._seed, self._device, self.split = data, recipe.seed, device, split
+        self.plan = Plan(data.target, recipe.train.batch_tokens, recipe.seed, data.meta.corpora)
+        rate = recipe.train.subword_dropout
+        self._dropout = SubwordDropout(data.subwords, rate, data.meta.longest) if rate else None
 
+    def load(self, step: int, share: float = 1.0) -> Update:
+        """Update number `step`, or a share of its pairs."""
+        pairs = self.plan.pairs(step)
+        pairs = pairs[: math.ceil(share * len(pairs))]
+        source, target = self._data.source.take(pairs), self._data.target.take(pairs)
+        if self._dropout:
+            random = np.random.RandomState([self._seed, step, 0])
+            source, target = self._dropout(source, random), self._dropout(target, random)
+        return Update.of(source, target, self.split, self._device)
 
-def prefetch(
-    load: Callable[[int], Update], first_step: int, device: torch.device
-) -> Iterator[Update]:
-    if device.type == "cpu":  # no core is idle, and a thread would only contend for the GIL
-        yield from map(load, count(first_step))
-        return
-    # The current device is a setting of each thread.
-    with ThreadPoolExecutor(1, initializer=torch.cuda.set_device, initargs=(device,)) as thread:
-        coming = thread.submit(load, first_step)
-        for step in count(first_step + 1):
-            ready, coming = coming.result(), thread.submit(load, step)
-            yield ready
+    def updates(self, first_step: int) -> Iterator[Update]:
+        """For a GPU, a thread loads one update ahead. A CPU has no idle core for that."""
+        if self._device.type == "cpu":
+            yield from map(self.load, count(first_step))
+            return
+        # The current device is a setting of each thread.
+        with ThreadPoolExecutor(1, "", torch.cuda.set_device, (self._device,)) as thread:
+            coming = thread.submit(self.load, first_step)
+            for step in count(first_step + 1):
+                ready, coming = coming.result(), thread.submit(self.load, step)
+                yield ready

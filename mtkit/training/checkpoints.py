@@ -1,69 +1,110 @@
-"""A checkpoint is a model folder plus the training state. Only the newest few keep the state."""
+"""Open a run for writing, resume it, and save its checkpoints.
+
+A checkpoint is a model folder plus the training state. Only the newest few keep the state.
+"""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from mtkit.data.shortlist import Shortlist
-from mtkit.errors import DamagedError, MtkitError
-from mtkit.files import atomic_folder, checksum, remove_folder, verify
-from mtkit.formats import Header, read_header
-from mtkit.model.folder import (
-    Model,
-    ModelConfig,
-    Validation,
-    load_weights,
-    read_config,
-    verified,
-    write_model,
-    write_tensors,
-)
-from mtkit.model.runs import (
+from mtkit.config.recipe import Precision, Recipe, load_recipe
+from mtkit.model import weights
+from mtkit.model.hardware import has_native_bf16
+from mtkit.model.transformer import Transformer
+from mtkit.store.header import read_header
+from mtkit.store.model import Model, verified_weights
+from mtkit.store.run import (
+    AVERAGE,
+    CHECKPOINTS,
+    RECIPE_FILE,
+    RUN_FILE,
+    RunInfo,
+    State,
     best_checkpoints,
     checkpoint_path,
     checkpoint_steps,
     last_checkpoints,
     list_checkpoints,
+    read_run_info,
 )
+from mtkit.store.shortlist import Shortlist
 from mtkit.training.optimizer import Optimizer
+from mtkit.util.errors import DamagedError, MtkitError
+from mtkit.util.files import (
+    atomic_folder,
+    checksum,
+    exclusive,
+    remove_folder,
+    remove_leftovers,
+    verify,
+    write_text,
+)
 
 log = logging.getLogger(__name__)
 
+# These decide the meaning of a checkpoint, or the order of the data.
+_FIXED_KEYS = ("model.", "seed", "init", "train.batch_tokens", "train.optimizer", "train.ema")
 STATE_FILE = "state.json"
 OPTIMIZER_FILE = "optimizer.safetensors"
 KEEP_STATE = 2  # the newest, and one to fall back on
 
 
-class State(Header):
-    """Where a run stands. The data's order and dropout's draws follow from `step` and the seed."""
+@dataclass(frozen=True)
+class Start:
+    step: int  # of the checkpoint to resume from, or 0
+    precision: Precision
 
-    step: int = 0
-    seconds: float = 0.0
-    tokens: int = 0
-    flops: float = 0.0
-    start: Validation | None = None  # of the model that is being fine-tuned
-    best: Validation | None = None  # the best perplexity and the best score, each by itself
-    stale_validations: int = 0
-    optimizer_sha256: str = ""
 
-    def after_update(self, seconds: float, tokens: int, flops: float) -> "State":
-        totals = {"tokens": self.tokens + tokens, "flops": self.flops + flops}
-        return self.model_copy(update={"step": self.step + 1, "seconds": seconds, **totals})
+@contextmanager
+def open_run(
+    run: Path, recipe: Recipe, data: str, device: torch.device, precision: Precision
+) -> Iterator[Start]:
+    """Lock the run, create it or check the resume, and clear what a killed job left."""
+    is_new = not (run / RUN_FILE).exists()
+    if is_new and (run.is_file() or any(not path.name.startswith(".") for path in run.glob("*"))):
+        raise MtkitError(f"{run} exists and is not a run. Choose another --out.")
+    with exclusive(run, f"Another job is training {run}. Stop it, or choose another --out."):
+        if checkpoint_steps(run):
+            info, earlier = read_run_info(run), load_recipe(run / RECIPE_FILE)
+            _check_resume(run, earlier, recipe, same_data=info.data == data)
+            is_automatic = recipe.train.precision == "auto" == earlier.train.precision
+            is_emulated = info.precision == "bf16" and not has_native_bf16(device)
+            if is_automatic and info.device == device.type and not is_emulated:
+                precision = info.precision
+        remove_leftovers(run / CHECKPOINTS)
+        step = find_resume_step(run)
+        if not step and (run / AVERAGE).exists():
+            raise MtkitError(
+                f"{run} holds a model, but no checkpoint to resume from. Choose another --out."
+            )
+        RunInfo(data=data, device=device.type, precision=precision).write(run / RUN_FILE)
+        write_text(run / RECIPE_FILE, recipe.to_yaml())
+        yield Start(step, precision)
 
-    def after_validation(self, latest: Validation) -> "State":
-        earlier = self.best or latest
-        best = Validation(
-            perplexity=min(earlier.perplexity, latest.perplexity),
-            score=max(earlier.score, latest.score),
-            metric=latest.metric,
+
+def _check_resume(run: Path, earlier: Recipe, recipe: Recipe, same_data: bool) -> None:
+    before, now = earlier.flat(), recipe.flat()
+    changes = {key: f"{key}: {before[key]} -> {now[key]}" for key in now if before[key] != now[key]}
+    refused = [change for key, change in changes.items() if key.startswith(_FIXED_KEYS)]
+    if not same_data:
+        refused.insert(0, f"data: {now['data']} is not the data that {before['data']} was")
+    if refused:
+        raise MtkitError(
+            f"{run} cannot resume, because it was started with other settings:\n  "
+            + "\n  ".join(refused)
+            + f"\nResume it with `mtkit train {run / RECIPE_FILE}`, or start a new run with "
+            "another --out."
         )
-        stale = self.stale_validations + 1 if best == self.best else 0
-        return self.model_copy(update={"best": best, "stale_validations": stale})
+    if changes:
+        log.warning("Resuming %s with changed settings: %s.", run, "; ".join(changes.values()))
 
 
 def find_resume_step(run: Path) -> int:
@@ -72,8 +113,8 @@ def find_resume_step(run: Path) -> int:
     for candidate in reversed(checkpoint_steps(run)):
         path = checkpoint_path(run, candidate)
         try:
-            for name in read_config(path).checksums:
-                verified(path, name)
+            Model.read(path)
+            verified_weights(path)
             usable = usable or path
             verify(path / OPTIMIZER_FILE, _read_state(path).optimizer_sha256, "")
         except DamagedError as error:
@@ -95,9 +136,9 @@ def find_resume_step(run: Path) -> int:
     return step
 
 
-def restore(path: Path, model: Model, optimizer: Optimizer) -> State:
+def restore(path: Path, transformer: Transformer, optimizer: Optimizer) -> State:
     with optimizer.ema.in_place():  # as it was when saved
-        load_weights(model.transformer, path)
+        weights.load_weights(transformer, path)
         optimizer.load_state(load_file(path / OPTIMIZER_FILE))
     return _read_state(path)
 
@@ -111,12 +152,11 @@ class CheckpointWriter:
         self._writing: Future[None] | None = None
 
     def save(
-        self, model: Model, optimizer: Optimizer, state: State, validation: Validation | None
+        self, model: Model, transformer: Transformer, optimizer: Optimizer, state: State
     ) -> None:
         self.check(wait=True)
-        config = model.config.model_copy(update={"steps": (state.step,), "validation": validation})
-        weights, moments = _copy(model.transformer.state_dict()), _copy(optimizer.state())
-        self._writing = self._thread.submit(self._write, model, config, weights, moments, state)
+        tensors, moments = _copy(transformer.state_dict()), _copy(optimizer.state())
+        self._writing = self._thread.submit(self._write, model, tensors, moments, state)
 
     def check(self, wait: bool = False) -> None:
         """Raise the error of a write that failed."""
@@ -125,18 +165,13 @@ class CheckpointWriter:
             writing.result()
 
     def _write(
-        self,
-        model: Model,
-        config: ModelConfig,
-        weights: dict[str, Tensor],
-        moments: dict[str, Tensor],
-        state: State,
+        self, model: Model, tensors: dict[str, Tensor], moments: dict[str, Tensor], state: State
     ) -> None:
         with atomic_folder(checkpoint_path(self._run, state.step)) as folder:
             # A stop by signal has no time to learn the shortlist.
-            shortlist = self._shortlist() if config.validation else None
-            write_model(folder, config, weights, model.subwords, shortlist)
-            write_tensors(folder / OPTIMIZER_FILE, moments)
+            shortlist = self._shortlist() if model.config.validation else None
+            weights.save(replace(model, shortlist=shortlist), tensors, folder)
+            weights.write_tensors(folder / OPTIMIZER_FILE, moments)
             sha256 = checksum(folder / OPTIMIZER_FILE)
             state.model_copy(update={"optimizer_sha256": sha256}).write(folder / STATE_FILE)
         _prune(self._run, self._keep)

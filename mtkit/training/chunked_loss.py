@@ -15,9 +15,10 @@ from torch import Tensor
 
 from mtkit.model.hardware import TENSOR_CORE_WIDTH
 from mtkit.model.kernels import Kernels, kernels_for, suits_kernels
-from mtkit.model.probe import agrees, probing
+from mtkit.model.packing import Batch
 from mtkit.model.transformer import Transformer
 from mtkit.training.loss import Loss
+from mtkit.util import fast_paths
 
 _CPU_ROWS, _GPU_ROWS = 1024, 4096
 _LOG2_E = math.log2(math.e)
@@ -27,19 +28,16 @@ _LOG2_E = math.log2(math.e)
 _Criterion = Callable[[Tensor, Tensor], Tensor]
 
 
-def fastest_loss(model: Transformer, plain: Loss) -> Loss:
-    chunked = ChunkedLoss(plain.smoothing, plain.r_drop)
-    with probing(model) as probe, torch.enable_grad():
-        size, random = (plain.passes, len(probe.targets), model.shape.d_model), torch.Generator()
-        decoded = torch.randn(size, generator=random).to(model.device).requires_grad_()
-        losses = [loss(model, decoded, probe.targets) for loss in (chunked, plain)]
-        gradients = [torch.autograd.grad(loss, decoded)[0] for loss in losses]
-    is_equal = all(agrees("training/chunked_loss.py", *each) for each in (losses, gradients))
-    return chunked if is_equal else plain
+def fastest_loss(smoothing: float = 0.0, r_drop: float = 0.0) -> Loss:
+    return (ChunkedLoss if fast_paths.enabled() else Loss)(smoothing, r_drop)
 
 
 class ChunkedLoss(Loss):
-    def __call__(self, model: Transformer, decoded: Tensor, targets: Tensor) -> Tensor:
+    def __call__(self, model: Transformer, batch: Batch) -> Tensor:
+        passes = (
+            model.decode(batch.target, model.encode(batch.source)) for _ in range(self.passes)
+        )
+        decoded, targets = torch.stack(list(passes)), batch.labels
         criterion: _Criterion = partial(_smoothed, self.smoothing)
         if suits_kernels(decoded) and (kernels := kernels_for(model.shape)):
             criterion = partial(_in_c, kernels, self.smoothing, self.r_drop / 2)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from mtkit.errors import MtkitError
-from mtkit.images import new_figure, save_figure
-from mtkit.training.metrics import METRICS_FILE, read_metrics
+from mtkit.store.run import METRICS_FILE, read_metrics
+from mtkit.util.errors import MtkitError
+from mtkit.util.figures import new_figure, save_figure
 
 _PANELS = {
     "loss": "Training loss",

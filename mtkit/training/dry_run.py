@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mtkit import progress
+from mtkit.config.recipe import Precision, Recipe
 from mtkit.model.cost import count_parameters, training_flops
-from mtkit.model.hardware import Precision, device_name
+from mtkit.model.hardware import device_name
 from mtkit.training.checkpoints import KEEP_STATE
-from mtkit.training.group import Group
-from mtkit.training.recipe import Recipe
-from mtkit.training.setup import Setup, choose_precision, explaining_memory_errors, open_data
+from mtkit.training.distributed import Group
+from mtkit.training.memory import explaining_memory_errors
+from mtkit.training.trainer import Trainer, choose_precision, open_data
+from mtkit.util import progress
 
 _LEAST_STEPS, _MOST_STEPS = 3, 20
 _TIMING_SECONDS = 10
@@ -43,26 +44,26 @@ def dry_run(recipe: Recipe, group: Group) -> Estimate:
     lengths = data.source.lengths(sample), data.target.lengths(sample)
     flops = training_flops(recipe.model, data.meta.vocab_size, *lengths)
     with explaining_memory_errors(), progress.track("Timing a few steps"):
-        setup = Setup(recipe, data, choose_precision(recipe, group.device), group)
-        flops_per_token = setup.learner.objective.loss.passes * flops / lengths[1].sum()
-        speed, timed_steps = _time_steps(setup, flops_per_token)
+        trainer = Trainer(recipe, data, choose_precision(recipe, group.device), group)
+        flops_per_token = trainer.objective.loss.passes * flops / lengths[1].sum()
+        speed, timed_steps = _time_steps(trainer, flops_per_token)
 
-    tokens = setup.plan.tokens_per_update
+    tokens = trainer.loader.plan.tokens_per_update
     steps = train.steps
     if train.minutes:
         steps = min(steps, math.ceil(60 * train.minutes * speed / tokens))
-    parameters = count_parameters(setup.model.transformer)
+    parameters = count_parameters(trainer.transformer)
     saves = math.ceil(steps / train.save_every)
     # The last and the best ones, one being written, and the average; Adam's state is two models.
     models = min(saves, 2 * recipe.average.checkpoints + 1) + 1 + 2 * min(saves, KEEP_STATE + 1)
     return Estimate(
         parameters=parameters,
         devices=f"{group.size} x {device_name(group.device)}",
-        precision=setup.precision,
+        precision=trainer.objective.precision,
         steps=steps,
         tokens_per_update=tokens,
-        micro_batch_tokens=setup.split.micro_batch_tokens,
-        epochs=steps / setup.plan.updates_per_epoch,
+        micro_batch_tokens=trainer.loader.split.micro_batch_tokens,
+        epochs=steps / trainer.loader.plan.updates_per_epoch,
         flops=steps * tokens * flops_per_token,
         disk_bytes=models * (4 * parameters + len(data.subwords.model)),
         tokens_per_second=speed,
@@ -71,21 +72,24 @@ def dry_run(recipe: Recipe, group: Group) -> Estimate:
     )
 
 
-def _time_steps(setup: Setup, flops_per_token: float) -> tuple[float, int]:
-    group = setup.group
+def _time_steps(trainer: Trainer, flops_per_token: float) -> tuple[float, int]:
+    group = trainer.group
     # A large update takes a CPU minutes, so it times a random part of each.
     share = 1.0
     if group.device.type == "cpu":
-        share = _CPU_TRIAL_FLOPS * group.size / (flops_per_token * setup.plan.tokens_per_update)
+        share = (
+            _CPU_TRIAL_FLOPS
+            * group.size
+            / (flops_per_token * trainer.loader.plan.tokens_per_update)
+        )
     speeds: list[float] = []
     seconds = 0.0
     while len(speeds) < _MOST_STEPS and (len(speeds) < _LEAST_STEPS or seconds < _TIMING_SECONDS):
-        step = len(speeds) + 1
-        update = setup.load(step, share)
+        update = trainer.loader.load(len(speeds) + 1, share)
         began = time.monotonic()
-        setup.step(step, update, 0)[1].item()  # waits for the device
+        trainer.step(update)[1].item()  # waits for the device
         (taken,) = group.maximum(time.monotonic() - began)
         speeds.append(update.tokens / taken)
         # Steps that compile must not use up the time, and the median passes over them.
-        seconds += min(taken, _TIMING_SECONDS / 10) if setup.recipe.train.compile else taken
+        seconds += min(taken, _TIMING_SECONDS / 10) if trainer.recipe.train.compile else taken
     return statistics.median(speeds), len(speeds)

@@ -3,12 +3,13 @@
 from contextlib import suppress
 from pathlib import Path
 
-from mtkit.data.prepared import Prepared
-from mtkit.data.shortlist import Shortlist, learn_shortlist
-from mtkit.errors import MtkitError
-from mtkit.model.folder import Origin, read_config, read_shortlist, read_subwords
-from mtkit.model.runs import RECIPE_FILE, checkpoint_path, checkpoint_steps, find_model
-from mtkit.training.recipe import Recipe, load_recipe
+from mtkit.config.recipe import Recipe, load_recipe
+from mtkit.data.shortlist import learn_shortlist
+from mtkit.store.model import Model, Origin, read_config
+from mtkit.store.prepared import Prepared
+from mtkit.store.run import RECIPE_FILE, checkpoint_path, checkpoint_steps, find_model
+from mtkit.store.shortlist import Shortlist
+from mtkit.util.errors import MtkitError
 
 
 def with_inherited(recipe: Recipe, run: Path) -> Recipe:
@@ -28,7 +29,7 @@ def find_init(recipe: Recipe, data: Prepared) -> Path | None:
     if recipe.init is None:
         return None
     folder = _folder(recipe.init)
-    if read_subwords(folder) != data.subwords:
+    if Model.read(folder).subwords != data.subwords:
         raise MtkitError(
             f"{folder} and {recipe.data} have different subwords. "
             f"Prepare the data with --vocab-from {folder}."
@@ -58,16 +59,14 @@ def origin_of(recipe: Recipe, data: Prepared, predecessor: Path | None) -> Origi
 
 def shortlist_of(recipe: Recipe, data: Prepared, run: Path) -> Shortlist | None:
     """A fine-tuned model's must also cover what it learned before, or it gets none."""
-    if data.subwords.brackets:  # a parser's words are given
-        return None
     for step in reversed(checkpoint_steps(run)):  # a resumed run has it, even if `init` is gone
         with suppress(MtkitError):
-            if own := read_shortlist(checkpoint_path(run, step)):
+            if own := Model.read(checkpoint_path(run, step)).shortlist:
                 return own
     if recipe.init is None:
         return learn_shortlist(data.source, data.target, data.subwords)
     try:
-        earlier = read_shortlist(find_model(recipe.init))
+        earlier = Model.read(find_model(recipe.init)).shortlist
     except MtkitError:
         return None
     return earlier and earlier.joined(learn_shortlist(data.source, data.target, data.subwords))

@@ -1,4 +1,4 @@
-"""The loss as the papers state it. Runs use chunked_loss.py for as long as it agrees with this."""
+"""The loss as the papers state it. chunked_loss.py is its fast path."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mtkit.model.batch import Batch
-from mtkit.model.hardware import Precision, autocast
+from mtkit.config.recipe import Precision
+from mtkit.model.hardware import autocast
+from mtkit.model.packing import Batch
 from mtkit.model.transformer import Transformer
 
 
@@ -26,12 +27,12 @@ class Loss:
     def passes(self) -> int:
         return 2 if self.r_drop else 1
 
-    def __call__(self, model: Transformer, decoded: Tensor, targets: Tensor) -> Tensor:
-        """decoded: (passes, tokens, d_model)"""
-        logits = model.logits(decoded).to(decoded.dtype)
+    def __call__(self, model: Transformer, batch: Batch) -> Tensor:
+        logits = torch.stack([model(batch.source, batch.target) for _ in range(self.passes)])
+        logits = logits.to(model.embedding.weight.dtype)  # (passes, tokens, vocabulary)
         loss = F.cross_entropy(
             logits.flatten(0, 1),
-            targets.repeat(self.passes),
+            batch.labels.repeat(self.passes),
             label_smoothing=self.smoothing,
             reduction="sum",
         )
@@ -49,6 +50,5 @@ class Objective(nn.Module):
         self.model, self.loss, self.precision = model, loss, precision
 
     def forward(self, batch: Batch) -> Tensor:
-        with autocast(batch.targets.device, self.precision):
-            decoded = torch.stack([batch.through(self.model) for _ in range(self.loss.passes)])
-            return self.loss(self.model, decoded, batch.targets)
+        with autocast(self.model.device, self.precision):
+            return self.loss(self.model, batch)

@@ -1,32 +1,33 @@
 """Fit the micro-batch to the device's memory before the first update."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 import torch
 
-from mtkit.data.tokens import Sentences
-from mtkit.errors import MtkitError
-from mtkit.model.batch import Batch
 from mtkit.model.hardware import is_out_of_memory
+from mtkit.model.packing import Batch
+from mtkit.store.tokens import Sentences
 from mtkit.text.subwords import EOS, UNK
-from mtkit.training.group import Group
+from mtkit.training.distributed import Group
 from mtkit.training.loss import Objective
+from mtkit.util.errors import MtkitError
 
 # On a CPU, small batches are the fast ones too: they stay in cache and pad little.
-CPU_TOKENS, _LANE_TOKENS = 1536, 1152
+CPU_TOKENS, _THREAD_TOKENS = 1536, 1152
 _MOST_GPU_TOKENS = 16384  # more would only add padding to attention
 _SHRINK = 0.75
 _MARGIN = 0.1  # of a GPU's memory, for fragmentation and NCCL
 
 
 def micro_batch_tokens(
-    objective: Objective, batch_tokens: int, longest: int, group: Group, lanes: int = 1
+    objective: Objective, batch_tokens: int, longest: int, group: Group, threads: int = 1
 ) -> int:
     """Padded tokens in a micro-batch, the same on every process."""
     if group.device.type != "cuda":
-        return _LANE_TOKENS if lanes > 1 else CPU_TOKENS
+        return _THREAD_TOKENS if threads > 1 else CPU_TOKENS
     # A process's share has sentences of unlike lengths, so it pads to more than it holds.
     most = min(_MOST_GPU_TOKENS, 2 * batch_tokens // group.size)
     tokens = largest_that_fits(partial(_try_worst_case, objective, longest), most, longest)
@@ -75,3 +76,16 @@ def _try_worst_case(objective: Objective, longest: int, tokens: int) -> None:
             objective(worst_case_batch(tokens, longest, device)).backward()
     finally:
         objective.zero_grad()
+
+
+@contextmanager
+def explaining_memory_errors() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise MtkitError(
+            "Out of memory. Lower train.micro_batch_tokens (`--dry-run` shows its value), which "
+            "leaves the updates as they are, and run again to resume."
+        ) from None

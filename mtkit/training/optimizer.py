@@ -1,16 +1,37 @@
-"""Clip, undo loss scaling, and step or skip a non-finite update, all without a host sync."""
+"""Section 5.3: Adam and its learning rate schedule.
 
+A step clips the gradient, undoes loss scaling and skips a non-finite update without a host sync.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from mtkit.config.recipe import Recipe, Training
 from mtkit.training.muon import Muon
-from mtkit.training.recipe import Training
-from mtkit.training.weight_average import WeightAverage
 
 _FIRST_LOSS_SCALE, _LEAST_LOSS_SCALE = 2.0**14, 2.0**-4
 _STEPS_TO_DOUBLE_SCALE = 1000
+
+
+def share_spent(train: Training, steps: int, seconds: float) -> float:
+    """From 0 to 1, by steps or by time, whichever runs out first."""
+    by_time = seconds / (60 * train.minutes) if train.minutes else 0.0
+    return min(1.0, max(steps / train.steps, by_time))
+
+
+def learning_rate(recipe: Recipe, step: int, seconds: float) -> float:
+    """Section 5.3 by default: d_model^-0.5 * min(step^-0.5, step * warmup^-1.5)."""
+    train = recipe.train
+    peak = train.lr or (recipe.model.d_model * train.warmup) ** -0.5
+    after_warmup = (train.warmup / step) ** 0.5 if train.schedule == "inverse_sqrt" else 1.0
+    rate = peak * min(step / train.warmup, after_warmup)
+    if train.cooldown:  # a straight line to zero over the last part of the budget
+        rate *= min(1.0, (1 - share_spent(train, step - 1, seconds)) / train.cooldown)
+    return rate
 
 
 class Optimizer:
@@ -94,3 +115,35 @@ class Optimizer:
             doubles = self._finite_in_a_row % _STEPS_TO_DOUBLE_SCALE == 0
             factor = torch.where(failed, 0.5, torch.where(doubles, 2.0, 1.0))
             self.loss_scale.mul_(factor).clamp_(min=_LEAST_LOSS_SCALE)
+
+
+class WeightAverage:
+    def __init__(self, model: nn.Module, decay: float) -> None:
+        """A decay of 0 keeps no average."""
+        self._decay = decay
+        self._weights = {name: p.detach() for name, p in model.named_parameters() if decay}
+        self._aside = {name: weight.clone() for name, weight in self._weights.items()}
+
+    def update(self, step: int) -> None:
+        if self._decay:
+            # The first steps' weights are poor, so the memory grows with the run.
+            decay = min(self._decay, (step - 1) / (step + 8))
+            torch._foreach_lerp_([*self._aside.values()], [*self._weights.values()], 1 - decay)
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        """Meanwhile the model holds the average, and `state` the weights that are trained."""
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def state(self) -> dict[str, Tensor]:
+        return {f"{name}.trained": tensor for name, tensor in self._aside.items()}
+
+    def _swap(self) -> None:
+        for weight, aside in zip(self._weights.values(), self._aside.values(), strict=True):
+            held = weight.clone()
+            weight.copy_(aside)
+            aside.copy_(held)

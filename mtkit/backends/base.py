@@ -1,0 +1,88 @@
+"""The interface between text and a model: token ids in, hypotheses out. No torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pair = tuple[list[int], list[int]]  # a source's pieces and a target's, without EOS
+Attention = NDArray[np.float32]  # (layers, heads, target pieces + 1, source pieces + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """One sentence, as the model reads it."""
+
+    source: list[int]  # without EOS
+    limit: int  # the most pieces that the output may have
+    terms: Sequence[list[int]] = ()  # that the output must contain
+    seed: tuple[int, int] = (0, 0)  # its line, and its number in that line: for sampling
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    pieces: list[int]  # without EOS
+    score: float  # log P / length penalty
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    beam: int = 1  # or, when sampling, the number of samples
+    alpha: float = 0.6
+    nbest: int = 1
+    margin: float | None = None  # prune hypotheses that trail the best by this much log P
+    no_repeat: int | None = None
+    shortlist: bool = False
+    constrained: bool = False  # segments may have terms
+    sample: bool = False
+    temperature: float = 1.0
+    top_k: int | None = None
+    top_p: float | None = None
+    seed: int = 1
+
+    def draws(self, segment: Segment) -> NDArray[np.float64]:
+        """(steps, samples) random numbers. They are the segment's own, whatever its batch."""
+        random = np.random.default_rng([self.seed, *segment.seed])
+        return random.random((segment.limit + 1, self.beam))
+
+
+Finished = list[tuple[Segment, list[Hypothesis]]]
+Take = Callable[[int], list[Segment]]  # from a number of tokens to segments that fit in it
+
+
+class Backend(ABC):
+    """Every method may be called from several threads at once."""
+
+    workers = 1  # batches that are best searched side by side
+
+    def unsupported(self, options: SearchOptions) -> str | None:
+        """The feature that this backend lacks for such a search, if any."""
+        return None
+
+    @abstractmethod
+    def search(self, batch: Sequence[Segment], options: SearchOptions) -> list[list[Hypothesis]]:
+        """Each segment's hypotheses, best first."""
+
+    @abstractmethod
+    def score(self, pairs: Sequence[Pair]) -> list[list[float]]:
+        """The log-probability of each target piece, and of EOS."""
+
+    @abstractmethod
+    def attention(self, pairs: Sequence[Pair]) -> list[Attention]:
+        """The decoder's cross attention when it is forced to write each target."""
+
+    def batch_tokens(self, options: SearchOptions) -> int:
+        """Source tokens in a batch, with padding."""
+        return 1024
+
+    def stream(self, take: Take, options: SearchOptions) -> Iterator[Finished]:
+        """Search until `take` has no more. A backend may also refill a batch as it runs."""
+        while batch := take(self.batch_tokens(options)):
+            yield list(zip(batch, self.search(batch, options), strict=True))
+
+
+def length_penalty(length: int, alpha: float) -> float:
+    """Section 6.1. The length counts EOS."""
+    return float(((5 + length) / 6) ** alpha)

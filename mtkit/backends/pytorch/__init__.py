@@ -1,0 +1,1 @@
+"""The reference backend, and the one that runs on a GPU."""

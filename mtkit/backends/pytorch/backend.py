@@ -1,0 +1,188 @@
+"""Search, forced scores and attention weights in PyTorch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+from torch.overrides import TorchFunctionMode
+
+from mtkit.backends.base import Attention, Backend, Hypothesis, Pair, SearchOptions, Segment
+from mtkit.backends.pytorch.decoders import (
+    CachedDecoder,
+    Ensemble,
+    UncachedDecoder,
+    mean_probability,
+)
+from mtkit.backends.pytorch.search import (
+    EndAtLimit,
+    NoRepeats,
+    OnlyText,
+    Rule,
+    Strategy,
+    beam_search,
+)
+from mtkit.backends.pytorch.strategies import LEAST_WIDTH, ConstrainedSearch, Sampling, TopK
+from mtkit.backends.pytorch.trees import TreeConstraint
+from mtkit.config.recipe import Precision
+from mtkit.data.plan import batches_by_length
+from mtkit.model import weights
+from mtkit.model.hardware import (
+    DTYPES,
+    autocast,
+    best_precision,
+    default_device,
+    is_out_of_memory,
+    named_device,
+)
+from mtkit.model.packing import Batch, to_device
+from mtkit.model.transformer import Transformer
+from mtkit.store.model import Model
+from mtkit.store.tokens import Sentences
+from mtkit.util import fast_paths
+from mtkit.util.errors import MtkitError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Source tokens x hypotheses x d_model in one batch, which bounds the KV caches.
+_BATCH_CELLS = {"cpu": 1 << 21, "cuda": 1 << 25}
+_FORCED_TOKENS = 1024  # a batch's logits are held at once
+
+
+class PyTorchBackend(Backend):
+    def __init__(
+        self, model: Model, members: Sequence[Transformer], precision: Precision = "fp32"
+    ) -> None:
+        """Several members are an ensemble, and `model` is the first one's."""
+        self._model, self._members, self._precision = model, members, precision
+        self._device = members[0].device
+        self._decoder = CachedDecoder if fast_paths.enabled() else UncachedDecoder
+        self._only_text = OnlyText(model.subwords.blank_pieces(), self._device)
+
+    @classmethod
+    def load(
+        cls, models: Sequence[tuple[Model, Path]], device: str | None, half: bool
+    ) -> "PyTorchBackend":
+        place = named_device(device) if device else default_device()
+        members = [weights.load(model, folder).to(place) for model, folder in models]
+        # Never bf16, which would round a logit of 10 to a sixteenth.
+        is_half = half and place.type == "cuda" and best_precision(place, 0) != "fp32"
+        precision: Precision = "fp16" if is_half else "fp32"
+        for module in chain(*(member.modules() for member in members)):
+            if isinstance(module, nn.Linear):  # once, where autocast would at each call
+                module.to(DTYPES[precision])
+        return cls(models[0][0], members, precision)
+
+    def batch_tokens(self, options: SearchOptions) -> int:
+        d_model = sum(member.shape.d_model for member in self._members)
+        cells = max(d_model, 128, self._model.config.vocab_size // 128)  # a cache, or the logits
+        return max(1, _BATCH_CELLS[self._device.type] // (options.beam * cells))
+
+    def search(self, batch: Sequence[Segment], options: SearchOptions) -> list[list[Hypothesis]]:
+        found: dict[Segment, list[Hypothesis]] = {}
+        for has_terms in (False, True):  # they need a search of their own
+            if alike := [segment for segment in batch if bool(segment.terms) == has_terms]:
+                results = self._within_memory(partial(self._search, options), alike)
+                found.update(zip(alike, results, strict=True))
+        return [found[segment] for segment in batch]
+
+    def score(self, pairs: Sequence[Pair]) -> list[list[float]]:
+        lengths = np.array([max(map(len, pair)) + 1 for pair in pairs])
+        order = np.argsort(-lengths, kind="stable")
+        found: dict[int, list[float]] = {}
+        for batch in batches_by_length(lengths[order], _FORCED_TOKENS):
+            scores = self._within_memory(self._score, [pairs[index] for index in order[batch]])
+            found.update(zip(order[batch], scores, strict=True))
+        return [found[index] for index in range(len(pairs))]
+
+    def attention(self, pairs: Sequence[Pair]) -> list[Attention]:
+        return [self.all_attention(pair)["cross"] for pair in pairs]
+
+    def all_attention(self, pair: Pair) -> dict[str, Attention]:
+        """Each is (layers, heads, queries, keys). A source ends in EOS; a target starts at BOS."""
+        model = self._members[0]
+        batch = Batch.of(Sentences.of(pair[:1]), Sentences.of(pair[1:]), self._device)
+        with torch.inference_mode(), autocast(self._device, self._precision), _Recorder() as calls:
+            model.decode(batch.target, model.encode(batch.source))
+        layers, (source, target) = model.shape.encoder_layers, (len(side) + 1 for side in pair)
+        return {
+            "encoder": np.stack(calls.weights[:layers])[..., :source, :source],
+            "decoder": np.stack(calls.weights[layers::2])[..., :target, :target],
+            "cross": np.stack(calls.weights[layers + 1 :: 2])[..., :target, :source],
+        }
+
+    def _search(self, options: SearchOptions, batch: list[Segment]) -> list[list[Hypothesis]]:
+        model, device = self._model, self._device
+        sources, limits = [each.source for each in batch], [each.limit for each in batch]
+        shortlists = None
+        if options.shortlist and model.shortlist and not model.subwords.brackets:
+            needed = [[*each.source, *chain(*each.terms)] for each in batch]
+            shortlists = to_device(model.shortlist.for_sentences(needed), device)
+        members = [self._decoder(each, Sentences.of(sources), shortlists) for each in self._members]
+
+        rules: list[Rule] = [self._only_text, EndAtLimit(limits, device)]
+        if model.subwords.brackets:
+            rules = [TreeConstraint(model.subwords, sources, limits, device)]
+        elif options.no_repeat:
+            rules.append(NoRepeats(options.no_repeat))
+
+        strategy: Strategy = TopK(options.beam)
+        if batch[0].terms:
+            width, options = max(options.beam, LEAST_WIDTH), replace(options, margin=None)
+            strategy = ConstrainedSearch([each.terms for each in batch], limits, width)
+        elif options.sample:
+            draws = [torch.from_numpy(options.draws(each)) for each in batch]
+            padded = nn.utils.rnn.pad_sequence(draws, batch_first=True).mT.to(device)
+            strategy = Sampling(padded, options.temperature, options.top_k, options.top_p)
+        return beam_search(Ensemble(members), strategy, rules, limits, options, device)
+
+    def _score(self, pairs: list[Pair]) -> list[list[float]]:
+        sources, targets = (Sentences.of(side) for side in zip(*pairs, strict=True))
+        batch = Batch.of(sources, targets, self._device)
+        log_p = [
+            member(batch.source, batch.target)
+            .log_softmax(dim=-1, dtype=torch.float32)
+            .gather(1, batch.labels[:, None])[:, 0]
+            for member in self._members
+        ]
+        return [x.tolist() for x in mean_probability(log_p).cpu().split(targets.lengths.tolist())]
+
+    def _within_memory(
+        self, work: Callable[[list[Item]], list[Result]], batch: list[Item]
+    ) -> list[Result]:
+        """A batch that does not fit is halved."""
+        try:
+            with torch.inference_mode(), autocast(self._device, self._precision):
+                return work(batch)
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+        # Only here are the failed attempt's tensors free.
+        if len(batch) == 1:
+            raise MtkitError("One sentence does not fit in memory. Lower --beam or --mbr.")
+        halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+        return [result for half in halves for result in self._within_memory(work, half)]
+
+
+class _Recorder(TorchFunctionMode):
+    """torch's fused kernel never holds the weights, so this computes them beside each call."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weights: list[Attention] = []
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is scaled_dot_product_attention:
+            q, k, _, *rest = args
+            # Attention to an identity matrix gives the weights themselves.
+            identity = torch.eye(k.shape[2]).to(k).repeat(*k.shape[:2], 1, 1)
+            found: Tensor = func(q, k, identity, *rest, **kwargs or {})
+            self.weights.append(found[0].float().cpu().numpy())
+        return func(*args, **kwargs or {})

@@ -1,0 +1,1 @@
+"""Settings that users write: architecture, recipe and search options. No torch."""

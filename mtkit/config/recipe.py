@@ -1,0 +1,68 @@
+"""A recipe: everything that decides a run. The defaults are the paper's base model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import yaml
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from mtkit.config.architecture import Architecture, Rate, Search
+from mtkit.config.settings import RECIPES, Settings, find_settings, load_settings
+
+Precision = Literal["fp32", "bf16", "fp16"]
+
+
+class Training(Settings):
+    steps: PositiveInt = 100_000
+    minutes: PositiveFloat | None = None
+    patience: PositiveInt | None = None
+    batch_tokens: PositiveInt = 25_000
+    label_smoothing: Rate = 0.1
+    subword_dropout: Rate = 0.0
+    r_drop: NonNegativeFloat = 0.0
+
+    optimizer: Literal["adam", "muon"] = "adam"
+    lr: PositiveFloat | None = None  # the peak; by default (d_model * warmup) ** -0.5
+    warmup: PositiveInt = 4000
+    schedule: Literal["inverse_sqrt", "constant"] = "inverse_sqrt"
+    cooldown: Annotated[float, Field(ge=0, le=1)] = 0.0
+    ema: Rate = 0.0
+    beta1: Rate = 0.9
+    beta2: Rate = 0.98
+    epsilon: PositiveFloat = 1e-9
+    weight_decay: NonNegativeFloat = 0.0
+    clip_norm: PositiveFloat | None = None
+
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    micro_batch_tokens: PositiveInt | None = None
+    compile: bool = False
+    save_every: PositiveInt = 1500
+    log_every: PositiveInt = 100
+    tensorboard: bool = False
+
+
+class Averaging(Settings):
+    checkpoints: PositiveInt = 5
+    choose: Literal["last", "best"] = "last"
+
+
+class Recipe(Settings):
+    data: Path
+    seed: Annotated[NonNegativeInt, Field(lt=1 << 32)] = 1
+    init: Path | None = None
+    model: Architecture = Architecture()
+    train: Training = Training()
+    average: Averaging = Averaging()
+    search: Search = Search()
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def find_recipe(name: str) -> Path:
+    return find_settings(name, RECIPES)
+
+
+def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
+    return load_settings(Recipe, path, RECIPES, overrides)

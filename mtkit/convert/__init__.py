@@ -1,0 +1,1 @@
+"""Published models in; CTranslate2 and Hugging Face out."""

@@ -1,0 +1,1 @@
+"""Readers of parallel files: tables, translation memories, records and archives."""

@@ -1,0 +1,127 @@
+"""Read a corpus as blocks of sentence pairs, from two aligned files or one bilingual file."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+from pathlib import Path
+
+from mtkit.corpus.columns import Columns
+from mtkit.corpus.delimited import read_delimited
+from mtkit.corpus.records import read_json_lines, read_parquet
+from mtkit.corpus.tables import Pair
+from mtkit.corpus.translation_memory import read_tmx, read_xliff
+from mtkit.corpus.workbooks import read_workbook
+from mtkit.text.lines import NotTextError, Reading, open_input, read_lines, read_text
+from mtkit.util.errors import MtkitError
+
+_BLOCK_LINES = 10_000
+_SEGMENT = re.compile(r"<seg\b[^>]*>(.*)</seg>", re.IGNORECASE)
+Reader = Callable[[Path, Columns, Reading], Iterator[Pair]]
+
+SUFFIXES = (".tsv", ".csv", ".xlsx", ".jsonl", ".parquet", ".tmx", ".xlf", "xliff")
+_SNIFFED = 4096
+
+
+@dataclass(frozen=True)
+class Block:
+    sources: list[str]
+    targets: list[str]
+    lines: Sequence[int]  # where each pair starts in its file
+    faults: dict[int, str] = field(default_factory=dict)  # by line: why it cannot be trusted
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+    name: str  # as the user knows it: an archive's member is stored under a name of ours
+
+    def lines(self, reading: Reading) -> Iterator[str]:
+        lines = read_lines(self.path, reading)
+        with self.blamed():
+            yield from _segments(lines, self.name) if ".sgm" in Path(self.name).suffixes else lines
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except MtkitError as error:
+            raise MtkitError(str(error).replace(str(self.path), self.name)) from None
+
+
+def read_one_file(file: File, columns: Columns, mark_bad_bytes: bool) -> Iterator[Block]:
+    with file.blamed():
+        reading = Reading(columns.languages, mark_bad_bytes)
+        yield from in_blocks(read_bilingual(file.path, columns, reading))
+
+
+def read_two_files(
+    source: File, target: File, languages: tuple[str, str], mark_bad_bytes: bool
+) -> Iterator[Block]:
+    sources = source.lines(Reading(languages[:1], mark_bad_bytes))
+    targets = target.lines(Reading(languages[1:], mark_bad_bytes))
+    count = 0
+    while True:
+        block = list(islice(sources, _BLOCK_LINES)), list(islice(targets, _BLOCK_LINES))
+        if len(block[0]) != len(block[1]):
+            shared = min(map(len, block))
+            totals, has_surplus_text = [count + shared] * 2, False
+            for side, rest in enumerate((sources, targets)):
+                for line in chain(block[side][shared:], rest):
+                    totals[side] += 1
+                    has_surplus_text |= bool(line.strip())
+            if has_surplus_text:  # blank lines that an editor left at the end shift nothing
+                raise MtkitError(
+                    f"{source.name} has {totals[0]:,} lines, but {target.name} has "
+                    f"{totals[1]:,}. Line N of one must translate line N of the other: "
+                    "add or remove lines until they match."
+                )
+            block = block[0][:shared], block[1][:shared]
+        if not block[0]:
+            return
+        yield Block(*block, range(count + 1, count + len(block[0]) + 1))
+        count += len(block[0])
+
+
+def in_blocks(pairs: Iterator[Pair]) -> Iterator[Block]:
+    while block := list(islice(pairs, _BLOCK_LINES)):
+        lines, sources, targets, _ = map(list, zip(*block, strict=True))
+        yield Block(
+            sources, targets, lines, {pair.line: pair.fault for pair in block if pair.fault}
+        )
+
+
+def _segments(lines: Iterator[str], name: str) -> Iterator[str]:
+    """WMT's SGML is not XML: a segment is one line, and sacreBLEU decodes no entity in it."""
+    for number, line in enumerate(lines, 1):
+        if match := _SEGMENT.search(line):
+            yield match[1]
+        elif line.lstrip().lower().startswith("<seg"):
+            raise MtkitError(f"{name}, line {number}: no </seg>. Put each segment on one line.")
+
+
+def read_bilingual(path: Path, columns: Columns, reading: Reading) -> Iterator[Pair]:
+    return _reader(path, replace(reading, quiet=True))(path, columns, reading)
+
+
+def _reader(path: Path, reading: Reading) -> Reader:
+    magic, start = b"", ""
+    with open_input(path) as stream, suppress(Exception):
+        magic = stream.read(4)  # a fault is for the reader to report
+    if magic == b"PK\3\4":
+        return read_workbook
+    if magic == b"PAR1":
+        return read_parquet
+    if magic == b"\xd0\xcf\x11\xe0":
+        raise MtkitError(f"{path} is an old or protected Office file. Save it as .xlsx, or as CSV.")
+    with open_input(path) as stream, suppress(NotTextError):
+        for text in read_text(stream, str(path), reading):
+            if len(start := (start + text).lstrip()) > _SNIFFED:
+                break
+    if re.match(r"<(\?xml|!--|!DOCTYPE|(\w+:)?(tmx|xliff)\b)", start):
+        root = re.search(r"<(?:\w+:)?(tmx|xliff)\b", start)
+        if not root:
+            raise MtkitError(f"{path} is XML, but neither TMX nor XLIFF. Export it as one of them.")
+        return read_tmx if root[1] == "tmx" else read_xliff
+    return read_json_lines if re.match(r'(\[\s*)?\{\s*"', start) else read_delimited

@@ -1,1 +1,0 @@
-"""Search, and the Translator that takes raw text through it."""

@@ -1,0 +1,1 @@
+"""The stored formats: prepared data, runs and models. No torch."""

@@ -1,0 +1,103 @@
+"""A model folder: config.json, the weights, the subwords and a shortlist. It needs no more."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from mtkit.config.architecture import Architecture, Search
+from mtkit.store.header import Header, read_header
+from mtkit.store.prepared import Share
+from mtkit.store.shortlist import SHORTLIST_FILE, Shortlist
+from mtkit.text.subwords import SUBWORDS_FILE, TARGET_SUBWORDS_FILE, Subwords
+from mtkit.util.files import Layout, checksum, verify
+
+CONFIG_FILE = "config.json"
+WEIGHTS_FILE = "model.safetensors"
+MODEL_LAYOUT = Layout(
+    (WEIGHTS_FILE, SUBWORDS_FILE), (CONFIG_FILE, TARGET_SUBWORDS_FILE, SHORTLIST_FILE)
+)
+REMEDY = "Copy the model's folder again, or use another checkpoint."
+
+
+class Validation(BaseModel):
+    perplexity: float
+    score: float  # with greedy search
+    metric: Literal["bleu", "f1"] = "bleu"
+    signature: str = ""
+
+    @property
+    def label(self) -> str:
+        return self.metric.upper()
+
+
+class Origin(BaseModel):
+    """What a model card tells. It holds no path, since models get published."""
+
+    imported_from: str | None = None
+    corpora: tuple[Share, ...] = ()  # of all stages of training
+    recipe: dict[str, Any] = {}  # of the last stage
+
+
+class ModelConfig(Header):
+    source_language: str
+    target_language: str
+    vocab_size: int
+    max_source_length: int  # pieces; a longer sentence is translated in parts
+    model: Architecture
+    search: Search
+    origin: Origin = Origin()
+    steps: tuple[int, ...] = ()  # of the checkpoints that these weights are the average of
+    validation: Validation | None = None  # of the best of them
+    averaged_at: int | None = None  # the run's newest step at that time
+    checksums: Mapping[str, str] = {}
+
+    @property
+    def languages(self) -> tuple[str, str]:
+        return self.source_language, self.target_language
+
+    @property
+    def langs(self) -> str:
+        return "-".join(self.languages)
+
+
+@dataclass(frozen=True)
+class Model:
+    """All of a model but its weights, which each backend loads in its own way."""
+
+    config: ModelConfig
+    subwords: Subwords
+    shortlist: Shortlist | None = None
+
+    @classmethod
+    def read(cls, folder: Path) -> "Model":
+        config = read_config(folder)
+        for name in sorted({SUBWORDS_FILE, *config.checksums} - {WEIGHTS_FILE}):
+            verify(folder / name, config.checksums.get(name), REMEDY)
+        has_shortlist = SHORTLIST_FILE in config.checksums
+        shortlist = Shortlist.read(folder / SHORTLIST_FILE) if has_shortlist else None
+        return cls(config, Subwords.read(folder), shortlist)
+
+    def write(self, folder: Path) -> None:
+        """Complete a new folder that holds the weights. The caller renames it into place."""
+        self.subwords.write(folder)
+        if self.shortlist:
+            self.shortlist.write(folder)
+        checksums = {path.name: checksum(path) for path in sorted(folder.iterdir())}
+        self.config.model_copy(update={"checksums": checksums}).write(folder / CONFIG_FILE)
+
+    @property
+    def max_pieces(self) -> int:
+        """Of an input or output. One position is for EOS."""
+        return self.config.model.max_positions - 1
+
+
+def read_config(folder: Path) -> ModelConfig:
+    return read_header(ModelConfig, folder / CONFIG_FILE, REMEDY)
+
+
+def verified_weights(folder: Path) -> Path:
+    verify(folder / WEIGHTS_FILE, read_config(folder).checksums.get(WEIGHTS_FILE), REMEDY)
+    return folder / WEIGHTS_FILE

@@ -1,0 +1,170 @@
+"""A run's folder: its headers, metrics and checkpoints, and the model that a path means."""
+
+import json
+import logging
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mtkit.config.recipe import Precision, Recipe, load_recipe
+from mtkit.store.header import Header, read_header
+from mtkit.store.model import CONFIG_FILE, WEIGHTS_FILE, Validation, read_config
+from mtkit.util.errors import DamagedError, MtkitError
+
+log = logging.getLogger(__name__)
+
+RUNS = Path("runs")
+RUN_FILE = "run.json"
+RECIPE_FILE = "recipe.yaml"
+CHECKPOINTS = "checkpoints"
+METRICS_FILE = "metrics.jsonl"
+AVERAGE = "model"
+
+
+class RunInfo(Header):
+    data: str  # a fingerprint, so the folder may move
+    device: str
+    precision: Precision
+
+
+class State(Header):
+    """Where a run stands. The data's order and dropout's draws follow from `step` and the seed."""
+
+    step: int = 0
+    seconds: float = 0.0
+    tokens: int = 0
+    flops: float = 0.0
+    start: Validation | None = None  # of the model that is being fine-tuned
+    best: Validation | None = None  # the best perplexity and the best score, each by itself
+    stale_validations: int = 0
+    optimizer_sha256: str = ""
+
+    def after_update(self, tokens: int, flops: float) -> "State":
+        totals = {"tokens": self.tokens + tokens, "flops": self.flops + flops}
+        return self.model_copy(update={"step": self.step + 1, **totals})
+
+    def after_validation(self, latest: Validation) -> "State":
+        earlier = self.best or latest
+        best = Validation(
+            perplexity=min(earlier.perplexity, latest.perplexity),
+            score=max(earlier.score, latest.score),
+            metric=latest.metric,
+        )
+        stale = self.stale_validations + 1 if best == self.best else 0
+        return self.model_copy(update={"best": best, "stale_validations": stale})
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    step: int
+    validation: Validation | None  # None if a signal caused it, between the regular ones
+
+
+def read_run_info(run: Path) -> RunInfo:
+    return read_header(RunInfo, run / RUN_FILE, "Restore it, or train with another --out.")
+
+
+def read_run_recipe(run: Path) -> Recipe:
+    read_run_info(run)
+    return load_recipe(run / RECIPE_FILE)
+
+
+def read_metrics(run: Path) -> list[dict[str, Any]]:
+    """Every whole line. A kill may have torn the last."""
+    path = run / METRICS_FILE
+    lines = []
+    for text in path.read_bytes().splitlines() if path.is_file() else []:
+        try:
+            line = json.loads(text)
+        except ValueError:
+            continue
+        if isinstance(line, dict) and isinstance(line.get("step"), int):
+            lines.append(line)
+    return lines
+
+
+def checkpoint_path(run: Path, step: int) -> Path:
+    return run / CHECKPOINTS / f"step-{step}"
+
+
+def checkpoint_steps(run: Path) -> list[int]:
+    names = (re.fullmatch(r"step-([1-9]\d*)", path.name) for path in (run / CHECKPOINTS).glob("*"))
+    return sorted(int(name[1]) for name in names if name)
+
+
+def list_checkpoints(run: Path) -> list[Checkpoint]:
+    """Oldest first."""
+    checkpoints = []
+    for step in checkpoint_steps(run):
+        path = checkpoint_path(run, step)
+        try:
+            checkpoints.append(Checkpoint(path, step, read_config(path).validation))
+        except DamagedError as error:
+            log.warning("Passing over a checkpoint: %s.", error.fault)
+    return checkpoints
+
+
+def last_checkpoints(checkpoints: list[Checkpoint], count: int) -> list[Checkpoint]:
+    """Regular ones only, so that being interrupted does not change a run's average."""
+    return ([each for each in checkpoints if each.validation] or checkpoints)[-count:]
+
+
+def best_checkpoints(checkpoints: list[Checkpoint], count: int) -> list[Checkpoint]:
+    """By validation score, then perplexity."""
+
+    def quality(checkpoint: Checkpoint) -> tuple[float, ...]:
+        scores = checkpoint.validation
+        return (scores.score, -scores.perplexity) if scores else ()
+
+    return sorted(last_checkpoints(checkpoints, len(checkpoints)), key=quality)[-count:]
+
+
+def find_run(path: Path | None) -> Path:
+    """`path`, else the run of MTKIT_MODEL, else the newest under runs/."""
+    if path is None and (chosen := os.environ.get("MTKIT_MODEL")):
+        inside = Path(chosen)
+        path = next((run for run in (inside, *inside.parents) if _is_run(run)), inside)
+    path = path or _newest_run()
+    if not _is_run(path):
+        raise MtkitError(f"{path} is not a run: it has no {RUN_FILE}. Name one, such as runs/base.")
+    return path
+
+
+def find_model(path: Path | None) -> Path:
+    """A model's folder, from itself or from a run: its average, else its best checkpoint."""
+    path = path or Path(os.environ.get("MTKIT_MODEL") or _newest_run())
+    if (path / CONFIG_FILE).exists() or (path / WEIGHTS_FILE).exists():
+        return path
+    if not _is_run(path):
+        fault = "is not a model, a checkpoint or a run" if path.exists() else "does not exist"
+        example = RUNS / path if _is_run(RUNS / path) else "runs/base/model"
+        raise MtkitError(f"{path} {fault}. Name a folder such as {example}.")
+    if (path / AVERAGE).is_dir():
+        if max(checkpoint_steps(path), default=0) > (read_config(path / AVERAGE).averaged_at or 0):
+            log.warning("%s has trained on since its average. Run `mtkit average` again.", path)
+        return path / AVERAGE
+    return best_checkpoints(require_checkpoints(path), 1)[0].path
+
+
+def require_checkpoints(run: Path) -> list[Checkpoint]:
+    if checkpoints := list_checkpoints(run):
+        return checkpoints
+    raise MtkitError(f"{run} has no checkpoint yet. Let `mtkit train` reach train.save_every.")
+
+
+def _is_run(path: Path) -> bool:
+    return (path / RUN_FILE).is_file()
+
+
+def _changed(path: Path) -> float:
+    return path.stat().st_mtime if path.exists() else 0
+
+
+def _newest_run() -> Path:
+    runs = [run for run in RUNS.glob("*") if _is_run(run)]
+    if not runs:
+        raise MtkitError(f"There is no run under {RUNS}/. Name a folder, or run `mtkit train`.")
+    return max(runs, key=lambda run: max(_changed(run / RUN_FILE), _changed(run / CHECKPOINTS)))

@@ -1,0 +1,43 @@
+"""A lexical shortlist: the few output pieces that a source sentence is likely to need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file, save
+
+from mtkit.store.tokens import Integers
+from mtkit.text.subwords import PAD
+
+SHORTLIST_FILE = "shortlist.safetensors"
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    always: Integers  # (pieces,)
+    translations: Integers  # (vocabulary, pieces), likeliest first and padded with PAD
+
+    @classmethod
+    def read(cls, path: Path) -> "Shortlist":
+        return cls(**load_file(path))
+
+    def write(self, folder: Path) -> None:
+        (folder / SHORTLIST_FILE).write_bytes(save(vars(self)))
+
+    def joined(self, other: "Shortlist") -> "Shortlist":
+        translations = np.concatenate([self.translations, other.translations], axis=1)
+        return Shortlist(np.union1d(self.always, other.always), translations)
+
+    def for_sentences(self, sentences: Sequence[Sequence[int]]) -> Integers:
+        """(sentences, pieces), padded with PAD. A sentence's own pieces are always among them,
+        so names, numbers and characters that training never saw can be copied."""
+        lists = [
+            np.unique(np.concatenate([self.always, own, self.translations[own].ravel()]))
+            for own in map(np.asarray, sentences)
+        ]
+        table = np.full((len(lists), max(map(len, lists))), PAD, dtype=np.int64)
+        for row, pieces in zip(table, lists, strict=True):
+            pieces = pieces[pieces != PAD]
+            row[: len(pieces)] = pieces
+        return table

@@ -1,0 +1,332 @@
+"""The training loop. Every process runs it, and takes the same steps and decisions."""
+
+import logging
+import math
+import signal
+import time
+from contextlib import ExitStack, closing, nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from mtkit.config.recipe import Precision, Recipe
+from mtkit.data.plan import Split
+from mtkit.model import weights
+from mtkit.model.cost import count_parameters, training_flops
+from mtkit.model.hardware import best_precision, device_name, has_native_bf16, keep_freed_memory
+from mtkit.model.kernels import FusedOperators
+from mtkit.model.operators import PLAIN
+from mtkit.model.packing import Batch
+from mtkit.scoring.metrics import bleu_metric
+from mtkit.store.model import Model, ModelConfig, Origin, Validation
+from mtkit.store.prepared import Prepared
+from mtkit.store.run import State, checkpoint_path
+from mtkit.store.tokens import Sentences
+from mtkit.training.batches import Loader, Update
+from mtkit.training.checkpoints import CheckpointWriter, open_run, restore
+from mtkit.training.chunked_loss import fastest_loss
+from mtkit.training.distributed import Group, StopRequest
+from mtkit.training.finetuning import find_init, origin_of, shortlist_of
+from mtkit.training.loss import Objective
+from mtkit.training.memory import explaining_memory_errors, micro_batch_tokens
+from mtkit.training.metrics import Meter, MetricsLog
+from mtkit.training.optimizer import Optimizer, learning_rate, share_spent
+from mtkit.training.threads import Threads, thread_count
+from mtkit.training.validation import validate
+from mtkit.util import fast_paths, progress
+from mtkit.util.errors import MtkitError, StoppedError
+
+log = logging.getLogger(__name__)
+
+MOST_SKIPS_IN_A_ROW = 20  # enough for fp16's loss scale to fall from its start to its floor
+
+
+def train(recipe: Recipe, run: Path, group: Group) -> State:
+    """Start or resume the run in the folder `run`, and train it to its end."""
+    with explaining_memory_errors(), StopRequest() as stop, ExitStack() as stack:
+        data, start = open_data(recipe), None
+        if group.is_first:
+            precision = choose_precision(recipe, group.device)
+            opening = open_run(run, recipe, data.meta.fingerprint, group.device, precision)
+            start = stack.enter_context(opening)
+        start = group.gather(start)[0]
+        assert start is not None
+
+        earlier = checkpoint_path(run, start.step) if start.step else find_init(recipe, data)
+        trainer = Trainer(recipe, data, start.precision, group, origin_of(recipe, data, earlier))
+        if earlier and start.step:
+            trainer.state = restore(earlier, trainer.transformer, trainer.optimizer)
+            log.info("Resuming %s from step %d.", run, start.step)
+        elif earlier:  # the weights only: the step, the schedule and the moments start anew
+            weights.load_weights(trainer.transformer, earlier)
+        if group.is_first:
+            metrics = MetricsLog(run, start.step, recipe.train.tensorboard)
+            trainer.metrics = stack.enter_context(closing(metrics))
+        trainer.train(run, stop)
+        return trainer.state
+
+
+class Trainer:
+    def __init__(
+        self,
+        recipe: Recipe,
+        data: Prepared,
+        precision: Precision,
+        group: Group,
+        origin: Origin | None = None,
+    ) -> None:
+        self.recipe, self.data, self.group, settings = recipe, data, group, recipe.train
+        self.state = State()
+        self.metrics: MetricsLog | None = None
+        on_cpu = group.device.type == "cpu"
+        if on_cpu:
+            keep_freed_memory()
+        if precision == "bf16" and not has_native_bf16(group.device):
+            log.warning("This device has no native bf16, so train.precision=fp32 is far faster.")
+
+        torch.manual_seed(recipe.seed)
+        self.model = Model(_config_of(recipe, data, origin or Origin()), data.subwords)
+        is_fused = on_cpu and not settings.compile and fast_paths.enabled()
+        ops = FusedOperators(recipe.model) if is_fused else PLAIN
+        self.transformer = weights.build(self.model, ops).to(group.device)
+        if settings.compile:
+            torch._dynamo.config.optimize_ddp = False  # a layer is small enough to overlap as it is
+            # Layers are alike, so one compiled encoder and decoder layer serves them all.
+            for layer in (*self.transformer.encoder, *self.transformer.decoder):
+                layer.compile(dynamic=True)
+        loss = fastest_loss(settings.label_smoothing, settings.r_drop)
+        self.objective = Objective(self.transformer, loss, precision)
+        self.optimizer = Optimizer(self.transformer, settings, scales_loss=precision == "fp16")
+
+        threads = thread_count(recipe, group)
+        self._threads = Threads(threads) if threads > 1 else None
+        self._parallel: DistributedDataParallel | None = None
+        tokens = settings.micro_batch_tokens or micro_batch_tokens(
+            self.objective, settings.batch_tokens, data.meta.longest, group, threads
+        )
+        split = Split(tokens, group.rank, group.size, threads)
+        self.loader = Loader(recipe, data, split, group.device)
+
+    def step(self, update: Update) -> tuple[float, Tensor, Tensor]:
+        """One update: gradients summed over micro-batches and processes, then an optimiser step.
+
+        Returns the learning rate, this process's summed loss and the gradient's norm.
+        """
+        step = self.state.step + 1
+        # Dropout depends on the step alone, so a checkpoint needs no generator's state.
+        entropy = np.random.SeedSequence([self.recipe.seed, step, self.group.rank])
+        torch.manual_seed(int(entropy.generate_state(1)[0]))
+        # A mean over the whole update's tokens. DDP divides by the process count, so undo that.
+        weight = self.optimizer.loss_scale * (self.group.size / update.tokens)
+        if self._threads:
+            loss = self._threads.backward(self.objective, update.shares, weight)
+        else:
+            loss = self._backward(update.batches, weight)
+        rate = learning_rate(self.recipe, step, self.state.seconds)
+        norm = self.optimizer.step(rate)
+        self.optimizer.ema.update(step)
+
+        lengths = update.source_lengths, update.target_lengths
+        flops = training_flops(self.recipe.model, self.data.meta.vocab_size, *lengths)
+        self.state = self.state.after_update(update.tokens, self.objective.loss.passes * flops)
+        return rate, loss, norm
+
+    def _backward(self, batches: list[Batch], weight: Tensor) -> Tensor:
+        if self.group.size > 1 and self._parallel is None:
+            # Not sooner: trial batches, which may fail on one process alone, must pass it by.
+            self._parallel = DistributedDataParallel(self.objective)
+            # The only buffer is constant. The argument's name for this varies with torch.
+            self._parallel.broadcast_buffers = False
+        parallel, counts = self._parallel, bool(batches)
+        if not counts:  # a process that got no pairs must still take part in the sum
+            batches = [Batch.of(Sentences.of([[]]), Sentences.of([[]]), self.group.device)]
+        total = torch.zeros((), device=self.group.device)
+        for batch in batches:
+            with parallel.no_sync() if parallel and batch is not batches[-1] else nullcontext():
+                loss = (parallel or self.objective)(batch) * counts
+                (loss * weight).backward()
+            total += loss.detach()
+        return total
+
+    def train(self, run: Path, stop: StopRequest) -> None:
+        if self._is_finished():
+            log.info(
+                "%s has ended already, so nothing is trained. To go on, raise train.steps, "
+                "train.minutes or train.patience. To start anew, choose another --out.",
+                run,
+            )
+        else:
+            log.info(
+                "Training %s parameters on %s pairs in %s: %d x %s.",
+                f"{count_parameters(self.transformer):,}",
+                f"{self.data.meta.pairs:,}",
+                *(self.objective.precision, self.group.size, device_name(self.group.device)),
+            )
+            if self.recipe.init and not self.state.step:
+                log.info("Scoring the starting model.")
+                self.state = self.state.model_copy(update={"start": self._validate(run)})
+            shortlist = partial(shortlist_of, self.recipe, self.data, run)
+            writer = CheckpointWriter(run, self.recipe.average.checkpoints, shortlist)
+            try:
+                with progress.track("Training", total=1, done=self._spent()) as task:
+                    self._loop(run, writer, stop, task)
+            finally:
+                writer.check(wait=True)
+        self._conclude()
+
+    def _loop(
+        self, run: Path, writer: CheckpointWriter, stop: StopRequest, task: progress.Task
+    ) -> None:
+        settings, origin = self.recipe.train, time.monotonic() - self.state.seconds
+        meter, summary, self._skipped = Meter(self.group.device), "", int(self.optimizer.skipped)
+        for update in self.loader.updates(self.state.step + 1):
+            rate, loss, norm = self.step(update)
+            meter.add(loss, norm, update.tokens)
+            writer.check()
+            # Clocks and signals differ among processes, so they agree on both first.
+            seconds, stopping = self.group.maximum(time.monotonic() - origin, stop.signal_number)
+            self.state = self.state.model_copy(update={"seconds": seconds})
+
+            step = self.state.step
+            is_due = step % settings.save_every == 0 or self._is_finished()
+            is_logged = step % settings.log_every == 0 or is_due or stopping
+            summary = self._log(run, meter, rate) if is_logged else summary
+            task.done, task.status = (
+                self._spent(),
+                f"step {step:,}{summary}{', validating' * is_due}",
+            )
+            # Checkpoints of a run that is failing would push the good ones out.
+            if (is_due or stopping) and not self._is_failing():
+                self._save(run, writer, validates=is_due)
+            elif stopping or self._is_finished():
+                raise self._divergence(run)
+            if self._is_finished():
+                return
+            if stopping:
+                raise StoppedError(
+                    f"Stopped by {signal.Signals(int(stopping)).name}, and saved step {step} of "
+                    f"{run}. Run the same command to resume.",
+                    int(stopping),
+                )
+            meter = Meter(self.group.device) if is_logged else meter
+
+    def _log(self, run: Path, meter: Meter, rate: float) -> str:
+        """Write a line of metrics, and return its summary. Only here does the host wait."""
+        loss, norm, speed = meter.read(self.group)
+        if int(self.optimizer.skipped_in_a_row) >= MOST_SKIPS_IN_A_ROW:
+            raise self._divergence(run)
+        before, self._skipped = self._skipped, int(self.optimizer.skipped)
+        if self._skipped > before and self.objective.precision != "fp16":
+            log.warning(
+                "Skipped %s.", progress.format_count(self._skipped - before, "non-finite update")
+            )
+        epoch = self.state.step / self.loader.plan.updates_per_epoch
+        self._record(
+            loss=loss,
+            lr=rate,
+            tokens_per_second=round(speed, 1),
+            grad_norm=norm,
+            epoch=round(epoch, 4),
+            tokens=self.state.tokens,
+            flops=self.state.flops,
+            skipped=self._skipped,
+        )
+        shown = "not finite" if loss is None else f"{loss:.3f}"
+        return f", epoch {epoch:.1f}, loss {shown}, {speed:,.0f} tokens/s"
+
+    def _save(self, run: Path, writer: CheckpointWriter, validates: bool) -> None:
+        with self.optimizer.ema.in_place():
+            if validation := self._validate(run) if validates else None:
+                self.state = self.state.after_validation(validation)
+            changes = {"steps": (self.state.step,), "validation": validation}
+            model = replace(self.model, config=self.model.config.model_copy(update=changes))
+            if self.group.is_first:
+                writer.save(model, self.transformer, self.optimizer, self.state)
+
+    def _validate(self, run: Path) -> Validation:
+        found = validate(self.model, self.objective, self.data, self.loader.split, self.group)
+        if not math.isfinite(found.perplexity):
+            raise self._divergence(run)
+        self._record(valid_perplexity=found.perplexity, **{f"valid_{found.metric}": found.score})
+        log.info(
+            "Step %s: validation perplexity %.2f, greedy %s %.2f.",
+            *(f"{self.state.step:,}", found.perplexity, found.label, found.score),
+        )
+        return found
+
+    def _record(self, **values: float | None) -> None:
+        if self.metrics:
+            seconds = round(self.state.seconds, 2)
+            self.metrics.append({"step": self.state.step, **values, "seconds": seconds})
+
+    def _conclude(self) -> None:
+        state, warmup = self.state, self.recipe.train.warmup
+        if self._is_out_of_patience():
+            log.info("Stopped early: no gain in %d validations.", state.stale_validations)
+        if state.step < warmup:
+            log.warning(
+                "The run ended within its %s steps of warm-up, so it has learned little. Raise "
+                "train.minutes or train.steps, and run again to go on.",
+                f"{warmup:,}",
+            )
+        if (start := state.start) and (best := state.best):
+            scores = start.label, start.score, best.score
+            log.info("Validation %s: %.2f at the start, %.2f at best.", *scores)
+            if best.score <= start.score:
+                log.warning("Fine-tuning gained nothing. Try another train.lr, in a new --out.")
+
+    def _spent(self) -> float:
+        return share_spent(self.recipe.train, self.state.step, self.state.seconds)
+
+    def _is_out_of_patience(self) -> bool:
+        patience = self.recipe.train.patience
+        return patience is not None and self.state.stale_validations >= patience
+
+    def _is_finished(self) -> bool:
+        return self._spent() >= 1 or self._is_out_of_patience()
+
+    def _is_failing(self) -> bool:
+        """fp16 skips a few updates whenever it seeks its loss scale. That is no failure."""
+        harmless = MOST_SKIPS_IN_A_ROW // 2 if self.objective.precision == "fp16" else 1
+        return int(self.optimizer.skipped_in_a_row) > harmless
+
+    def _divergence(self, run: Path) -> MtkitError:
+        first = self.state.step - max(int(self.optimizer.skipped_in_a_row), 1) + 1
+        return MtkitError(
+            f"The loss or its gradient has not been finite since step {first}, so {run} stops with "
+            "its checkpoints intact. Resume with a lower train.lr, or with train.precision=fp32."
+        )
+
+
+def open_data(recipe: Recipe) -> Prepared:
+    """Open the data, and check now all that would otherwise fail in the middle of a run."""
+    data = Prepared.open(recipe.data)
+    if data.meta.longest > recipe.model.max_positions:
+        raise MtkitError(
+            f"{recipe.data} has a sentence of {data.meta.longest} tokens. "
+            "Raise model.max_positions to that or more."
+        )
+    bleu_metric(data.meta.target_language)
+    return data
+
+
+def choose_precision(recipe: Recipe, device: torch.device) -> Precision:
+    chosen = recipe.train.precision
+    return best_precision(device, recipe.model.d_model) if chosen == "auto" else chosen
+
+
+def _config_of(recipe: Recipe, data: Prepared, origin: Origin) -> ModelConfig:
+    return ModelConfig(
+        source_language=data.meta.source_language,
+        target_language=data.meta.target_language,
+        vocab_size=data.meta.vocab_size,
+        max_source_length=min(data.meta.max_length, recipe.model.max_positions - 1),
+        model=recipe.model,
+        search=recipe.search,
+        origin=origin,
+    )

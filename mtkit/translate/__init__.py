@@ -1,0 +1,1 @@
+"""From text to text: segmenter, scheduler and the Translator. No torch."""

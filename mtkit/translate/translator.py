@@ -1,0 +1,222 @@
+"""Raw text in, raw text out: a Segmenter, a Scheduler and a Backend, in that order and back."""
+
+import logging
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from mtkit.backends.base import Backend, Hypothesis, SearchOptions, Segment, length_penalty
+from mtkit.config.options import Options
+from mtkit.store.model import Model
+from mtkit.store.run import find_model
+from mtkit.text.languages import space_of
+from mtkit.text.subwords import EOS
+from mtkit.translate.alignment import word_alignment
+from mtkit.translate.parsing import TreeSegmenter
+from mtkit.translate.scheduler import Scheduler
+from mtkit.translate.segmenter import Candidate, Segmenter
+from mtkit.util.errors import MtkitError, UsageError
+from mtkit.util.progress import Task
+
+log = logging.getLogger(__name__)
+
+_Location = str | os.PathLike[str]
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float  # log P / length penalty, summed over the line's sentences
+    alignment: tuple[tuple[int, int], ...] | None = None  # with the option `align`
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Of a given translation. A pair too long for the model has -inf, and no pieces."""
+
+    score: float  # log P / length penalty, as search scores it
+    log_prob: float
+    pieces: list[str]  # the last is </s>
+    piece_log_probs: list[float]
+
+
+class Translator:
+    """Made by `load`. Every method may be called from several threads at once."""
+
+    def __init__(
+        self, model: Model, backends: Sequence[Callable[[], Backend]], options: Options, /
+    ) -> None:
+        """A search goes to the first of `backends` that supports it. Each is built on first use."""
+        self.model, self.options = model, options
+        self._schedulers = [cache(lambda build=build: Scheduler(build())) for build in backends]
+        self._segmenter = segmenter_for(model, options)
+        self._scheduler_for(self._search_options(options))  # so that a bad model fails now
+
+    @classmethod
+    def load(
+        cls,
+        path: _Location | Sequence[_Location] | None = None,
+        *,
+        device: str | None = None,
+        **options: Any,
+    ) -> "Translator":
+        """Load a model, checkpoint or run; several are an ensemble.
+
+        The options are those of `mtkit translate`, with `_` for `-`.
+        """
+        chosen = Options().updated(options)
+        paths = [path] if isinstance(path, str | os.PathLike) else path or []
+        folders = [find_model(Path(each)) for each in paths] or [find_model(None)]
+        members = [(Model.read(folder), folder) for folder in folders]
+        model = _as_ensemble(members)
+        log.info("Translating %s with %s.", model.config.langs, ", ".join(map(str, folders)))
+
+        def pytorch() -> Backend:
+            from mtkit.backends.pytorch.backend import PyTorchBackend  # torch takes seconds
+
+            return PyTorchBackend.load(members, device and str(device), chosen.half)
+
+        return cls(model, [pytorch], chosen)
+
+    def translate(self, lines: Iterable[str], **options: Any) -> list[str]:
+        """The best translation of each line. Options given here hold for this call."""
+        return [best.text for best, *_ in self.search(lines, **options)]
+
+    def search(self, lines: Iterable[str], **options: Any) -> list[list[Translation]]:
+        """The `nbest` translations of each line, with their scores."""
+        return self.search_block(_checked(lines), Task(""), self._for_call(options))
+
+    def score(self, lines: Iterable[str], translations: Iterable[str]) -> list[Scores]:
+        """How likely the model finds each given translation. Lines are not split."""
+        sources, targets = _checked(lines), _checked(translations)
+        if len(sources) != len(targets):
+            raise UsageError(f"{len(sources)} lines need as many translations, not {len(targets)}.")
+        return self.score_block(sources, targets, Task(""))
+
+    # The rest is private to mtkit. A block's lines follow those that `task` has counted.
+
+    def search_block(
+        self, texts: Sequence[str], task: Task, options: Options | None = None, warn: bool = True
+    ) -> list[list[Translation]]:
+        options, done = options or self.options, int(task.done)
+        same = options is self.options
+        segmenter = self._segmenter if same else segmenter_for(self.model, options)
+        search = self._search_options(options)
+        scheduler = self._scheduler_for(search)
+
+        lines = [segmenter.split(text, number) for number, text in enumerate(texts, done + 1)]
+        segments = [segment for line in lines for segment in line.segments]
+        found: dict[Segment, list[Hypothesis]] = {}
+        with closing(scheduler.search(segments, search)) as results:
+            for finished in results:
+                found.update(finished)
+                task.done = done + len(lines) * len(found) // len(segments)
+        task.done = done + len(lines)
+
+        translations = []
+        for number, line in enumerate(lines, done + 1):
+            candidates = segmenter.join(line, [found[segment] for segment in line.segments])
+            aligner = scheduler.backend if options.align else None
+            translations.append([self._translation(each, aligner) for each in candidates])
+            for warning in line.warnings if warn else ():
+                log.warning("Line %d%s", number, warning)
+        return translations
+
+    def score_block(
+        self, sources: Sequence[str], targets: Sequence[str], task: Task
+    ) -> list[Scores]:
+        numbers = range(int(task.done) + 1, int(task.done) + 1 + len(sources))
+        pairs = dict(
+            zip(numbers, map(self._segmenter.pair, sources, targets, numbers), strict=True)
+        )
+        for number in numbers:
+            if max(map(len, pairs[number])) > (most := self.model.max_pieces):
+                log.warning("Line %d has more than %d pieces, and gets no score.", number, most)
+                del pairs[number]
+        search = self._search_options(self.options)
+        log_probs = self._scheduler_for(search).backend.score(list(pairs.values()))
+        results = dict.fromkeys(numbers, Scores(-math.inf, -math.inf, [], []))
+        for (number, (_, target)), each in zip(pairs.items(), log_probs, strict=True):
+            score = sum(each) / length_penalty(len(each), search.alpha)
+            results[number] = Scores(
+                score, sum(each), self.model.subwords.names([*target, EOS]), each
+            )
+        task.done += len(sources)
+        return list(results.values())
+
+    def _translation(self, candidate: Candidate, aligner: Backend | None) -> Translation:
+        if aligner is None:
+            return Translation(candidate.text, candidate.score)
+        links = word_alignment(
+            self.model.subwords, candidate.pairs, aligner.attention(candidate.pairs)
+        )
+        return Translation(candidate.text, candidate.score, tuple(links))
+
+    def _for_call(self, changes: dict[str, Any]) -> Options:
+        options = self.options.updated(changes) if changes else self.options
+        if (options.uses_int8, options.half) != (self.options.uses_int8, self.options.half):
+            raise UsageError(
+                "half, int8 and fast change the weights: give them to Translator.load."
+            )
+        return options
+
+    def _search_options(self, options: Options) -> SearchOptions:
+        defaults = self.model.config.search
+        if options.shortlist and not self.model.shortlist:
+            raise UsageError("This model has no shortlist. Leave out --shortlist.")
+        return SearchOptions(
+            beam=options.samples or max(options.beam or defaults.beam, options.nbest),
+            alpha=defaults.alpha if options.alpha is None else options.alpha,
+            nbest=options.samples or options.nbest,
+            margin=None if options.samples else options.margin,
+            no_repeat=options.no_repeat,
+            shortlist=options.uses_shortlist,
+            constrained=bool(options.glossary),
+            sample=bool(options.samples),
+            temperature=options.temperature,
+            top_k=options.sampled_top_k,
+            top_p=options.top_p,
+            seed=options.seed,
+        )
+
+    def _scheduler_for(self, search: SearchOptions) -> Scheduler:
+        for scheduler in self._schedulers:
+            if not (missing := scheduler().backend.unsupported(search)):
+                return scheduler()
+        raise UsageError(f"This backend does not support {missing}.")
+
+
+def segmenter_for(model: Model, options: Options) -> Segmenter:
+    if options.align and not all(map(space_of, model.config.languages)):
+        raise UsageError(f"--align needs spaces between words, which {model.config.langs} lacks.")
+    return (TreeSegmenter if model.subwords.brackets else Segmenter)(model, options)
+
+
+def _as_ensemble(members: Sequence[tuple[Model, Path]]) -> Model:
+    """The first member, with the fewest positions of any."""
+    (first, first_folder), *others = members
+    for other, folder in others:
+        if (other.subwords, other.config.langs) != (first.subwords, first.config.langs):
+            raise MtkitError(
+                f"{folder} and {first_folder} differ in their languages or subwords. An "
+                "ensemble's models need data prepared with the same --vocab-from."
+            )
+    shortest = min((model for model, _ in members), key=lambda model: model.max_pieces)
+    return replace(first, config=first.config.model_copy(update={"model": shortest.config.model}))
+
+
+def _checked(lines: Iterable[str]) -> list[str]:
+    if isinstance(lines, str):
+        raise UsageError("Give a list of lines, not one string: [text].")
+    lines = list(lines)
+    for number, line in enumerate(lines, 1):
+        if not isinstance(line, str) or _SURROGATE.search(line):
+            raise UsageError(f"Line {number} is not Unicode text: {line!r:.60}. Give a str.")
+    return lines

@@ -1,0 +1,38 @@
+"""The one switch for every fast path.
+
+A fast path restates formulas of the files below, so it would ignore an edit to them. Whoever edits
+one gets the plain code and a warning, until they have run the tests and confirmed it here.
+"""
+
+import logging
+import os
+import zlib
+from functools import cache
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+RESTATED = ("model/transformer.py", "model/attention.py", "model/operators.py", "training/loss.py")
+TESTED_CHECKSUM = "0a0f8774"
+
+
+def enabled() -> bool:
+    chosen = os.environ.get("MTKIT_FAST_PATHS")
+    return chosen != "0" if chosen else _is_as_tested()
+
+
+def source_checksum() -> str:
+    package = Path(__file__).parents[1]
+    return f"{zlib.crc32(b''.join((package / name).read_bytes() for name in RESTATED)):08x}"
+
+
+@cache
+def _is_as_tested() -> bool:
+    if source_checksum() != TESTED_CHECKSUM:
+        log.warning(
+            "The model or the loss was edited, so the fast paths are off. `make test` compares "
+            "them with your code. If they agree, set MTKIT_FAST_PATHS=1, or in %s set "
+            'TESTED_CHECKSUM = "%s".',
+            *(__file__, source_checksum()),
+        )
+    return source_checksum() == TESTED_CHECKSUM

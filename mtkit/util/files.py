@@ -1,0 +1,172 @@
+"""Files and folders that appear whole or not at all, and the checks around them."""
+
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import filelock
+
+from mtkit.util.errors import DamagedError, MtkitError
+
+_TEMPORARY = ".mtkit-tmp"
+
+
+class Layout(NamedTuple):
+    """The files that we write into one kind of folder."""
+
+    always: tuple[str, ...]
+    maybe: tuple[str, ...]  # patterns
+
+    def is_in(self, folder: Path) -> bool:
+        return all((folder / name).is_file() for name in self.always)
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = _temporary_beside(path)
+    try:
+        with blaming(path):
+            yield temporary
+            _sync(temporary)
+            temporary.replace(path)
+            _sync(path.parent)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder, which takes the place of `path` if the block succeeds."""
+    path = path.resolve()  # a link to another disk stays a link
+    temporary = _temporary_beside(path)
+    try:
+        with blaming(path):
+            temporary.mkdir(parents=True, exist_ok=True)
+            yield temporary
+            for written in (*temporary.iterdir(), temporary):
+                _sync(written)
+            old = _set_aside(path) if path.exists() else None
+            temporary.rename(path)
+            _sync(path.parent)
+            if old:  # last, since it takes time, and fails on NFS if a job has the files open
+                shutil.rmtree(old, ignore_errors=True)
+    finally:
+        shutil.rmtree(temporary, ignore_errors=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_file(path) as temporary:
+        temporary.write_bytes(text.encode())
+
+
+def remove_folder(path: Path) -> None:
+    """Rename first, so that a kill never leaves half a folder under its real name."""
+    shutil.rmtree(_set_aside(path))
+
+
+def remove_leftovers(folder: Path, name: str = "*") -> None:
+    """Delete what killed writers left in `folder`. The caller holds the lock on those names."""
+    for leftover in folder.glob(f".{name}.*{_TEMPORARY}"):
+        if leftover.is_dir():
+            shutil.rmtree(leftover)
+        else:
+            leftover.unlink()
+
+
+def check_file_replaceable(path: Path, option: str, force: bool) -> None:
+    if path.is_dir():
+        raise MtkitError(f"{path} is a folder. Give {option} the name of a file.")
+    if path.is_file() and not force:
+        raise MtkitError(f"{path} exists. Choose another {option}, or replace it with --force.")
+
+
+def check_folder_replaceable(folder: Path, layout: Layout, force: bool) -> None:
+    """Refuse to write over a folder, unless all that it holds is ours and `force` is set."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    if not layout.is_in(folder):
+        raise MtkitError(f"{folder} exists and holds other files. Choose another --out.")
+    for path in sorted(folder.iterdir()):
+        if path.is_dir() or not any(map(path.match, (*layout.always, *layout.maybe))):
+            raise MtkitError(
+                f"{folder} cannot be replaced, since it also holds {path.name}. "
+                "Move that elsewhere, or choose another --out."
+            )
+    if not force:
+        raise MtkitError(f"{folder} exists. Choose another --out, or replace it with --force.")
+
+
+@contextmanager
+def exclusive(folder: Path, busy_message: str) -> Iterator[None]:
+    """Hold the folder's lock. The system frees it when the process dies, however it dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise MtkitError(busy_message) from None
+    with held:
+        yield
+
+
+def checksum(path: Path, algorithm: str = "sha256") -> str:
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def verify(path: Path, sha256: str | None, remedy: str) -> None:
+    if not path.is_file():
+        raise DamagedError(f"{path} is missing", remedy)
+    if checksum(path) != sha256:
+        raise DamagedError(
+            f"{path} is damaged or does not belong in this folder: its checksum differs", remedy
+        )
+
+
+def size_on_disk(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def nearest_existing(path: Path) -> Path:
+    path = path.resolve()
+    return next(folder for folder in (path, *path.parents) if folder.exists())
+
+
+def free_bytes(path: Path) -> int:
+    return shutil.disk_usage(nearest_existing(path)).free
+
+
+def _set_aside(folder: Path) -> Path:
+    return folder.rename(_temporary_beside(folder.with_name(f"{folder.name}.{time.time_ns()}")))
+
+
+def _temporary_beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{os.getpid()}{_TEMPORARY}")
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """A failed write names no file, or a temporary one. Name the one that the user knows."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or _TEMPORARY in str(error.filename)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

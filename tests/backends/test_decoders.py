@@ -1,0 +1,51 @@
+"""The KV cache against running the whole model again."""
+
+import pytest
+import torch
+from support import CHOICES, CPU, random_model, random_sentences
+
+from mtkit.backends.base import SearchOptions
+from mtkit.backends.pytorch.decoders import CachedDecoder, UncachedDecoder
+from mtkit.backends.pytorch.search import EndAtLimit, OnlyText, beam_search
+from mtkit.backends.pytorch.strategies import TopK
+from mtkit.text.subwords import EOS, PAD
+
+SHORTLISTS = torch.tensor(
+    [[EOS, *range(5, 25)], [EOS, 4, 36, *[PAD] * 18], [EOS, *range(17, 37)], [EOS, 9, *[PAD] * 19]]
+)
+
+
+class Twins:
+    """Steps two predictors, and checks that they agree."""
+
+    def __init__(self, *members):
+        self.members, self.steps = members, 0
+
+    def step(self, beam):
+        found = [member.step(beam) for member in self.members]
+        torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
+        self.steps += 1
+        return found[0]
+
+    def select(self, kept):
+        for member in self.members:
+            member.select(kept)
+
+
+@pytest.mark.parametrize(
+    ("keys", "shortlists", "lengths"),
+    [
+        *((choice, None, [9, 2, 19, 5]) for choice in CHOICES),
+        ({"skip_brackets": True, "brackets": 16}, None, [9, 2, 19, 5]),
+        ({"d_model": 21, "d_k": 3, "d_v": 11, "output_bias": True}, SHORTLISTS, [1, 1, 1, 1]),
+    ],
+)
+@torch.inference_mode()
+def test_the_cache_gives_the_plain_probabilities(keys, shortlists, lengths):
+    model, sources, limits = random_model(37, **keys), random_sentences(lengths), [20, 3, 9, 12]
+    twins = Twins(*(kind(model, sources, shortlists) for kind in (UncachedDecoder, CachedDecoder)))
+    rules = [OnlyText([], CPU), EndAtLimit(limits, CPU)]
+    found = beam_search(twins, TopK(3), rules, limits, SearchOptions(alpha=3), CPU)
+    assert twins.steps > 17  # past the cache's first capacity
+    for (best,), allowed in zip(found, [] if shortlists is None else shortlists, strict=False):
+        assert set(best.pieces) <= set(allowed.tolist())

@@ -1,0 +1,293 @@
+import gzip
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import error_of, mtkit, write_corpus
+
+from mtkit.data import prepare as stages
+from mtkit.data import sources, vocabulary
+from mtkit.data.cleaning import HashSet
+from mtkit.store.prepared import Prepared, read_meta
+from mtkit.util import processes
+from mtkit.util.errors import MtkitError
+from mtkit.util.files import atomic_folder, exclusive
+
+OWN = ["prepare", "own", "--langs", "en-de", "--vocab-size", "500", "--json", "--train"]
+
+
+def prepare(*args):
+    return json.loads(mtkit(*OWN, *args).out)
+
+
+def stored_pairs(folder="data/own"):
+    data = Prepared.open(Path(folder))
+    return [
+        tuple(
+            data.subwords.decode(side.take(index).tokens.tolist())
+            for side in (data.source, data.target)
+        )
+        for index in np.arange(data.meta.pairs)[:, None]
+    ]
+
+
+@pytest.fixture
+def corpus(demo_pairs):
+    return write_corpus("corpus", demo_pairs[:100])
+
+
+def test_each_fault_is_counted_and_no_line_shifts(demo_pairs):
+    good, valid = demo_pairs[:100], [demo_pairs[100], ("", "leer"), ("long " * 400, "x")]
+    faults = [
+        ("", "nichts"),
+        ("nothing", " \u00a0"),
+        ("bro\ufffdken", "kaputt"),
+        ("dog " * 251, "Hund " * 251),
+        ("x" * 5000, "y"),
+        ("dog", "Hund " * 12),
+        good[3],
+        (good[4][0].replace(" ", "  "), good[4][1] + "\r"),
+        valid[0],
+        demo_pairs[101],
+    ]
+    write_corpus("a", [*good[:50], *faults, ("a\rdog", "ein\u2028Hund\tda")])
+    write_corpus("b", [*good[50:], good[0]])
+    write_corpus("valid", valid)
+    write_corpus("test", demo_pairs[101:102] * 2)
+    report = prepare("a", "b", "--valid", "valid", "--test", "test")
+
+    assert report["dropped"] == {
+        "malformed": 0,
+        "wrong_language": 0,
+        "empty": 2,
+        "bad_bytes": 1,
+        "too_long": 2,
+        "in_valid_or_test": 2,
+        "duplicate": 3,
+        "held_out": 0,
+        "length_ratio": 1,
+    }
+    assert [(each["read"], each["kept"]) for each in report["corpora"]] == [(61, 51), (51, 50)]
+    assert stored_pairs() == [*good[:50], ("a dog", "ein Hund da"), *good[50:]]
+    assert Path("data/own/valid.de").read_text("utf-8") == f"{valid[0][1]}\nleer\nx\n"
+    assert Path("data/own/test.en").read_bytes() == Path("test.en").read_bytes()
+    assert [path.name for path in Path("data").iterdir()] == ["own"]
+
+
+def test_a_validation_set_is_held_out_from_all_over(demo_pairs):
+    write_corpus("corpus", demo_pairs[:1000])
+    report = prepare("corpus")
+    data = Prepared.open(Path("data/own"))
+    valid = list(zip(data.valid_sources, data.valid_targets, strict=True))
+    assert report["valid_pairs"] == report["dropped"]["held_out"] == 50
+    assert sorted(valid + stored_pairs()) == sorted(demo_pairs[:1000])
+    assert demo_pairs.index(valid[0]) < 200 < 800 < demo_pairs.index(valid[-1])
+
+
+def test_held_out_sources_that_training_has_too_are_counted(demo_pairs):
+    write_corpus("twice", [(en, de + end) for en, de in demo_pairs[:200] for end in ("", " Ja.")])
+    report = json.loads(mtkit(*OWN, "twice").out)
+    sources = Prepared.open(Path("data/own")).valid_sources
+    assert report["valid_sources_in_train"] == sum(sources.count(x) == 1 for x in sources) > 0
+
+
+def test_subwords_come_from_a_seeded_sample_of_the_whole(demo_pairs, monkeypatch):
+    monkeypatch.setattr(vocabulary, "SAMPLE_PAIRS", 100)
+    write_corpus("corpus", demo_pairs[:500] + [(f"zebra {i}", f"Zebra {i}") for i in range(500)])
+    for out in ("one", "two"):
+        prepare("corpus", "--out", out)
+    assert read_meta(Path("one")) == read_meta(Path("two"))
+    assert len(Prepared.open(Path("one")).subwords.encode(["zebra"])[0]) == 1
+
+
+def test_workers_give_the_same_arrays_as_one_process(demo_pairs, monkeypatch):
+    write_corpus("corpus", demo_pairs[:2000] + demo_pairs[:50])
+    prepare("corpus", "--out", "plain")
+    monkeypatch.setattr("mtkit.corpus.pairs._BLOCK_LINES", 150)
+    monkeypatch.setattr("mtkit.data.clean_text._BLOCK_BYTES", 9000)
+    monkeypatch.setattr("mtkit.util.processes.core_count", lambda: 2)
+    assert prepare("corpus", "--out", "parallel")["dropped"]["duplicate"] == 50
+    assert read_meta(Path("plain")) == read_meta(Path("parallel"))
+
+
+@given(st.lists(st.lists(st.integers(0, 40) | st.integers(0, 2**64 - 1))))
+def test_the_hash_set_agrees_with_pythons(blocks):
+    ours, seen = HashSet(), set()
+    for block in blocks:
+        expected = [value not in seen and not seen.add(value) for value in block]
+        assert ours.add(np.array(block, dtype=np.uint64)).tolist() == expected
+
+
+def test_compressed_sides_and_wildcards(corpus):
+    prepare("corpus", "--out", "plain")
+    Path("packed.en.gz").write_bytes(gzip.compress(Path("corpus.en").read_bytes()))
+    Path("packed.de").write_bytes(Path("corpus.de").read_text("utf-8").encode("utf-16"))
+    prepare("packed.de", "packed.en.gz")
+    assert read_meta(Path("data/own")).checksums == read_meta(Path("plain")).checksums
+
+
+def test_a_description_with_a_local_zip(corpus):
+    Path("sub").mkdir()
+    with zipfile.ZipFile("sub/opus.zip", "w") as archive:
+        archive.write("corpus.en", "../x.en")
+        archive.write("corpus.de", "x.de")
+    text = "langs: en-de\ntrain:\n  - {archive: opus.zip, source: ../x.en, target: x.de}\n"
+    Path("sub/mine.yaml").write_text(text)
+    assert "holds only" in mtkit("prepare", "sub/mine.yaml").err
+    assert len(stored_pairs("data/mine")) == 95
+    assert not list(Path().rglob("x.en"))
+    Path("sub/mine.yaml").write_text(text.replace("x.de", "y.de"))
+    assert "no member y.de" in error_of("prepare", "sub/mine.yaml", "--force")
+    assert len(stored_pairs("data/mine")) == 95
+
+
+@pytest.mark.parametrize(
+    ("english", "german", "message"),
+    [
+        (b"a\nb\nc\n", b"a\nb\n", "bad.en has 3 lines, but bad.de has 2"),
+        (b"a\nb\n", b"a\nGr\x81\xe1e\n", "bad.de, line 2: byte 0x81"),
+        (b"a\n", None, "bad.de does not exist"),
+        (b"\n\n", b"a\nb\n", "dropped: 2 empty"),
+        (b"", b"", "Too few pairs"),
+    ],
+)
+def test_bad_input_leaves_nothing_behind(english, german, message):
+    Path("bad.en").write_bytes(english)
+    if german is not None:
+        Path("bad.de").write_bytes(german)
+    assert message in error_of(*OWN, "bad")
+    assert not list(Path().glob("data/*"))
+
+
+def test_nothing_is_overwritten_without_a_flag(corpus, demo_pairs):
+    report = prepare("corpus")
+    assert "up to date" in mtkit(*OWN, "corpus").err
+    write_corpus("corpus", demo_pairs[:60])
+    assert "--force" in error_of(*OWN, "corpus")
+    assert len(stored_pairs()) == report["kept"]
+    assert prepare("corpus", "--force")["read"] == 60
+    assert "holds other files" in error_of(*OWN, "corpus", "--force", "--out", "data")
+
+
+@pytest.mark.parametrize("stage", ["write_clean_text", "learn_from", "assemble"])
+def test_an_interrupted_command_repeats_no_finished_stage(stage, corpus, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    prepare("corpus", "--out", "unbroken")
+    with monkeypatch.context() as patch:
+        patch.setattr(stages, stage, interrupt)
+        mtkit(*OWN, "corpus", status=130)
+    assert not Path("data/own").exists()
+    order = ["write_clean_text", "learn_from", "assemble"]
+    for finished in order[: order.index(stage)]:
+        monkeypatch.setattr(stages, finished, interrupt)
+    prepare("corpus")
+    assert read_meta(Path("data/own")) == read_meta(Path("unbroken"))
+
+
+def test_stages_of_changed_input_are_not_reused(corpus, demo_pairs, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(stages, "assemble", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        mtkit(*OWN, "corpus", status=130)
+    write_corpus("corpus", demo_pairs[:60])
+    assert prepare("corpus")["read"] == 60
+
+
+@pytest.mark.parametrize("name", ["notes.txt", ".git/HEAD", "test.set/mine"])
+def test_force_deletes_nothing_of_the_users(name, corpus):
+    mtkit(*OWN, "corpus")
+    (own := Path("data/own", name)).parent.mkdir(exist_ok=True)
+    own.write_text("mine")
+    assert f"also holds {Path(name).parts[0]}" in error_of(*OWN, "corpus", "--force")
+    assert own.exists()
+
+
+def test_another_tools_folder_is_not_taken_for_ours(corpus):
+    Path("data/own").mkdir(parents=True)
+    Path("data/own/meta.json").write_text("{}")
+    for flags in ([], ["--force"]):
+        assert "holds other files" in error_of(*OWN, "corpus", *flags)
+
+
+def test_an_interrupt_while_the_old_folder_is_deleted_leaves_the_new_one(monkeypatch):
+    def interrupt(path, **_):
+        if Path(path, "old").exists():
+            raise KeyboardInterrupt
+
+    Path("out").mkdir()
+    Path("out/old").touch()
+    monkeypatch.setattr("shutil.rmtree", interrupt)
+    with pytest.raises(KeyboardInterrupt), atomic_folder(Path("out")) as folder:
+        (folder / "new").touch()
+    assert list(Path("out").iterdir()) == [Path("out/new")]
+
+
+def test_two_commands_cannot_prepare_one_folder(corpus):
+    with exclusive(Path("data/.own.work"), ""):
+        assert "Another command is preparing" in error_of(*OWN, "corpus")
+
+
+def test_free_disk_is_checked_before_any_download(monkeypatch):
+    monkeypatch.setattr(sources, "free_bytes", lambda _: 10**9)
+    monkeypatch.setattr(sources, "fetch", lambda *_: pytest.fail("it began to download"))
+    assert "but only 1.0 GB is free" in error_of("prepare", "wmt14-ende")
+
+
+def test_vocab_from(corpus, data):
+    mtkit("prepare", "own", "--langs", "en-de", "--train", "corpus", "--vocab-from", data)
+    assert Path("data/own/subwords.model").read_bytes() == (data / "subwords.model").read_bytes()
+    assert "no whole subwords.model" in error_of("prepare", "demo", "--vocab-from", "nowhere")
+
+
+def test_vocab_from_a_run_that_has_only_its_average(corpus, data):
+    Path("run/model").mkdir(parents=True)
+    Path("run/model/subwords.model").write_bytes((data / "subwords.model").read_bytes())
+    mtkit("prepare", "own", "--langs", "en-de", "--train", "corpus", "--vocab-from", "run")
+    assert Prepared.open(Path("data/own")).subwords == Prepared.open(data).subwords
+
+
+@pytest.mark.parametrize("name", ["train.de.tokens", "subwords.model", "valid.en", "meta.json"])
+def test_a_damaged_folder_is_refused(name, corpus):
+    prepare("corpus")
+    path = Path("data/own", name)
+    path.write_bytes(path.read_bytes()[:-10])
+    with pytest.raises(MtkitError, match=f"{name}.*--force"):
+        Prepared.open(path.parent)
+
+
+def test_the_demos_test_sentences_are_not_in_training():
+    report = json.loads(mtkit("prepare", "demo", "--json").out)
+    test = Path("data/demo/test.en").read_text("utf-8").splitlines()
+    assert (report["kept"], len(set(test))) == (20_000, 500)
+    assert not set(test) & {source for source, _ in stored_pairs("data/demo")}
+
+
+@pytest.mark.parametrize("language", ["de", "fr"])
+def test_multi30k(language, shared):
+    name = f"multi30k-en{language}"
+    report = json.loads(mtkit("prepare", name, "--mirror", shared / "multi30k", "--json").out)
+    assert (report["read"], report["valid_pairs"], report["test_pairs"]) == (29_000, 1014, 1000)
+    assert report["kept"] > 28_950
+    last = gzip.decompress((shared / f"multi30k/train.{language}.gz").read_bytes()).splitlines()[-1]
+    assert stored_pairs(f"data/{name}")[-1][1] == last.decode()
+
+
+@pytest.mark.parametrize(("quota", "cores"), [("max 100000", 64), ("350000 100000", 4)])
+def test_a_containers_quota_limits_the_workers(quota, cores, monkeypatch):
+    Path("cpu.max").write_text(quota)
+    monkeypatch.setattr(processes, "_CPU_QUOTA", Path("cpu.max"))
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    assert processes.core_count() == cores
+
+
+def test_blank_lines_may_end_one_side_but_not_shift_it(corpus):
+    german = Path("corpus.de").read_bytes()
+    Path("corpus.de").write_bytes(b"\n" + german)
+    assert "corpus.en has 100 lines, but corpus.de has 101" in error_of(*OWN, "corpus")
+    Path("corpus.de").write_bytes(german + b"\n \n")
+    assert prepare("corpus")["read"] == 100
