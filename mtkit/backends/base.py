@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mtkit.data.plan import batches_by_length
+
 Pair = tuple[list[int], list[int]]  # a source's pieces and a target's, without EOS
 Attention = NDArray[np.float32]  # (layers, heads, target pieces + 1, source pieces + 1)
 
@@ -17,6 +19,7 @@ class Segment:
 
     source: list[int]  # without EOS
     limit: int  # the most pieces that the output may have
+    prefix: Sequence[int] = ()  # that the output must start with; it counts as certain
     terms: Sequence[list[int]] = ()  # that the output must contain
     seed: tuple[int, int] = (0, 0)  # its line, and its number in that line: for sampling
 
@@ -86,3 +89,10 @@ class Backend(ABC):
 def length_penalty(length: int, alpha: float) -> float:
     """Section 6.1. The length counts EOS."""
     return float(((5 + length) / 6) ** alpha)
+
+
+def batches_of(pairs: Sequence[Pair], tokens: int) -> list[list[int]]:
+    """The pairs' indices, in batches of like length with at most that many padded tokens."""
+    lengths = np.array([max(map(len, pair)) + 1 for pair in pairs])
+    order = np.argsort(-lengths, kind="stable")
+    return [order[batch].tolist() for batch in batches_by_length(lengths[order], tokens)]

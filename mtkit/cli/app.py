@@ -1,5 +1,6 @@
 """The `mtkit` command."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -45,5 +46,7 @@ def _overview(
 
 
 def main() -> None:
+    # OpenMP's threads spin while they wait. Beside another program that takes all their time.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     with reporting():
         app(prog_name="mtkit")

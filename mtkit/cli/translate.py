@@ -50,6 +50,10 @@ def translate(
         Path | None, Option(metavar="FILE", help="Terms to use: source, a tab, target.")
     ] = None,
     no_repeat: Annotated[int | None, _count("Let no run of N pieces occur twice.")] = None,
+    backend: Annotated[
+        str | None,
+        Option(metavar="NAME", help="native or pytorch. By default the fastest that can."),
+    ] = None,
     half: Annotated[bool, Option(help="Multiply in 16 bits on a GPU.")] = True,
     fast: Annotated[
         bool, Option("--fast", help="Use the approximations that suit the model and device.")

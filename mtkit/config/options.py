@@ -1,7 +1,7 @@
 """How to translate: the options that `mtkit translate` and `Translator` share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     Field,
@@ -12,10 +12,9 @@ from pydantic import (
     model_validator,
 )
 
+from mtkit.config.architecture import Width
 from mtkit.config.settings import Settings
 from mtkit.util.errors import UsageError
-
-Width = Annotated[int, Field(ge=1, le=1000)]
 
 _FAST_MARGIN = 2.5
 # Label smoothing gives every piece some probability, and such samples make poor candidates.
@@ -38,6 +37,7 @@ class Options(Settings):
     top_p: Annotated[float, Field(gt=0, le=1)] | None = None
     seed: NonNegativeInt = 1
 
+    backend: Literal["native", "pytorch"] | None = None  # by default the fastest that can
     half: bool = True  # on a GPU
     fast: bool = False  # the default of the next three
     int8: bool | None = None

@@ -21,6 +21,7 @@ class Training(Settings):
     label_smoothing: Rate = 0.1
     subword_dropout: Rate = 0.0
     r_drop: NonNegativeFloat = 0.0
+    freeze: str | None = None  # parts of the model, with commas between
 
     optimizer: Literal["adam", "muon"] = "adam"
     lr: PositiveFloat | None = None  # the peak; by default (d_model * warmup) ** -0.5
@@ -36,6 +37,7 @@ class Training(Settings):
 
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     micro_batch_tokens: PositiveInt | None = None
+    recompute: bool = False
     compile: bool = False
     save_every: PositiveInt = 1500
     log_every: PositiveInt = 100

@@ -50,27 +50,32 @@ class SelfAttention(nn.Module):
     def __init__(self, shape: Architecture, ops: Operators) -> None:
         super().__init__()
         self.shape, self.ops = shape, ops
-        self.w_qkv = ops.Linear(shape.d_model, 2 * shape.keys_width + shape.values_width)
-        self.w_o = ops.Linear(shape.values_width, shape.d_model)
+        self.w_qkv = ops.Linear(
+            shape.d_model, 2 * shape.keys_width + shape.values_width, shape.biases
+        )
+        self.w_o = ops.Linear(shape.values_width, shape.d_model, shape.biases)
 
     def forward(self, x: Tensor, sequence: Packed, cache: KVCache | None = None) -> Tensor:
         """(tokens, d_model) to the same."""
-        qkv, width = self.w_qkv(x), self.shape.keys_width
+        qkv, width = self.project(x, sequence), self.shape.keys_width
         q, kv = qkv.split([width, qkv.shape[1] - width], dim=1)
         if cache:
             kv = cache.append(sequence.pad(kv))
-        return self.w_o(self.ops.attention(q, kv, sequence, sequence, self.shape.heads))
+        return self.w_o(self.ops.attention(q, kv, sequence, sequence, self.shape, self.training))
+
+    def project(self, x: Tensor, sequence: Packed) -> Tensor:
+        return self.w_qkv(x)
 
 
 class CrossAttention(nn.Module):
     def __init__(self, shape: Architecture, ops: Operators) -> None:
         super().__init__()
         self.shape, self.ops = shape, ops
-        self.w_q = ops.Linear(shape.d_model, shape.keys_width)
-        self.w_kv = ops.Linear(shape.d_model, shape.keys_width + shape.values_width)
-        self.w_o = ops.Linear(shape.values_width, shape.d_model)
+        self.w_q = ops.Linear(shape.d_model, shape.keys_width, shape.biases)
+        self.w_kv = ops.Linear(shape.d_model, shape.keys_width + shape.values_width, shape.biases)
+        self.w_o = ops.Linear(shape.values_width, shape.d_model, shape.biases)
 
     def forward(self, x: Tensor, target: Packed, memory: KeysValues) -> Tensor:
         """(target tokens, d_model) to the same."""
-        q = self.w_q(x)
-        return self.w_o(self.ops.attention(q, memory.kv, target, memory.source, self.shape.heads))
+        q, (kv, source) = self.w_q(x), memory
+        return self.w_o(self.ops.attention(q, kv, target, source, self.shape, self.training))

@@ -19,7 +19,10 @@ def training_flops(
     s, t = source_lengths.astype(np.float64), target_lengths.astype(np.float64)
     width = shape.heads * (shape.key_size + shape.value_size)
     # Multiply-adds per token: W^Q with W^O, or W^K with W^V; the feed-forward layer.
-    projections, feed_forward = shape.d_model * width, 2 * shape.d_model * shape.d_ff
+    projections, feed_forward = (
+        shape.d_model * width,
+        (2 + shape.gated) * shape.d_model * shape.d_ff,
+    )
     encoder_layer = s * (2 * projections + feed_forward) + s * s * width
     decoder_layer = t * (3 * projections + feed_forward) + s * projections + t * (t + s) * width
     forward = (

@@ -1,29 +1,70 @@
 """The operators that the model is built from. A fast path passes in a subclass."""
 
+from collections.abc import Callable
+from functools import partial
+
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mtkit.config.architecture import Architecture
 from mtkit.model.packing import Packed
+
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": F.relu,
+    "gelu": F.gelu,
+    "gelu_tanh": partial(F.gelu, approximate="tanh"),
+    "swish": F.silu,
+}
 
 
 class Operators:
-    Linear: type[nn.Linear] = nn.Linear
-    LayerNorm: type[nn.LayerNorm] = nn.LayerNorm
+    Linear: Callable[[int, int, bool], nn.Linear] = nn.Linear
+    LayerNorm: Callable[[int, float], nn.Module] = nn.LayerNorm
+    RMSNorm: Callable[[int, float], nn.Module] = nn.RMSNorm
 
-    def dropout(self, x: Tensor, rate: float) -> Tensor:
-        return F.dropout(x, rate)
-
-    def attention(self, q: Tensor, kv: Tensor, queries: Packed, keys: Packed, heads: int) -> Tensor:
+    def attention(
+        self,
+        q: Tensor,
+        kv: Tensor,
+        queries: Packed,
+        keys: Packed,
+        shape: Architecture,
+        training: bool,
+    ) -> Tensor:
         """softmax(Q K^T / sqrt(d_k)) V, for each head of each sentence.
 
         q: (query tokens, heads * d_k). kv: (key tokens, heads * d_k + heads * d_v).
         """
-        k, v = keys.pad(kv).tensor_split([q.shape[1]], dim=2)
+        q, (k, v) = queries.pad(q), keys.pad(kv).split([shape.keys_width, shape.values_width], 2)
         # Each becomes (sentences, heads, width, d).
-        q, k, v = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (queries.pad(q), k, v))
-        mask = None if keys.causal else keys.mask
-        mixed = F.scaled_dot_product_attention(q, k, v, mask, is_causal=keys.causal)
-        return queries.pack(mixed.transpose(1, 2).flatten(2))
+        q, k, v = (x.unflatten(2, (shape.heads, -1)).transpose(1, 2) for x in (q, k, v))
+        mask, rate = None if keys.causal else keys.mask, shape.attention_dropout * training
+        heads = F.scaled_dot_product_attention(
+            q, k, v, mask, rate, keys.causal, scale=shape.attention_scale
+        )
+        return queries.pack(heads.transpose(1, 2).flatten(2))
+
+    def activate(self, x: Tensor, shape: Architecture) -> Tensor:
+        """In a gated layer (Shazeer 2020), W_1 is twice as wide, and one half scales the other."""
+        if not shape.gated:
+            return x.relu_() if shape.activation == "relu" else _ACTIVATIONS[shape.activation](x)
+        gate, value = x.chunk(2, dim=1)
+        return _ACTIVATIONS[shape.activation](gate) * value
+
+    def dropout(self, x: Tensor, rate: float) -> Tensor:
+        return F.dropout(x, rate)
+
+    def add_dropout(self, x: Tensor, y: Tensor, rate: float) -> Tensor:
+        return x + self.dropout(y, rate)
+
+    def rotate(self, x: Tensor, turns: Tensor, heads: int) -> Tensor:
+        """Turn each pair of numbers in the first `heads` heads. turns: (tokens, d_k) sinusoids."""
+        turned, rest = x.tensor_split([heads * turns.shape[1]], dim=1)
+        a, b = turned.unflatten(1, (heads, -1, 2)).unbind(-1)
+        sin, cos = turns.unflatten(1, (1, -1, 2)).unbind(-1)
+        turned = torch.stack([a * cos - b * sin, a * sin + b * cos], dim=-1)
+        return torch.cat([turned.flatten(1).to(x.dtype), rest], dim=1)
 
 
 PLAIN = Operators()

@@ -24,8 +24,11 @@ class Packed:
     positions: Tensor  # (tokens,) each token's index in its sentence
     slots: Tensor  # (tokens,) each token's index in the flattened grid
     occupants: Tensor  # (sentences, width) each slot's token; padding repeats one
-    mask: Tensor  # (sentences, 1, 1 or width, keys) what attention may read of these
+    mask: Tensor  # (sentences, 1, 1 or width, keys) what attention may read, or a bias
     causal: bool = False  # then the mask is not needed: padding comes last, so it is hidden too
+    # Only in search:
+    prefixes: Tensor | None = None  # (tokens, length) each hypothesis so far
+    key_positions: Tensor | None = None  # (1, keys) the step that wrote each entry of the cache
 
     @classmethod
     def of(cls, sentences: Sentences, device: torch.device, causal: bool = False) -> "Packed":

@@ -1,11 +1,10 @@
 """The Transformer of Vaswani et al. (2017), top down. Section numbers are the paper's.
 
 A batch has one row for each token and no padding; `Packed` tells where its sentences end.
+`variants` gives the paper's own parts, unless a recipe asks for a later model's.
 """
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -13,12 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mtkit.config.architecture import Architecture
-from mtkit.model.attention import CrossAttention, KeysValues, KVCache, SelfAttention
+from mtkit.model import variants
+from mtkit.model.attention import CrossAttention, KeysValues, KVCache
 from mtkit.model.operators import PLAIN, Operators
 from mtkit.model.packing import Packed
-from mtkit.text.subwords import EOS
-
-_ACTIVATIONS: dict[str, Any] = {"relu": F.relu_, "gelu": F.gelu, "swish": F.silu}
 
 
 class Transformer(nn.Module):
@@ -27,19 +24,21 @@ class Transformer(nn.Module):
     ) -> None:
         """`brackets`: how many of a parser's pieces, from the one after EOS, are brackets."""
         super().__init__()
-        self.shape, self._skipped = shape, brackets * shape.skip_brackets
-        self.embedding = Embedding(shape, vocab_size, ops)
+        self.shape = shape
+        self.embedding = variants.embedding(shape, vocab_size, ops)
         self.encoder = nn.ModuleList(EncoderLayer(shape, ops) for _ in range(shape.encoder_layers))
         self.decoder = nn.ModuleList(DecoderLayer(shape, ops) for _ in range(shape.decoder_layers))
         # A post-norm stack already ends in a norm.
-        final_norm = ops.LayerNorm if shape.norm == "pre" else nn.Identity
-        self.encoder_norm = final_norm(shape.d_model)
-        self.decoder_norm = final_norm(shape.d_model)
+        self.encoder_norm = variants.norm(shape, ops) if shape.norm == "pre" else nn.Identity()
+        self.decoder_norm = variants.norm(shape, ops) if shape.norm == "pre" else nn.Identity()
+        self.encoder_positions = variants.positions(shape, False)
+        self.decoder_positions = variants.positions(shape, True, brackets)
         self.bias = nn.Parameter(torch.zeros(vocab_size)) if shape.output_bias else None
         for module in self.modules():
             if isinstance(module, nn.Linear):
                 nn.init.xavier_uniform_(module.weight)
-                nn.init.zeros_(module.bias)
+                if shape.biases:
+                    nn.init.zeros_(module.bias)
 
     def forward(self, source: Packed, target: Packed) -> Tensor:
         """The next token's logits at each position of `target`: (target tokens, vocabulary)."""
@@ -47,9 +46,9 @@ class Transformer(nn.Module):
 
     def encode(self, source: Packed) -> list[KeysValues]:
         """What each decoder layer attends to."""
-        x = self.embedding(source)
+        x, within = self.embedding(source, False), self.encoder_positions(source)
         for layer in self.encoder:
-            x = layer(x, source)
+            x = layer(x, within)
         x = self.encoder_norm(x)
         decoder: Any = self.decoder
         return [KeysValues(layer.cross_attention.sublayer.w_kv(x), source) for layer in decoder]
@@ -58,22 +57,15 @@ class Transformer(nn.Module):
         self, target: Packed, memory: Sequence[KeysValues], caches: Sequence[KVCache] | None = None
     ) -> Tensor:
         """(target tokens, d_model). With caches, `target` holds only the newest tokens."""
-        if self._skipped and not caches:
-            positions = self.positions_of(target.pad(target.tokens))
-            target = replace(target, positions=target.pack(positions))
-        x = self.embedding(target)
+        target = self.decoder_positions(target)
+        x = self.embedding(target, True)
         for index, layer in enumerate(self.decoder):
             x = layer(x, target, memory[index], caches[index] if caches else None)
-        return self.decoder_norm(x)
+        return self.decoder_norm(x) * self.shape.output_scale
 
     def logits(self, decoded: Tensor) -> Tensor:
         """Section 3.4: the output projection is the embedding matrix."""
-        return F.linear(decoded, self.embedding.weight, self.bias)
-
-    def positions_of(self, outputs: Tensor) -> Tensor:
-        """(rows, length) tokens to their positions: 0, 1, 2 and so on. If brackets take none, a
-        parser finds the word to copy at its own position, and need not learn to count."""
-        return ((outputs <= EOS) | (outputs > EOS + self._skipped)).cumsum(dim=1) - 1
+        return F.linear(decoded, self.embedding.output_weight(), self.bias)
 
     @property
     def device(self) -> torch.device:
@@ -83,7 +75,7 @@ class Transformer(nn.Module):
 class EncoderLayer(nn.Module):
     def __init__(self, shape: Architecture, ops: Operators) -> None:
         super().__init__()
-        self.self_attention = Residual(SelfAttention(shape, ops), shape, ops)
+        self.self_attention = Residual(variants.self_attention(shape, ops), shape, ops)
         self.feed_forward = Residual(FeedForward(shape, ops), shape, ops)
 
     def forward(self, x: Tensor, source: Packed) -> Tensor:
@@ -93,7 +85,7 @@ class EncoderLayer(nn.Module):
 class DecoderLayer(nn.Module):
     def __init__(self, shape: Architecture, ops: Operators) -> None:
         super().__init__()
-        self.self_attention = Residual(SelfAttention(shape, ops), shape, ops)
+        self.self_attention = Residual(variants.self_attention(shape, ops), shape, ops)
         self.cross_attention = Residual(CrossAttention(shape, ops), shape, ops)
         self.feed_forward = Residual(FeedForward(shape, ops), shape, ops)
 
@@ -111,13 +103,13 @@ class Residual(nn.Module):
     def __init__(self, sublayer: nn.Module, shape: Architecture, ops: Operators) -> None:
         super().__init__()
         self.sublayer, self.shape, self.ops = sublayer, shape, ops
-        self.norm = ops.LayerNorm(shape.d_model)
+        self.norm = variants.norm(shape, ops)
 
     def forward(self, x: Tensor, *context: object) -> Tensor:
         rate = self.shape.dropout * self.training
         if self.shape.norm == "pre":
-            return x + self.ops.dropout(self.sublayer(self.norm(x), *context), rate)
-        return self.norm(x + self.ops.dropout(self.sublayer(x, *context), rate))
+            return self.ops.add_dropout(x, self.sublayer(self.norm(x), *context), rate)
+        return self.norm(self.ops.add_dropout(x, self.sublayer(x, *context), rate))
 
 
 class FeedForward(nn.Module):
@@ -125,37 +117,9 @@ class FeedForward(nn.Module):
 
     def __init__(self, shape: Architecture, ops: Operators) -> None:
         super().__init__()
-        self.w_1 = ops.Linear(shape.d_model, shape.d_ff)
-        self.w_2 = ops.Linear(shape.d_ff, shape.d_model)
-        self.activation = _ACTIVATIONS[shape.activation]
+        self.shape, self.ops = shape, ops
+        self.w_1 = ops.Linear(shape.d_model, shape.d_ff * (1 + shape.gated), shape.biases)
+        self.w_2 = ops.Linear(shape.d_ff, shape.d_model, shape.biases)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.w_2(self.activation(self.w_1(x)))
-
-
-class Embedding(nn.Module):
-    """Sections 3.4 and 3.5: Dropout(sqrt(d_model) E[token] + PE[position])."""
-
-    def __init__(self, shape: Architecture, vocab_size: int, ops: Operators) -> None:
-        super().__init__()
-        self.shape, self.ops, self.scale = shape, ops, math.sqrt(shape.d_model)
-        self.weight = nn.Parameter(torch.randn(vocab_size, shape.d_model) / self.scale)
-        table = sinusoids(shape.max_positions, shape.d_model)
-        self.positions: Tensor
-        match shape.positions:
-            case "sinusoidal":
-                self.register_buffer("positions", table, persistent=False)
-            case "learned":
-                self.positions = nn.Parameter(torch.randn_like(table) * table.std())
-
-    def forward(self, sequence: Packed) -> Tensor:
-        x = self.scale * F.embedding(sequence.tokens, self.weight)
-        x = x + F.embedding(sequence.positions, self.positions)
-        return self.ops.dropout(x, self.shape.dropout * self.training)
-
-
-def sinusoids(length: int, d_model: int) -> Tensor:
-    """PE[pos, 2i] = sin(pos / 10000^(2i / d_model)), and PE[pos, 2i + 1] is the cosine."""
-    position = torch.arange(length, dtype=torch.float64)[:, None]
-    angles = position / 10000 ** (torch.arange(0, d_model, 2, dtype=torch.float64) / d_model)
-    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)[:, :d_model].float()
+        return self.w_2(self.ops.activate(self.w_1(x), self.shape))

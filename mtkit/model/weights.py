@@ -6,15 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from mtkit.config.architecture import Search
 from mtkit.model.operators import PLAIN, Operators
+from mtkit.model.packing import Batch
 from mtkit.model.transformer import Transformer
-from mtkit.store.model import CONFIG_FILE, REMEDY, WEIGHTS_FILE, Model, verified_weights
+from mtkit.store.model import CONFIG_FILE, REMEDY, WEIGHTS_FILE, Model, probe_pair, verified_weights
 from mtkit.store.run import Checkpoint, best_checkpoints
+from mtkit.store.tokens import Sentences
 from mtkit.util import progress
 from mtkit.util.errors import DamagedError
 from mtkit.util.files import atomic_folder
@@ -53,6 +56,17 @@ def save(model: Model, weights: dict[str, Tensor], folder: Path) -> None:
     model.write(folder)
 
 
+def probe(model: Model, transformer: Transformer) -> tuple[float, ...]:
+    """This code's scores for one pair, against which the native backend checks its own."""
+    was_training, (source, target) = transformer.training, probe_pair(model)
+    batch = Batch.of(Sentences.of([source]), Sentences.of([target]), transformer.device)
+    with torch.no_grad(), torch.compiler.set_stance("force_eager"):
+        logits = transformer.eval()(batch.source, batch.target)
+    transformer.train(was_training)
+    scores = logits.log_softmax(dim=1).gather(1, batch.labels[:, None])[:, 0].nan_to_num()
+    return tuple(round(score, 5) for score in scores.tolist())
+
+
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
     try:
         save_file(tensors, path)
@@ -74,7 +88,10 @@ def average(checkpoints: Sequence[Checkpoint], out: Path, search: Search, run_st
                 mean[name].lerp_(weight, 1 / count)
             task.done = count
     (best,), model = best_checkpoints(list(checkpoints), 1), Model.read(first.path)
+    transformer = build(model)
+    transformer.load_state_dict(mean, assign=True)
     changes = {
+        "probe": probe(model, transformer),
         "steps": tuple(sorted(checkpoint.step for checkpoint in checkpoints)),
         "validation": best.validation,
         "averaged_at": run_step,

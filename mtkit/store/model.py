@@ -11,7 +11,7 @@ from mtkit.config.architecture import Architecture, Search
 from mtkit.store.header import Header, read_header
 from mtkit.store.prepared import Share
 from mtkit.store.shortlist import SHORTLIST_FILE, Shortlist
-from mtkit.text.subwords import SUBWORDS_FILE, TARGET_SUBWORDS_FILE, Subwords
+from mtkit.text.subwords import EOS, SUBWORDS_FILE, TARGET_SUBWORDS_FILE, Subwords
 from mtkit.util.files import Layout, checksum, verify
 
 CONFIG_FILE = "config.json"
@@ -52,6 +52,7 @@ class ModelConfig(Header):
     steps: tuple[int, ...] = ()  # of the checkpoints that these weights are the average of
     validation: Validation | None = None  # of the best of them
     averaged_at: int | None = None  # the run's newest step at that time
+    probe: tuple[float, ...] = ()  # the training code's scores for `probe_pair`
     checksums: Mapping[str, str] = {}
 
     @property
@@ -101,3 +102,10 @@ def read_config(folder: Path) -> ModelConfig:
 def verified_weights(folder: Path) -> Path:
     verify(folder / WEIGHTS_FILE, read_config(folder).checksums.get(WEIGHTS_FILE), REMEDY)
     return folder / WEIGHTS_FILE
+
+
+def probe_pair(model: Model) -> tuple[list[int], list[int]]:
+    """Arbitrary pieces, whose scores show whether two backends compute the same."""
+    ordinary = model.config.vocab_size - EOS - 1
+    pieces = [EOS + 1 + 7919 * index % ordinary for index in range(min(model.max_pieces, 12))]
+    return pieces[::-1], pieces

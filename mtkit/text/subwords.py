@@ -77,6 +77,11 @@ class Subwords:
             found |= {opening: piece, closing: piece + 1}
         return found
 
+    @cached_property
+    def has_bytes(self) -> bool:
+        """Whether it can spell any character, and so never needs UNK."""
+        return bool(self._target_processor.is_byte(self._target_processor.piece_to_id("<0x41>")))
+
     def names(self, pieces: Iterable[int]) -> list[str]:
         """As SentencePiece spells them, with U+2581 for a space."""
         return [self._processor.id_to_piece(piece) for piece in pieces]

@@ -4,50 +4,67 @@ They are the largest tensor of a step, so a few rows at a time go through the pr
 softmax and both gradients, and are then dropped.
 """
 
-import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from mtkit.model.hardware import TENSOR_CORE_WIDTH
-from mtkit.model.kernels import Kernels, kernels_for, suits_kernels
 from mtkit.model.packing import Batch
 from mtkit.model.transformer import Transformer
 from mtkit.training.loss import Loss
 from mtkit.util import fast_paths
 
+if TYPE_CHECKING:
+    from mtkit.native._core import Kernels
+
 _CPU_ROWS, _GPU_ROWS = 1024, 4096
-_LOG2_E = math.log2(math.e)
-
-# From logits (passes, rows, vocabulary) and targets (passes, rows, 1) to the summed loss.
-# It leaves the loss's gradient in place of the logits.
-_Criterion = Callable[[Tensor, Tensor], Tensor]
 
 
-def fastest_loss(smoothing: float = 0.0, r_drop: float = 0.0) -> Loss:
-    return (ChunkedLoss if fast_paths.enabled() else Loss)(smoothing, r_drop)
+def fastest_loss(
+    smoothing: float = 0.0, r_drop: float = 0.0, kernels: "Kernels | None" = None
+) -> Loss:
+    return (
+        ChunkedLoss(smoothing, r_drop, kernels) if fast_paths.enabled() else Loss(smoothing, r_drop)
+    )
 
 
+@dataclass(frozen=True)
 class ChunkedLoss(Loss):
+    kernels: "Kernels | None" = None  # for fp32 on one core
+
     def __call__(self, model: Transformer, batch: Batch) -> Tensor:
         passes = (
             model.decode(batch.target, model.encode(batch.source)) for _ in range(self.passes)
         )
-        decoded, targets = torch.stack(list(passes)), batch.labels
-        criterion: _Criterion = partial(_smoothed, self.smoothing)
-        if suits_kernels(decoded) and (kernels := kernels_for(model.shape)):
-            criterion = partial(_in_c, kernels, self.smoothing, self.r_drop / 2)
-        elif self.r_drop:
-            criterion = partial(_consistent, self.smoothing, self.r_drop / 2)
-        weight: Tensor = model.embedding.weight
+        decoded, weight = torch.stack(list(passes)), model.embedding.output_weight()
         if model.bias is not None:
             decoded, weight = _fold_bias(decoded, weight, model.bias)
         learn = torch.is_grad_enabled()
-        return _InChunks.apply(decoded, weight, targets, criterion, learn) / self.passes  # type: ignore[no-untyped-call]
+        return _InChunks.apply(decoded, weight, batch.labels, self, learn) / self.passes  # type: ignore[no-untyped-call]
+
+    def criterion(self, logits: Tensor, labels: Tensor, vocab_size: int) -> Tensor | float:
+        """The summed loss of (passes * rows, columns) logits. Its gradient takes their place."""
+        if self.kernels:  # in one visit to each row, while it is in the cache
+            settings = vocab_size, float(self.smoothing), self.r_drop / 2
+            return self.kernels.cross_entropy(logits.numpy(), labels.numpy(), *settings)
+        logits = logits.unflatten(0, (self.passes, -1))[..., :vocab_size]
+        labels = labels[:, None].expand(self.passes, -1, -1)
+        if self.r_drop:
+            return _consistent(self.smoothing, self.r_drop / 2, logits, labels)
+        return _smoothed(self.smoothing, logits, labels)
+
+    def multiply(self, a: Tensor, b: Tensor, add_to: Tensor | None = None) -> Tensor:
+        if self.kernels:
+            out = a.new_empty(len(a), b.shape[1]) if add_to is None else add_to
+            self.kernels.matmul(out.numpy(), a.numpy(), b.numpy(), None, add_to is not None)
+            return out
+        if add_to is None:
+            return a @ b
+        # The chunks are summed in full precision.
+        return add_to.addmm_(a, b) if a.dtype == add_to.dtype else add_to.add_(a @ b)
 
 
 def _fold_bias(decoded: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
@@ -80,26 +97,12 @@ def _consistent(smoothing: float, strength: float, logits: Tensor, targets: Tens
     return loss + strength * (p_mean - q_mean).sum()
 
 
-def _in_c(
-    kernels: Kernels, smoothing: float, strength: float, logits: Tensor, targets: Tensor
-) -> Tensor:
-    """Either of the above, in one visit to each row, while it is in the cache."""
-    rows, losses = logits.view(-1, logits.shape[2]), logits.new_empty(logits.shape[1])
-    assert rows.dtype == torch.float32
-    assert 0 <= targets.min() <= targets.max() < rows.shape[1]
-    tensors = (losses, rows, targets[0].contiguous(), torch.tensor([smoothing, strength]))
-    kernels.run("cross_entropy", *tensors, *logits.shape, rows.stride(0))
-    return losses.sum()
-
-
 def _exponentiate(logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
     """Turn logits into the softmax's numerators. Returns the loss and the denominators."""
     mean = logits.mean(dim=-1, keepdim=True)
     wanted = (1 - smoothing) * logits.gather(-1, targets) + smoothing * mean
     top = logits.amax(dim=-1, keepdim=True)
-    # exp2 takes half the time of exp.
-    torch.add(-_LOG2_E * top, logits, alpha=_LOG2_E, out=logits).exp2_()
-    norm = logits.sum(dim=-1, keepdim=True)
+    norm = logits.sub_(top).exp_().sum(dim=-1, keepdim=True)
     return (top + norm.log() - wanted).sum(), norm
 
 
@@ -110,14 +113,15 @@ class _InChunks(torch.autograd.Function):
         decoded: Tensor,
         weight: Tensor,
         targets: Tensor,
-        criterion: _Criterion,
+        way: ChunkedLoss,
         learn: bool,
     ) -> Tensor:
+        decoded, weight = decoded.detach(), weight.detach()
         kind = "cuda" if decoded.is_cuda else "cpu"
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else weight.dtype
         passes, vocab_size = len(decoded), len(weight)
         # Tensor cores need aligned rows of logits. The extra columns stay zero.
-        extra = -vocab_size % TENSOR_CORE_WIDTH
+        extra = 0 if way.kernels else -vocab_size % TENSOR_CORE_WIDTH
         w = F.pad(weight.to(dtype), (0, 0, 0, extra)) if extra else weight.to(dtype)
         loss = weight.new_zeros(())
         grad_decoded, grad_w = torch.empty_like(decoded), weight.new_zeros(w.shape if learn else 0)
@@ -127,16 +131,12 @@ class _InChunks(torch.autograd.Function):
         for start in range(0, len(targets), rows):
             chunk = slice(start, start + rows)
             x = decoded[:, chunk].flatten(0, 1).to(dtype)
-            logits = (x @ w.T).to(weight.dtype)
-            real = logits.unflatten(0, (passes, -1))[..., :vocab_size]
-            loss += criterion(real, targets[chunk, None].expand(passes, -1, -1))
+            logits = way.multiply(x, w.T).to(weight.dtype)
+            loss += way.criterion(logits, targets[chunk], vocab_size)
             if learn:
                 grad = logits.to(dtype)
-                grad_decoded[:, chunk] = (grad @ w).unflatten(0, (passes, -1))
-                if dtype == grad_w.dtype:
-                    grad_w.addmm_(grad.T, x)
-                else:  # sum the chunks in full precision
-                    grad_w += grad.T @ x
+                grad_decoded[:, chunk] = way.multiply(grad, w).unflatten(0, (passes, -1))
+                way.multiply(grad.T, x, add_to=grad_w)
         ctx.save_for_backward(grad_decoded, grad_w[:vocab_size])
         return loss
 

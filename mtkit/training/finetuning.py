@@ -3,6 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
+from torch import nn
+
 from mtkit.config.recipe import Recipe, load_recipe
 from mtkit.data.shortlist import learn_shortlist
 from mtkit.store.model import Model, Origin, read_config
@@ -44,6 +46,22 @@ def find_init(recipe: Recipe, data: Prepared) -> Path | None:
             f"{folder} has another shape than the recipe. Use the recipe finetune, or add {wanted}."
         )
     return folder
+
+
+def freeze(transformer: nn.Module, parts: str | None) -> None:
+    """A part is any run of the names in a weight's path: `encoder`, `decoder.0`, `feed_forward`."""
+    weights = dict(transformer.named_parameters())
+    for part in parts.split(",") if parts else ():
+        found = [weight for name, weight in weights.items() if f".{part.strip()}." in f".{name}."]
+        if not found:
+            raise MtkitError(
+                f"train.freeze: the model has no part {part!r}. Name such parts as embedding, "
+                "encoder, decoder.0, cross_attention or feed_forward, with commas between."
+            )
+        for weight in found:
+            weight.requires_grad_(False)
+    if not any(weight.requires_grad for weight in weights.values()):
+        raise MtkitError("train.freeze leaves nothing to train. Freeze fewer parts.")
 
 
 def origin_of(recipe: Recipe, data: Prepared, predecessor: Path | None) -> Origin:

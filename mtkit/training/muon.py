@@ -6,11 +6,16 @@ cannot skip an update without asking the device.
 """
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from mtkit.model.hardware import has_native_bf16
+
+if TYPE_CHECKING:
+    from mtkit.native._core import Kernels
 
 MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -19,8 +24,11 @@ _ADAM_RMS = 0.2  # the usual size of an entry of Adam's update
 
 
 class Muon:
-    def __init__(self, matrices: dict[str, Tensor], weight_decay: float) -> None:
-        self._weight_decay = weight_decay
+    def __init__(
+        self, matrices: dict[str, Tensor], weight_decay: float, way: Callable[[Tensor], Tensor]
+    ) -> None:
+        """`way` is `orthogonalize`, or a faster equal."""
+        self._weight_decay, self._orthogonalize = weight_decay, way
         self.momenta: dict[str, Tensor] = {}
         by_shape: dict[torch.Size, dict[str, Tensor]] = defaultdict(dict)
         for name, matrix in matrices.items():
@@ -40,7 +48,7 @@ class Muon:
             gradient = torch.stack([m.grad for m in matrices if m.grad is not None])
             gradient = gradient.div_(divisor).nan_to_num_(0, 0, 0)
             momentum.lerp_(gradient, (1 - MOMENTUM) * ~failed)
-            update = orthogonalize(gradient.lerp_(momentum, MOMENTUM)).nan_to_num_(0, 0, 0)
+            update = self._orthogonalize(gradient.lerp_(momentum, MOMENTUM)).nan_to_num_(0, 0, 0)
             update *= rate * _ADAM_RMS * max(momentum.shape[1:]) ** 0.5
             for matrix, change in zip(matrices, update, strict=True):
                 matrix.mul_(1 - rate * self._weight_decay).sub_(change)
@@ -59,3 +67,18 @@ def orthogonalize(matrices: Tensor) -> Tensor:
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return (x.mT if is_tall else x).to(matrices.dtype)
+
+
+def orthogonalize_natively(
+    kernels: "Kernels", each: Callable[..., Iterable[None]], matrices: Tensor
+) -> Tensor:
+    """A fast path for a CPU. `each` is a `map` that may share the matrices out among threads."""
+    result = torch.empty_like(matrices)
+    pairs = zip(result.numpy(), matrices.numpy(), strict=True)
+    list(
+        each(
+            lambda pair: kernels.orthogonalize(pair[0], pair[1], *_NEWTON_SCHULZ, _ITERATIONS),
+            pairs,
+        )
+    )
+    return result

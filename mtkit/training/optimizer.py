@@ -3,7 +3,7 @@
 A step clips the gradient, undoes loss scaling and skips a non-finite update without a host sync.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from mtkit.config.recipe import Recipe, Training
-from mtkit.training.muon import Muon
+from mtkit.training.muon import Muon, orthogonalize
 
 _FIRST_LOSS_SCALE, _LEAST_LOSS_SCALE = 2.0**14, 2.0**-4
 _STEPS_TO_DOUBLE_SCALE = 1000
@@ -35,15 +35,23 @@ def learning_rate(recipe: Recipe, step: int, seconds: float) -> float:
 
 
 class Optimizer:
-    def __init__(self, model: nn.Module, settings: Training, scales_loss: bool) -> None:
-        self._parameters = dict(model.named_parameters())
+    def __init__(
+        self,
+        model: nn.Module,
+        settings: Training,
+        scales_loss: bool,
+        orthogonalize: Callable[[Tensor], Tensor] = orthogonalize,
+    ) -> None:
+        self._parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
         self._clip_norm, self._scales_loss = settings.clip_norm, scales_loss
         for_muon = {
             f"{name}.weight": module.weight
             for name, module in model.named_modules()
-            if isinstance(module, nn.Linear) and settings.optimizer == "muon"
+            if isinstance(module, nn.Linear)
+            and settings.optimizer == "muon"
+            and module.weight.requires_grad
         }
-        self._muon = Muon(for_muon, settings.weight_decay)
+        self._muon = Muon(for_muon, settings.weight_decay, orthogonalize)
         self._for_adam = {name: p for name, p in self._parameters.items() if name not in for_muon}
         matrices = [p for p in self._for_adam.values() if p.ndim > 1]
         vectors = [p for p in self._for_adam.values() if p.ndim == 1]

@@ -13,14 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.checkpoint import checkpoint
 
 from mtkit.config.recipe import Precision, Recipe
 from mtkit.data.plan import Split
 from mtkit.model import weights
 from mtkit.model.cost import count_parameters, training_flops
 from mtkit.model.hardware import best_precision, device_name, has_native_bf16, keep_freed_memory
-from mtkit.model.kernels import FusedOperators
-from mtkit.model.operators import PLAIN
 from mtkit.model.packing import Batch
 from mtkit.scoring.metrics import bleu_metric
 from mtkit.store.model import Model, ModelConfig, Origin, Validation
@@ -31,14 +30,14 @@ from mtkit.training.batches import Loader, Update
 from mtkit.training.checkpoints import CheckpointWriter, open_run, restore
 from mtkit.training.chunked_loss import fastest_loss
 from mtkit.training.distributed import Group, StopRequest
-from mtkit.training.finetuning import find_init, origin_of, shortlist_of
+from mtkit.training.fast_paths import FastPaths, choose_fast_paths
+from mtkit.training.finetuning import find_init, freeze, origin_of, shortlist_of
 from mtkit.training.loss import Objective
 from mtkit.training.memory import explaining_memory_errors, micro_batch_tokens
 from mtkit.training.metrics import Meter, MetricsLog
 from mtkit.training.optimizer import Optimizer, learning_rate, share_spent
-from mtkit.training.threads import Threads, thread_count
 from mtkit.training.validation import validate
-from mtkit.util import fast_paths, progress
+from mtkit.util import progress
 from mtkit.util.errors import MtkitError, StoppedError
 
 log = logging.getLogger(__name__)
@@ -79,32 +78,34 @@ class Trainer:
         precision: Precision,
         group: Group,
         origin: Origin | None = None,
+        fast: FastPaths | None = None,
     ) -> None:
         self.recipe, self.data, self.group, settings = recipe, data, group, recipe.train
         self.state = State()
         self.metrics: MetricsLog | None = None
-        on_cpu = group.device.type == "cpu"
-        if on_cpu:
+        if group.device.type == "cpu":
             keep_freed_memory()
         if precision == "bf16" and not has_native_bf16(group.device):
             log.warning("This device has no native bf16, so train.precision=fp32 is far faster.")
 
         torch.manual_seed(recipe.seed)
         self.model = Model(_config_of(recipe, data, origin or Origin()), data.subwords)
-        is_fused = on_cpu and not settings.compile and fast_paths.enabled()
-        ops = FusedOperators(recipe.model) if is_fused else PLAIN
-        self.transformer = weights.build(self.model, ops).to(group.device)
-        if settings.compile:
-            torch._dynamo.config.optimize_ddp = False  # a layer is small enough to overlap as it is
-            # Layers are alike, so one compiled encoder and decoder layer serves them all.
-            for layer in (*self.transformer.encoder, *self.transformer.decoder):
+        fast = fast or choose_fast_paths(recipe, data.meta.vocab_size, precision, group)
+        self.transformer = weights.build(self.model, fast.ops).to(group.device)
+        freeze(self.transformer, settings.freeze)
+        for layer in (*self.transformer.encoder, *self.transformer.decoder):
+            if settings.recompute:
+                layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
+            if settings.compile:  # layers are alike, so one compiled graph serves them all
+                torch._dynamo.config.optimize_ddp = False  # a layer is small enough to overlap
                 layer.compile(dynamic=True)
-        loss = fastest_loss(settings.label_smoothing, settings.r_drop)
+        loss = fastest_loss(settings.label_smoothing, settings.r_drop, fast.kernels)
         self.objective = Objective(self.transformer, loss, precision)
-        self.optimizer = Optimizer(self.transformer, settings, scales_loss=precision == "fp16")
+        self.optimizer = Optimizer(
+            self.transformer, settings, precision == "fp16", fast.orthogonalize
+        )
 
-        threads = thread_count(recipe, group)
-        self._threads = Threads(threads) if threads > 1 else None
+        self._threads, threads = fast.threads, fast.threads.count if fast.threads else 1
         self._parallel: DistributedDataParallel | None = None
         tokens = settings.micro_batch_tokens or micro_batch_tokens(
             self.objective, settings.batch_tokens, data.meta.longest, group, threads
@@ -243,7 +244,8 @@ class Trainer:
         with self.optimizer.ema.in_place():
             if validation := self._validate(run) if validates else None:
                 self.state = self.state.after_validation(validation)
-            changes = {"steps": (self.state.step,), "validation": validation}
+            probe = weights.probe(self.model, self.transformer)
+            changes = {"steps": (self.state.step,), "validation": validation, "probe": probe}
             model = replace(self.model, config=self.model.config.model_copy(update=changes))
             if self.group.is_first:
                 writer.save(model, self.transformer, self.optimizer, self.state)

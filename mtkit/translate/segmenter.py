@@ -58,7 +58,7 @@ class Segmenter:
         for index, (part, terms) in enumerate(zip(parts, self._terms_of(parts, line), strict=True)):
             most = len(part) + self._model.config.search.extra_length + sum(map(len, terms))
             limit = min(max(most, 2), self._model.max_pieces)
-            line.segments.append(Segment(part, limit, terms, (number, index)))
+            line.segments.append(Segment(part, limit, (), terms, (number, index)))
         return line
 
     def join(self, line: Line, found: Sequence[list[Hypothesis]]) -> list[Candidate]:

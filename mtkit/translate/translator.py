@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from mtkit.backends.base import Backend, Hypothesis, SearchOptions, Segment, length_penalty
+from mtkit.backends.choice import backends_for
 from mtkit.config.options import Options
 from mtkit.store.model import Model
 from mtkit.store.run import find_model
@@ -27,6 +28,7 @@ from mtkit.util.progress import Task
 log = logging.getLogger(__name__)
 
 _Location = str | os.PathLike[str]
+_AT_LOAD = ("backend", "half", "uses_int8")  # options that decide how the weights are held
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -77,13 +79,7 @@ class Translator:
         members = [(Model.read(folder), folder) for folder in folders]
         model = _as_ensemble(members)
         log.info("Translating %s with %s.", model.config.langs, ", ".join(map(str, folders)))
-
-        def pytorch() -> Backend:
-            from mtkit.backends.pytorch.backend import PyTorchBackend  # torch takes seconds
-
-            return PyTorchBackend.load(members, device and str(device), chosen.half)
-
-        return cls(model, [pytorch], chosen)
+        return cls(model, backends_for(members, chosen, device and str(device)), chosen)
 
     def translate(self, lines: Iterable[str], **options: Any) -> list[str]:
         """The best translation of each line. Options given here hold for this call."""
@@ -161,10 +157,8 @@ class Translator:
 
     def _for_call(self, changes: dict[str, Any]) -> Options:
         options = self.options.updated(changes) if changes else self.options
-        if (options.uses_int8, options.half) != (self.options.uses_int8, self.options.half):
-            raise UsageError(
-                "half, int8 and fast change the weights: give them to Translator.load."
-            )
+        if any(getattr(options, name) != getattr(self.options, name) for name in _AT_LOAD):
+            raise UsageError("Give backend, half, int8 and fast to Translator.load.")
         return options
 
     def _search_options(self, options: Options) -> SearchOptions:
@@ -190,7 +184,7 @@ class Translator:
         for scheduler in self._schedulers:
             if not (missing := scheduler().backend.unsupported(search)):
                 return scheduler()
-        raise UsageError(f"This backend does not support {missing}.")
+        raise UsageError(f"This backend does not support {missing}. Leave out --backend.")
 
 
 def segmenter_for(model: Model, options: Options) -> Segmenter:

@@ -12,8 +12,14 @@ from pathlib import Path
 
 log = logging.getLogger(__name__)
 
-RESTATED = ("model/transformer.py", "model/attention.py", "model/operators.py", "training/loss.py")
-TESTED_CHECKSUM = "0a0f8774"
+RESTATED = [
+    *(
+        f"model/{name}.py"
+        for name in ("transformer", "attention", "embedding", "operators", "variants")
+    ),
+    "training/loss.py",
+]
+TESTED_CHECKSUM = "464794d4"
 
 
 def enabled() -> bool:

@@ -33,6 +33,12 @@ def core_count() -> int:
     return min(cores or 1, -(-quota // period))
 
 
+def thread_count() -> int:
+    """OMP_NUM_THREADS, else all cores."""
+    wanted = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    return min(int(wanted), core_count()) if wanted.isdecimal() and int(wanted) else core_count()
+
+
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on every core, in order. It reads only a few items ahead, so memory is bounded."""
     items = iter(items)

@@ -6,7 +6,6 @@ import torch.nn.functional as F
 from support import CPU, random_model, random_sentences
 
 from mtkit.config.architecture import Architecture
-from mtkit.model.kernels import FusedOperators
 from mtkit.model.packing import Batch
 
 

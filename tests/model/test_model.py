@@ -8,10 +8,11 @@ from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.flop_counter import FlopCounterMode
 
+from mtkit.config.positions import sinusoids
 from mtkit.config.recipe import find_recipe, load_recipe
 from mtkit.model.cost import count_parameters, training_flops
 from mtkit.model.packing import Batch
-from mtkit.model.transformer import Transformer, sinusoids
+from mtkit.model.transformer import Transformer
 
 SOURCE_LENGTHS, TARGET_LENGTHS = [7, 2, 5], [3, 6, 4]
 VARIANTS = [{}, {"norm": "pre"}, {"positions": "learned"}, {"d_k": 3, "d_v": 7, "heads": 3}]

@@ -33,7 +33,7 @@ def test_a_backend_of_ones_own_needs_no_torch():
     result = finish(start(WITHOUT_TORCH, model, command=[sys.executable, "-c"], env=env))
     assert result.out.splitlines() == [
         "['The dog sees a cat. It runs.', '', 'Grüße']",
-        "This backend does not support sampling.",
+        "This backend does not support sampling. Leave out --backend.",
         "False",
     ]
 

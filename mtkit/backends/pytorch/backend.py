@@ -13,7 +13,15 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 
-from mtkit.backends.base import Attention, Backend, Hypothesis, Pair, SearchOptions, Segment
+from mtkit.backends.base import (
+    Attention,
+    Backend,
+    Hypothesis,
+    Pair,
+    SearchOptions,
+    Segment,
+    batches_of,
+)
 from mtkit.backends.pytorch.decoders import (
     CachedDecoder,
     Ensemble,
@@ -22,6 +30,7 @@ from mtkit.backends.pytorch.decoders import (
 )
 from mtkit.backends.pytorch.search import (
     EndAtLimit,
+    ForcedPrefix,
     NoRepeats,
     OnlyText,
     Rule,
@@ -31,7 +40,6 @@ from mtkit.backends.pytorch.search import (
 from mtkit.backends.pytorch.strategies import LEAST_WIDTH, ConstrainedSearch, Sampling, TopK
 from mtkit.backends.pytorch.trees import TreeConstraint
 from mtkit.config.recipe import Precision
-from mtkit.data.plan import batches_by_length
 from mtkit.model import weights
 from mtkit.model.hardware import (
     DTYPES,
@@ -64,7 +72,7 @@ class PyTorchBackend(Backend):
         self._model, self._members, self._precision = model, members, precision
         self._device = members[0].device
         self._decoder = CachedDecoder if fast_paths.enabled() else UncachedDecoder
-        self._only_text = OnlyText(model.subwords.blank_pieces(), self._device)
+        self._blanks = model.subwords.blank_pieces()
 
     @classmethod
     def load(
@@ -87,19 +95,18 @@ class PyTorchBackend(Backend):
 
     def search(self, batch: Sequence[Segment], options: SearchOptions) -> list[list[Hypothesis]]:
         found: dict[Segment, list[Hypothesis]] = {}
-        for has_terms in (False, True):  # they need a search of their own
-            if alike := [segment for segment in batch if bool(segment.terms) == has_terms]:
-                results = self._within_memory(partial(self._search, options), alike)
-                found.update(zip(alike, results, strict=True))
+        kinds = {segment: (bool(segment.terms), len(segment.prefix)) for segment in batch}
+        for kind in set(kinds.values()):  # each needs a search of its own
+            alike = [segment for segment in batch if kinds[segment] == kind]
+            results = self._within_memory(partial(self._search, options), alike)
+            found.update(zip(alike, results, strict=True))
         return [found[segment] for segment in batch]
 
     def score(self, pairs: Sequence[Pair]) -> list[list[float]]:
-        lengths = np.array([max(map(len, pair)) + 1 for pair in pairs])
-        order = np.argsort(-lengths, kind="stable")
         found: dict[int, list[float]] = {}
-        for batch in batches_by_length(lengths[order], _FORCED_TOKENS):
-            scores = self._within_memory(self._score, [pairs[index] for index in order[batch]])
-            found.update(zip(order[batch], scores, strict=True))
+        for batch in batches_of(pairs, _FORCED_TOKENS):
+            scores = self._within_memory(self._score, [pairs[index] for index in batch])
+            found.update(zip(batch, scores, strict=True))
         return [found[index] for index in range(len(pairs))]
 
     def attention(self, pairs: Sequence[Pair]) -> list[Attention]:
@@ -127,11 +134,14 @@ class PyTorchBackend(Backend):
             shortlists = to_device(model.shortlist.for_sentences(needed), device)
         members = [self._decoder(each, Sentences.of(sources), shortlists) for each in self._members]
 
-        rules: list[Rule] = [self._only_text, EndAtLimit(limits, device)]
+        prefixes = [each.prefix for each in batch]
+        only_text = OnlyText(self._blanks, device, len(prefixes[0]), not model.subwords.has_bytes)
+        rules: list[Rule] = [only_text, EndAtLimit(limits, device)]
         if model.subwords.brackets:
             rules = [TreeConstraint(model.subwords, sources, limits, device)]
         elif options.no_repeat:
             rules.append(NoRepeats(options.no_repeat))
+        rules.append(ForcedPrefix(prefixes, device))
 
         strategy: Strategy = TopK(options.beam)
         if batch[0].terms:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from mtkit.backends.pytorch.search import Beam, Decoder
@@ -42,16 +43,19 @@ class CachedDecoder:
         source = Packed.of(sources, model.device)
         self._memory = [KeysValues(source.pad(kv), source) for kv, _ in model.encode(source)]
         self._caches = [KVCache() for _ in self._memory]
-        # (sentences, width, entries): 0 for a hypothesis's own past, -inf for the rest
-        self._mask = self._memory[0].kv.new_zeros(len(sources.lengths), 1, 0)
+        # (sentences, width, entries): which entries of the cache are a hypothesis's own past
+        self._mask = source.mask.new_zeros(len(sources.lengths), 1, 0)
+        self._steps = source.tokens.new_zeros(1, 0)  # that wrote each entry
 
     def step(self, beam: Beam) -> Tensor:
         model, (count, width) = self._model, beam.parents.shape
         past = self._mask.take_along_dim(beam.parents[..., None], dim=1)
-        itself = torch.eye(width, dtype=past.dtype, device=past.device).log_()
+        itself = torch.eye(width, dtype=past.dtype, device=past.device)
         self._mask = torch.cat([past, itself.expand(count, -1, -1)], dim=-1)
-        tokens, positions = beam.prefixes[:, -1], model.positions_of(beam.prefixes)[:, -1]
-        newest = Packed(tokens, positions, beam.rows, beam.occupants, self._mask[:, None])
+        self._steps = F.pad(self._steps, (0, width), value=beam.length - 1)
+        tokens, grid = beam.prefixes[:, -1], (beam.rows, beam.occupants, self._mask[:, None])
+        positions = torch.full_like(tokens, beam.length - 1)
+        newest = Packed(tokens, positions, *grid, False, beam.prefixes, self._steps)
         logits = model.logits(model.decode(newest, self._memory, self._caches))
         return _log_softmax(logits, self._shortlists, beam)
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from mtkit.backends.base import Hypothesis, SearchOptions, length_penalty
-from mtkit.text.subwords import BOS, EOS, PAD
+from mtkit.text.subwords import BOS, EOS, PAD, UNK
 
 STEPS_BETWEEN_SYNCS = {"cpu": 1, "cuda": 8}  # only then does the host read the beam
 _GRACE = 2  # under pruning, the free steps that a hypothesis gets to beat a finished one
@@ -162,15 +162,33 @@ def _all(grid: Tensor) -> Tensor:
     return torch.arange(grid.numel(), device=grid.device)
 
 
+class ForcedPrefix:
+    """Each output starts with given pieces, such as a language's token. All have as many."""
+
+    def __init__(self, prefixes: Sequence[Sequence[int]], device: torch.device) -> None:
+        self._prefixes = torch.tensor(prefixes, dtype=torch.int64, device=device)
+
+    def __call__(self, beam: Beam, next_log_p: Tensor) -> None:
+        if beam.length <= self._prefixes.shape[1]:
+            next_log_p.fill_(-torch.inf).scatter_(
+                1, self._prefixes[beam.owners, beam.length - 1, None], 0
+            )
+
+
 class OnlyText:
     """No control token, and no empty output: it cannot end at once, nor after a lone blank."""
 
-    def __init__(self, blank_pieces: Sequence[int], device: torch.device) -> None:
-        self._no_text = torch.tensor([EOS, *blank_pieces], device=device)
+    def __init__(
+        self, blanks: Sequence[int], device: torch.device, prefix: int = 0, allow_unk: bool = False
+    ) -> None:
+        self._no_text, self._prefix = torch.tensor([EOS, *blanks], device=device), prefix
+        self._never = torch.tensor([PAD, BOS] if allow_unk else [PAD, UNK, BOS], device=device)
 
     def __call__(self, beam: Beam, next_log_p: Tensor) -> None:
-        next_log_p[:, : EOS + (beam.length == 1)] = -torch.inf
-        if beam.length == 2:
+        next_log_p.index_fill_(1, self._never, -torch.inf)
+        if beam.length == self._prefix + 1:
+            next_log_p[:, EOS] = -torch.inf
+        elif beam.length == self._prefix + 2:
             is_blank = (beam.prefixes[:, -1:] == self._no_text).any(dim=1, keepdim=True)
             next_log_p.scatter_(1, torch.where(is_blank, self._no_text, PAD), -torch.inf)
 
@@ -182,7 +200,8 @@ class EndAtLimit:
     def __call__(self, beam: Beam, next_log_p: Tensor) -> None:
         if beam.length > self._least:
             at_limit = self._limits[beam.owners, None] < beam.length
-            next_log_p[:, EOS + 1 :].masked_fill_(at_limit, -torch.inf)
+            for others in (next_log_p[:, :EOS], next_log_p[:, EOS + 1 :]):
+                others.masked_fill_(at_limit, -torch.inf)
 
 
 class NoRepeats:

@@ -1,0 +1,119 @@
+"""What later models changed. With the paper's settings, each function gives the paper's part."""
+
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mtkit.config.architecture import Architecture
+from mtkit.config.positions import relative_buckets, sinusoids
+from mtkit.model.attention import SelfAttention
+from mtkit.model.embedding import Embedding
+from mtkit.model.operators import Operators
+from mtkit.model.packing import Packed
+from mtkit.text.subwords import BOS, EOS
+
+
+def norm(shape: Architecture, ops: Operators) -> nn.Module:
+    """RMS norm (Zhang and Sennrich 2019) has no mean and no bias."""
+    kind = ops.RMSNorm if shape.norm_type == "rms" else ops.LayerNorm
+    return kind(shape.d_model, shape.norm_epsilon)
+
+
+def self_attention(shape: Architecture, ops: Operators) -> SelfAttention:
+    return (RotaryAttention if shape.positions == "rotary" else SelfAttention)(shape, ops)
+
+
+def embedding(shape: Architecture, vocab_size: int, ops: Operators) -> Embedding:
+    is_papers = shape.tied_output and shape.shared_positions and shape.scale_embedding
+    is_papers &= shape.start_token == "bos" and not shape.embedding_norm
+    return (Embedding if is_papers else ImportedEmbedding)(shape, vocab_size, ops)
+
+
+def positions(shape: Architecture, in_decoder: bool, brackets: int = 0) -> nn.Module:
+    """From a `Packed` to the one that a stack uses: with a bias, or with other positions."""
+    if shape.positions == "relative":
+        return RelativeBias(shape, in_decoder)
+    return SkipBrackets(brackets) if shape.skip_brackets and brackets else nn.Identity()
+
+
+class RotaryAttention(SelfAttention):
+    """Su et al. 2021: turn each pair of a query's or key's numbers by its position's angle."""
+
+    turns: Tensor
+
+    def __init__(self, shape: Architecture, ops: Operators) -> None:
+        super().__init__(shape, ops)
+        table = torch.tensor(sinusoids(shape.max_positions, shape.key_size))
+        self.register_buffer("turns", table, persistent=False)
+
+    def project(self, x: Tensor, sequence: Packed) -> Tensor:
+        return self.ops.rotate(self.w_qkv(x), self.turns[sequence.positions], 2 * self.shape.heads)
+
+
+class RelativeBias(nn.Module):
+    """Raffel et al. 2020: each head adds a learned score for the distance from query to key."""
+
+    buckets: Tensor
+
+    def __init__(self, shape: Architecture, causal: bool) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(shape.relative_buckets, shape.heads))
+        buckets = torch.tensor(relative_buckets(shape, causal))
+        self.register_buffer("buckets", buckets, persistent=False)
+
+    def forward(self, sequence: Packed) -> Packed:
+        if sequence.key_positions is None:  # whole sentences, which all have the same distances
+            queries = keys = torch.arange(sequence.occupants.shape[1]).to(self.buckets)[None]
+        else:
+            queries, keys = sequence.positions[sequence.occupants], sequence.key_positions
+        offsets = keys[:, None, :] - queries[:, :, None]
+        middle = len(self.buckets) // 2
+        buckets = self.buckets[middle + offsets.clamp(-middle, middle)]
+        bias = F.embedding(buckets, self.weight).permute(0, 3, 1, 2)
+        visible = offsets[:, None] <= 0 if sequence.causal else sequence.mask
+        return replace(sequence, mask=bias.where(visible, -torch.inf), causal=False)
+
+
+class SkipBrackets(nn.Module):
+    """A parser's brackets take no position. The word to copy then stands at the decoder's own
+    position, and the model need not learn to count."""
+
+    def __init__(self, brackets: int) -> None:
+        super().__init__()
+        self.brackets = brackets  # their pieces follow EOS
+
+    def forward(self, sequence: Packed) -> Packed:
+        is_whole = sequence.prefixes is None
+        tokens = sequence.tokens[sequence.occupants] if is_whole else sequence.prefixes
+        assert tokens is not None
+        counted = ((tokens <= EOS) | (tokens > EOS + self.brackets)).cumsum(dim=1) - 1
+        return replace(sequence, positions=sequence.pack(counted) if is_whole else counted[:, -1])
+
+
+class ImportedEmbedding(Embedding):
+    """The ends of T5, M2M-100 and mBART: an output matrix, positions and norms of their own."""
+
+    def __init__(self, shape: Architecture, vocab_size: int, ops: Operators) -> None:
+        super().__init__(shape, vocab_size, ops)
+        self.output = self.decoder_positions = None
+        if not shape.tied_output:
+            self.output = nn.Parameter(torch.randn_like(self.weight) / shape.d_model**0.5)
+        if shape.positions == "learned" and not shape.shared_positions:
+            self.decoder_positions = nn.Parameter(self.positions.detach().clone())
+        self.norms = nn.ModuleList(norm(shape, ops) for _ in range(2 * shape.embedding_norm))
+
+    def forward(self, sequence: Packed, in_decoder: bool) -> Tensor:
+        tokens, table = sequence.tokens, self.positions
+        if in_decoder and self.shape.start_token == "eos":
+            tokens = tokens.masked_fill(tokens == BOS, EOS)
+        if in_decoder and self.decoder_positions is not None:
+            table = self.decoder_positions
+        x = self.shape.embedding_scale * F.embedding(tokens, self.weight)
+        x = x + F.embedding(sequence.positions, table)
+        x = self.norms[in_decoder](x) if self.norms else x
+        return self.ops.dropout(x, self.shape.dropout * self.training)
+
+    def output_weight(self) -> Tensor:
+        return self.weight if self.output is None else self.output

@@ -1,0 +1,207 @@
+// Matrix products in fp32 and int8. Part of kernels.cpp.
+#pragma once
+
+#include "simd.h"
+
+namespace mtkit {
+namespace {
+
+constexpr Size kDepth = 256;  // inputs at a time, so that a panel stays in the first cache
+constexpr Size kLine = 64;    // bytes
+
+// Calls body with the number of rows as a constant, so that its sums stay in registers.
+template <Size Rows>
+struct Constant { static constexpr Size value = Rows; };
+template <Size Most, typename Body>
+INLINE void with_rows(Size rows, Body body) {
+  if (rows >= Most) return body(Constant<Most>{});
+  if constexpr (Most > 1) with_rows<Most - 1>(rows, body);
+}
+
+template <Size Rows>
+INLINE void finish(Output c, Floats (&sums)[Rows][kVectors], Size columns) {
+  auto write = [&](Size width) {
+    UNROLL for (Size i = 0; i < Rows; i++) UNROLL for (Size j = 0; j < kVectors; j++) {
+      float* to = c.data + i * c.row + j * kLanes;
+      Size count = width - j * kLanes;
+      if (count <= 0) continue;
+      Floats x = c.bias ? sums[i][j] + load(c.bias + j * kLanes, count) : sums[i][j];
+      store(to, c.add ? x + load(to, count) : x, count);
+    }
+  };
+  columns >= kPanel ? write(kPanel) : write(columns);
+}
+
+INLINE Output at(Output c, Size row, Size column, Size depth = 0) {
+  return {c.data + row * c.row + column, c.row, c.bias && !depth ? c.bias + column : nullptr, c.add || depth};
+}
+
+// `ahead` is fetched into the cache meanwhile, one line for each `k`.
+template <Size Rows>
+__attribute__((noinline)) void tile(Output c, View a, const float* b, Size depth, Size columns, const char* ahead, Size stride) {
+  Floats sums[Rows][kVectors] = {};
+  _Pragma("GCC unroll 2") for (Size k = 0; k < depth; k++, b += kPanel, a.data += a.column, ahead += stride) {
+    __builtin_prefetch(ahead, 0, 2);
+    Floats weights[kVectors];
+    UNROLL for (Size j = 0; j < kVectors; j++) weights[j] = load(b + j * kLanes);
+    UNROLL for (Size i = 0; i < Rows; i++) {
+      Floats x = all(a.data[i * a.row]);
+      UNROLL for (Size j = 0; j < kVectors; j++) sums[i][j] += x * weights[j];
+    }
+  }
+  finish<Rows>(c, sums, columns);
+}
+
+void pack(float* packed, View b, Size k, Size n) {
+  for (Size first = 0; first < n; first += kPanel, packed += k * kPanel) {
+    Size columns = least(kPanel, n - first);
+    const float* from = b.data + first * b.column;
+    if (columns < kPanel) memset(packed, 0, k * kPanel * sizeof(float));
+    if (b.column != 1) transpose(packed, kPanel, from, b.column, columns, k);
+    else if (columns == kPanel)
+      for (Size i = 0; i < k; i++) memcpy(packed + i * kPanel, from + i * b.row, sizeof(float) * kPanel);
+    else
+      for (Size i = 0; i < k; i++) memcpy(packed + i * kPanel, from + i * b.row, sizeof(float) * columns);
+  }
+}
+
+// The weights come from main memory, so each panel is read once, and the next is fetched early.
+void multiply(Output c, const float* a, const float* packed, Size m, Size k, Size n) {
+  Size tiles = (m + kRows - 1) / kRows, stride = (kPanel * sizeof(float) + tiles - 1) / tiles;
+  for (Size column = 0; column < n; column += kPanel)
+    for (Size first = 0; first < k; first += 2 * kDepth) {
+      Size depth = least(2 * kDepth, k - first);
+      const float* b = packed + column * k + first * kPanel;
+      const char* ahead = reinterpret_cast<const char*>(b + depth * kPanel);
+      for (Size row = 0; row < m; row += kRows, ahead += depth * stride)
+        with_rows<kRows>(m - row, [&](auto rows) {
+          tile<rows.value>(at(c, row, column, first), {a + row * k + first, k, 1}, b, depth, n - column, ahead, stride);
+        });
+    }
+}
+
+// Both operands change from call to call, so blocks of them are packed on the way.
+void matmul(Output c, View a, View b, Size m, Size k, Size n) {
+  constexpr Size kColumns = 256, kBand = 48;
+  float *packed = scratch(0, kDepth * kColumns), *band = scratch(1, kDepth * kBand);
+  for (Size left = 0; left < n; left += kColumns)
+    for (Size first = 0; first < k; first += kDepth) {
+      Size depth = least(kDepth, k - first), columns = least(kColumns, n - left);
+      pack(packed, {b.data + first * b.row + left * b.column, b.row, b.column}, depth, columns);
+      for (Size top = 0; top < m; top += kBand) {
+        Size height = least(kBand, m - top);
+        View part = {a.data + top * a.row + first * a.column, a.row, a.column};
+        if (a.column != 1) {  // its long stride would land on few of the cache's sets
+          for (Size i = 0; i < depth; i++) {
+            const float* from = part.data + i * a.column;
+            for (Size j = 0; j < kBand; j += 16) __builtin_prefetch(from + 8 * a.column + j);
+            for (Size row = 0; row < height; row += kRows)
+              with_rows<kRows>(height - row, [&](auto rows) {
+                memcpy(band + row * depth + i * kRows, from + row, rows.value * sizeof(float));
+              });
+          }
+        }
+        for (Size row = 0; row < height; row += kRows) {
+          View strip = {part.data + row * a.row, a.row, 1};
+          if (a.column != 1) strip = {band + row * depth, 1, kRows};
+          for (Size column = 0; column < columns; column += kPanel) {
+            Output to = at(c, top + row, left + column, first);
+            const float* ahead = strip.data + (kRows + column / kPanel % kRows) * strip.row;
+            with_rows<kRows>(height - row, [&](auto rows) {
+              tile<rows.value>(to, strip, packed + column * depth, depth, columns - column, reinterpret_cast<const char*>(ahead), sizeof(float));
+            });
+          }
+        }
+      }
+    }
+}
+
+// From the row's least number to its largest, so that a ReLU's output uses all 8 bits too.
+void quantize(uint8_t* out, float* scale, float* offset, const float* x, Size size) {
+  Floats lows = {}, highs = {};
+  each(size, [&](Size i, Size count) {
+    Floats value = load(x + i, count);
+    lows = least(lows, value), highs = most(highs, value);
+  });
+  float low = -largest(-lows), step = most(largest(highs) - low, 1e-30F) / 255;
+  float zero = __builtin_roundf(-low / step), inverse = 1 / step;
+  *scale = step, *offset = -zero * step;
+  // Adding 2^23 leaves the nearest integer in the lowest bits.
+  for (Size i = 0; i < size; i++) {
+    float rounded = least(most(x[i] * inverse + zero, 0.F), 255.F) + 8388608.F;
+    out[i] = uint8_t(load<uint32_t>(&rounded));
+  }
+  memset(out + size, 0, round_up(size, kGroup) - size);
+}
+
+// Adds the products of kGroup inputs.
+template <Size Rows>
+INLINE void add_group(Ints (&sums)[Rows][kVectors], const uint8_t* a, Size a_row, const int8_t* b) {
+#if defined(MTKIT_AVX2)
+  __m256i partial[Rows][kVectors];
+  UNROLL for (Size quad = 0; quad < 4; quad++) {
+    __m256i weights[kVectors];
+    UNROLL for (Size j = 0; j < kVectors; j++) weights[j] = load<__m256i>(b + 4 * (quad * kPanel + j * kLanes));
+    UNROLL for (Size i = 0; i < Rows; i++) {
+      __m256i x = _mm256_set1_epi32(load<int32_t>(a + i * a_row + 4 * quad));
+      UNROLL for (Size j = 0; j < kVectors; j++) {
+        __m256i products = _mm256_maddubs_epi16(x, weights[j]);
+        partial[i][j] = quad ? _mm256_add_epi16(partial[i][j], products) : products;
+        asm("" : "+x"(partial[i][j]));  // else the compiler reorders the sums, and spills them
+      }
+    }
+  }
+  UNROLL for (Size i = 0; i < Rows; i++) UNROLL for (Size j = 0; j < kVectors; j++)
+    sums[i][j] += Ints(_mm256_madd_epi16(partial[i][j], _mm256_set1_epi16(1)));
+#else
+  UNROLL for (Size quad = 0; quad < 4; quad++) UNROLL for (Size i = 0; i < Rows; i++) {
+    Bits x = Bits{} + load<uint32_t>(a + i * a_row + 4 * quad);
+    UNROLL for (Size j = 0; j < kVectors; j++) {
+      Ints weights = load<Ints>(b + 4 * (quad * kPanel + j * kLanes));
+#if defined(MTKIT_AVX512)
+      sums[i][j] = Ints(_mm512_dpbusd_epi32(__m512i(sums[i][j]), __m512i(x), __m512i(weights)));
+#elif defined(MTKIT_NEON)  // it takes signed bytes, so the input is shifted by 128
+      sums[i][j] = Ints(vdotq_s32(int32x4_t(sums[i][j]), int8x16_t(x ^ 0x80808080), int8x16_t(weights)));
+#else
+      UNROLL for (int shift = 0; shift < 32; shift += 8)
+        sums[i][j] += Ints(x >> shift & 255) * (Ints(Bits(weights) << (24 - shift)) >> 24);
+#endif
+    }
+  }
+#endif
+}
+
+template <Size Rows>
+__attribute__((noinline)) void int8_tile(Output c, Quantized a, Int8Weights b, Size k, Size columns, const char* ahead, Size stride) {
+  Ints sums[Rows][kVectors] = {};
+  for (Size first = 0; first < k; first += kGroup, ahead += stride) {
+    for (Size line = 0; line < stride; line += kLine) __builtin_prefetch(ahead + line, 0, 2);
+    add_group<Rows>(sums, a.data + first, k, b.data + first * kPanel);
+  }
+  Floats results[Rows][kVectors];
+  UNROLL for (Size i = 0; i < Rows; i++) UNROLL for (Size j = 0; j < kVectors; j++) {
+    Floats weight_sums = load(b.sums + j * kLanes);
+#if defined(MTKIT_NEON)
+    sums[i][j] += 128 * __builtin_convertvector(weight_sums, Ints);
+#endif
+    Floats products = __builtin_convertvector(sums[i][j], Floats);
+    results[i][j] = (products * a.scales[i] + weight_sums * a.offsets[i]) * load(b.scales + j * kLanes);
+  }
+  finish<Rows>(c, results, columns);
+}
+
+void multiply_int8(Output c, Quantized a, Int8Weights b, Size m, Size k, Size n) {
+  Size tiles = (m + kInt8Rows - 1) / kInt8Rows, stride = (kGroup * kPanel + tiles - 1) / tiles;
+  for (Size column = 0; column < n; column += kPanel) {
+    Int8Weights panel = {b.data + column * k, b.scales + column, b.sums + column};
+    const char* ahead = reinterpret_cast<const char*>(panel.data + kPanel * k);
+    for (Size row = 0; row < m; row += kInt8Rows, ahead += k / kGroup * stride)
+      with_rows<kInt8Rows>(m - row, [&](auto rows) {
+        Quantized part = {a.data + row * k, a.scales + row, a.offsets + row};
+        int8_tile<rows.value>(at(c, row, column), part, panel, k, n - column, ahead, stride);
+      });
+  }
+}
+
+}  // namespace
+}  // namespace mtkit
