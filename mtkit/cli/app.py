@@ -1,5 +1,6 @@
 """The `mtkit` command."""
 
+from mtkit.cli.shortlist import shortlist
 import os
 from typing import Annotated
 
@@ -25,7 +26,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(cls=PrepareCommand)(prepare)
-for command in (train, average, translate, score, plot, attention, export):
+for command in (train, average, translate, score, plot, attention, export, shortlist):
     app.command()(command)
 app.command("import")(import_)
 

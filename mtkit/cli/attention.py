@@ -30,6 +30,9 @@ def attention(
             help="A model, checkpoint or run. By default MTKIT_MODEL, else the newest run.",
         ),
     ] = None,
+    langs: Annotated[
+        str | None, Option(metavar="SRC-TGT", help="The direction, if the model has several.")
+    ] = None,
     kind: Annotated[
         list[Kind] | None,
         Option(metavar="KIND", help="encoder, decoder or cross; repeatable. By default all."),
@@ -45,13 +48,13 @@ def attention(
     from mtkit.backends.base import SearchOptions
     from mtkit.backends.pytorch.backend import PyTorchBackend
     from mtkit.config.options import Options
+    from mtkit.convert.hub import locate
     from mtkit.store.model import Model
-    from mtkit.store.run import find_model
     from mtkit.translate.translator import segmenter_for
 
-    folder = find_model(model)
+    folder = locate(model)
     loaded = Model.read(folder)
-    segmenter = segmenter_for(loaded, Options(split=False))
+    segmenter = segmenter_for(loaded, Options(langs=langs, split=False))
     line = segmenter.split(sentence, 1)
     if len(line.segments) != 1 or len(line.segments[0].source) > _MOST_PIECES:
         raise UsageError(f"Give one sentence of 1 to {_MOST_PIECES} pieces.")

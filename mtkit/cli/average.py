@@ -28,6 +28,7 @@ def average(
     if last and best:
         raise UsageError("Give --last or --best, not both.")
 
+    from mtkit.config.prompt import SEVERAL
     from mtkit.model import weights
     from mtkit.store import run as runs
     from mtkit.store.model import MODEL_LAYOUT, read_config
@@ -55,5 +56,7 @@ def average(
     log.info("Averaged %s (steps %s) into %s.", run, steps, out)
     config = read_config(out)
     test = recipe.data / f"test.{config.source_language}"
-    output = run / f"hyp.{config.target_language}"
-    suggest("translate", test if test.exists() else "FILE", "--model", out, "--output", output)
+    rest = ["--output", run / f"hyp.{config.target_language}"]
+    if config.prompt and config.source_language == SEVERAL:
+        rest = ["--langs", config.prompt.directions[-1]]
+    suggest("translate", test if test.exists() else "FILE", "--model", out, *rest)

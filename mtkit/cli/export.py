@@ -31,13 +31,13 @@ def export(
 ) -> None:
     """Convert a model for CTranslate2 or transformers, and check the result."""
     from mtkit.convert import to_ctranslate2, to_huggingface
+    from mtkit.convert.hub import locate
     from mtkit.model import weights
     from mtkit.store.model import Model
-    from mtkit.store.run import find_model
 
     converter = to_ctranslate2 if to is Target.ctranslate2 else to_huggingface
     check_folder_replaceable(out, converter.LAYOUT, force)
-    folder = find_model(model)
+    folder = locate(model)
     loaded = Model.read(folder)
     if loaded.subwords.brackets:
         raise MtkitError(

@@ -1,5 +1,6 @@
 """`mtkit prepare`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -47,7 +48,7 @@ def prepare(
         ),
     ],
     langs: Annotated[
-        str | None, Option(metavar="SRC-TGT", help="Your files' languages, such as en-de.")
+        list[str] | None, Option(metavar="SRC-TGT", help="Your files' languages: en-de, or en-de,en-fr.")
     ] = None,
     train: Annotated[
         list[Path] | None,
@@ -58,9 +59,9 @@ def prepare(
         ),
     ] = None,
     valid: Annotated[
-        Path | None, Option(metavar="PATH", help="Your validation text; else some is held out.")
+        list[Path] | None, Option(metavar="PATH", help="Your validation text; else some is held out. Repeat it for more directions.")
     ] = None,
-    test: Annotated[Path | None, Option(metavar="PATH", help="Your test text.")] = None,
+    test: Annotated[list[Path] | None, Option(metavar="PATH", help="Your test text, likewise.")] = None,
     trees: Annotated[
         bool, Option("--trees", help="For a parser: the paths hold trees in Penn format.")
     ] = False,
@@ -75,6 +76,9 @@ def prepare(
     weights: Annotated[
         str | None,
         Option(metavar="X,Y...", help="How often an epoch has each training path. By default 1."),
+    ] = None,
+    temperature: Annotated[
+        float | None, Option(metavar="X", min=1, help="Evens out several directions' sizes. By default 5.")
     ] = None,
     language_filter: Annotated[
         bool, Option("--language-filter", help="Drop pairs with a side in another language.")
@@ -94,7 +98,13 @@ def prepare(
     ] = None,
     vocab_from: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Use the subwords of this model, run or prepared folder."),
+        Option(metavar="DIR", help="Use the subwords of this model, hub name, run or prepared folder."),
+    ] = None,
+    trim_vocab: Annotated[
+        bool, Option("--trim-vocab", help="Of those, keep only the pieces that your text needs.")
+    ] = False,
+    extend_vocab: Annotated[
+        int | None, Option(metavar="N", min=1, max=100_000, help="To those, add N pieces for a new language.")
     ] = None,
     force: Annotated[bool, Option("--force", help="Replace a prepared folder.")] = False,
     json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
@@ -103,20 +113,24 @@ def prepare(
     from mtkit.data import prepare as stages
     from mtkit.data.description import load_description
     from mtkit.data.own_files import describe_files
-    from mtkit.data.vocabulary import borrow_subwords
+    from mtkit.convert.hub import locate
+    from mtkit.data.vocabulary import Borrowed
+    from mtkit.text.subwords import SUBWORDS_FILE
     from mtkit.store.prepared import META_FILE
 
     if vocab_size and vocab_from:
         raise UsageError("--vocab-from fixes the vocabulary, so leave out --vocab-size.")
+    if (trim_vocab or extend_vocab) and not vocab_from:
+        raise UsageError("--trim-vocab and --extend-vocab change the subwords of --vocab-from.")
     if trees:
         if langs or columns or back_translated or language_filter or not train:
             raise UsageError("--trees needs --train, and takes no option about languages.")
-        langs = "-".join(PARSING)
+        langs = ["-".join(PARSING)]
     if langs or train or valid or test or columns or weights or back_translated:
         if not (langs and train):
             raise UsageError("Your own files need both --langs and --train.")
         description = describe_files(
-            langs,
+            ",".join(dict.fromkeys(",".join(langs).replace(" ", "").split(","))),
             train,
             valid,
             test,
@@ -130,14 +144,19 @@ def prepare(
         name, base = path.stem, path.parent
     if vocab_size:
         description = description.model_copy(update={"vocab_size": vocab_size})
+    if temperature:
+        description = description.model_copy(update={"temperature": temperature})
     if language_filter:
         cleaning = description.cleaning.model_copy(update={"language_filter": True})
         description = description.model_copy(update={"cleaning": cleaning})
     out = out or Path("data", name)
-    subwords = borrow_subwords(vocab_from) if vocab_from else None
+    borrowed = None
+    if vocab_from:
+        folder = vocab_from if (vocab_from / SUBWORDS_FILE).exists() else locate(vocab_from)
+        borrowed = replace(Borrowed.read(folder), trim=trim_vocab, extend=extend_vocab or 0)
 
     report = stages.prepare(
-        description, out, base=base, mirror=mirror, subwords=subwords, force=force
+        description, out, base=base, mirror=mirror, borrowed=borrowed, force=force
     )
     if json:
         print(report.model_dump_json(indent=2))

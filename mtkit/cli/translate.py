@@ -38,9 +38,12 @@ def translate(
         list[Path] | None,
         Option(
             metavar="DIR",
-            help="A model, checkpoint or run; repeat it for an ensemble. By default "
+            help="A model, checkpoint, run or hub name; repeat it for an ensemble. By default "
             "MTKIT_MODEL, else the newest run.",
         ),
+    ] = None,
+    langs: Annotated[
+        str | None, Option(metavar="SRC-TGT", help="The direction, if the model has several.")
     ] = None,
     beam: Annotated[int | None, _count("Beam size; 1 is greedy. By default the model's.")] = None,
     alpha: Annotated[float | None, _number("Length penalty. By default the model's.")] = None,
@@ -103,14 +106,14 @@ def translate(
     from mtkit.translate.translator import Translator
 
     translator = Translator.load(model, **chosen)
-    config = translator.model.config
-    source, target = (Reading((code,)) for code in config.languages)
+    direction = translator.segmenter(options).direction
+    source, target = (Reading((code,)) for code in direction)
     # Read a file through first: bad input then fails before any output, and the bar has an end.
     total, given_total = _count_lines(file, source), _count_lines(score, target)
     if score and None not in (total, given_total) and total != given_total:
         raise _unequal(file, score)
 
-    reference = _reference_beside(file, config.target_language, output)
+    reference = _reference_beside(file, direction.target, output)
 
     with ExitStack() as stack:
         blocks = stack.enter_context(open_blocks(file, source))
@@ -141,7 +144,7 @@ def translate(
     lines = progress.format_count(task.done, "line")
     log.info("Wrote the results for %s to %s.", lines, output or "standard output")
     if not (is_typed or json or score or nbest):
-        trees = ["--trees"] * (config.languages == PARSING)
+        trees = ["--trees"] * (direction == PARSING)
         suggest("score", output or "HYP", "--ref", reference or "REF", *trees)
 
 

@@ -87,6 +87,11 @@ class Architecture(Settings):
         """A tied embedding that is not scaled up as input is scaled down as output, as in T5."""
         return self.d_model**-0.5 if self.tied_output and not self.scale_embedding else 1.0
 
+    @property
+    def fits_fp16(self) -> bool:
+        """T5, which does not scale its attention, has activations beyond fp16's range."""
+        return self.scale_attention
+
     def parameters(self, vocab_size: int) -> int:
         """Those of the matrices, which are nearly all."""
         attention = 2 * self.d_model * (self.keys_width + self.values_width)

@@ -22,6 +22,7 @@ _MBR_TOP_K = 5
 
 
 class Options(Settings):
+    langs: str | None = None
     beam: Width | None = None  # by default the model's, as is alpha
     alpha: Annotated[float, Field(ge=0, le=10)] | None = None
     nbest: Width = 1

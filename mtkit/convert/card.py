@@ -5,6 +5,7 @@ import re
 import yaml
 
 from mtkit import __version__
+from mtkit.config.prompt import Prompt
 from mtkit.store.model import ModelConfig
 from mtkit.text.languages import base_language
 
@@ -19,10 +20,12 @@ print(tokenizer.batch_decode(outputs, skip_special_tokens=True))
 
 def model_card(config: ModelConfig) -> str:
     origin = config.origin
-    languages = [base_language(code) for code in config.languages]
+    languages = list(dict.fromkeys(map(base_language, config.languages)))
     header = {"language": languages, "library_name": "transformers", "tags": ["translation"]}
+    header |= {"license": origin.license} if origin.license else {}
     data = {
         "imported_from": origin.imported_from,
+        "revision": origin.revision,
         "corpora": [share.model_dump() for share in origin.corpora],
     }
     scores = "This model has not been scored with mtkit."
@@ -39,6 +42,7 @@ def model_card(config: ModelConfig) -> str:
         f"A Transformer exported by mtkit {__version__}. Give it one sentence at a time, in "
         "Unicode NFC.",
         _fenced("python", _USAGE),
+        *(_languages(config.prompt) if config.prompt else ()),
         "## Data",
         _as_yaml({key: value for key, value in data.items() if value}),
         "The terms of that data, and of any model that this one started from, apply to it too.",
@@ -48,6 +52,13 @@ def model_card(config: ModelConfig) -> str:
         scores,
     ]
     return "\n\n".join(sections) + "\n"
+
+
+def _languages(prompt: Prompt) -> list[str]:
+    advice = "Start each sentence with `source`, with the names of its languages filled in."
+    if prompt.target:
+        advice += " Give `generate` the id of the target's name as `forced_bos_token_id`."
+    return ["## Languages", advice, _as_yaml(prompt.model_dump(mode="json", exclude_defaults=True))]
 
 
 def _as_yaml(values: dict[str, object]) -> str:

@@ -1,166 +1,316 @@
-"""A Hugging Face Marian model (the OPUS-MT family) as an mtkit model."""
+"""Convert a model of transformers: Marian, T5, M2M-100 or mBART. That library is not needed."""
 
 import logging
 import re
+import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from safetensors import safe_open
 from torch import Tensor
 
 from mtkit.config.architecture import Architecture, Search
-from mtkit.convert import marian
-from mtkit.model.transformer import Transformer
-from mtkit.store.model import Model, ModelConfig, Origin
+from mtkit.config.prompt import ANY, SEVERAL, Prompt
+from mtkit.convert.layouts import SKIPPED_POSITIONS, hidden_order, links, permuted
+from mtkit.convert.tokenizers import Vocabulary, read_json, read_vocabulary
+from mtkit.model import weights
+from mtkit.store.model import WEIGHTS_FILE, Model, ModelConfig, Origin
+from mtkit.store.tensors import write_tensor_stream
 from mtkit.text.languages import split_pair
-from mtkit.text.subwords import BOS, EOS, PAD, UNK, Subwords
-from mtkit.util.errors import MtkitError, UsageError, import_extra
+from mtkit.text.subwords import PAD
+from mtkit.util import progress
+from mtkit.util.errors import MtkitError, UsageError
 
 log = logging.getLogger(__name__)
 
+FAMILIES = {"marian": "marian", "t5": "t5", "mt5": "t5", "m2m_100": "m2m_100", "mbart": "mbart"}
 _ACTIVATIONS = {"relu": "relu", "gelu": "gelu", "swish": "swish", "silu": "swish"}
-_CONTROL_NAMES = ("<pad>", "<unk>", "<s>", "</s>")
+_ACTIVATIONS |= {"gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh"}
+_EMBEDDINGS = ("shared", "encoder.embed_tokens", "decoder.embed_tokens")
+_TYPES = {torch.float32: "F32", torch.float16: "F16", torch.bfloat16: "BF16"}
 _NEVER = -100.0  # the logit of our PAD, which Marian does not have
 
 
-def import_marian(name: str, langs: str | None) -> tuple[Model, Transformer, float]:
-    """From a folder or the hub. Also returns how far our logits are from transformers'."""
-    theirs, tokenizer = _load(name)
-    config = theirs.config
-    special = [tokenizer.unk_token_id, config.decoder_start_token_id, tokenizer.eos_token_id]
-    # Their id for each of our pieces after PAD.
-    ids = special + sorted(set(range(config.vocab_size)) - set(special))
-    if len(ids) != config.vocab_size or set(tokenizer.encoder.values()) - set(ids):
-        raise MtkitError(f"The vocab.json of {name} does not fit its config.json. Copy it again.")
-    names = {index: piece for piece, index in tokenizer.encoder.items()}
-    ordinary = [names.get(index, "") for index in ids[len(special) :]]
-    sides = (tokenizer.spm_source, tokenizer.spm_target)
-    source, target = (_renumbered(side.serialized_model_proto(), ordinary) for side in sides)
+class Checkpoint:
+    """Their weights, from one file or from shards. Only the tensor in hand takes memory."""
 
-    shape = _shape(name, config)
-    transformer = Transformer(shape, len(ids) + 1)
-    transformer.load_state_dict(_weights(theirs, shape, ids))
-    source_language, target_language = _languages(name, tokenizer, langs)
-    ours = ModelConfig(
-        source_language=source_language,
-        target_language=target_language,
-        vocab_size=len(ids) + 1,
-        max_source_length=min(250, shape.max_positions // 2),
-        model=shape,
-        search=Search(
-            beam=theirs.generation_config.num_beams or Search().beam, alpha=1, extra_length=100
-        ),
-        origin=Origin(imported_from=Path(name).resolve().name if Path(name).exists() else name),
-    )
-    model = Model(ours, Subwords(source, target))
-    pieces = (torch.tensor(ids).argsort() + 1).tolist()
-    return model, transformer, marian.check(model, transformer.eval(), theirs, tokenizer, pieces)
+    def __init__(self, folder: Path) -> None:
+        self._pickled: dict[str, Tensor] = {}
+        self._files: dict[str, Path] = {}
+        for path in sorted(folder.glob("model*.safetensors")):
+            with safe_open(path, "pt") as file:
+                self._files |= dict.fromkeys(file.keys(), path)
+        for path in [] if self._files else sorted(folder.glob("pytorch_model*.bin")):
+            self._pickled |= torch.load(
+                path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path)
+            )
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._files or name in self._pickled
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name in self._pickled:
+            return self._pickled[name]
+        with safe_open(self._files[name], "pt") as file:
+            return file.get_tensor(name)
+
+    def embedding(self) -> Tensor:
+        names = [f"{prefix}{name}.weight" for name in _EMBEDDINGS for prefix in ("model.", "")]
+        return self[next((name for name in (*names, "lm_head.weight") if name in self), names[0])]
+
+    def has_own_output(self) -> bool:
+        return "lm_head.weight" in self and not torch.equal(
+            self["lm_head.weight"], self.embedding()
+        )
 
 
-def _load(name: str) -> tuple[Any, Any]:
-    is_folder = Path(name).is_dir()
-    if not is_folder and not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
+def convert(folder: Path, name: str, langs: str | None, out: Path) -> tuple[Model, list[int]]:
+    """Fill the empty folder `out`. Also returns their id for each of our pieces."""
+    config = read_json(folder / "config.json")
+    if not (family := FAMILIES.get(str(config.get("model_type")))):
+        found = (
+            f"is a {config['model_type']} model"
+            if "model_type" in config
+            else "has no config.json of transformers"
+        )
+        raise MtkitError(f"{name} {found}. mtkit reads Marian, T5, M2M-100, NLLB and mBART-50.")
+    settings = read_json(folder / "tokenizer_config.json")
+    if family == "mbart" and settings.get("tokenizer_class", "").startswith("MBartTokenizer"):
         raise MtkitError(
-            f"{name} is neither a folder nor a hub name such as Helsinki-NLP/opus-mt-en-de."
+            f"{name} is the first mBART, which names languages in another way. Use mBART-50."
         )
-    transformers = marian.load_transformers()
+    config = {
+        "decoder_start_token_id": config.get(
+            "eos_token_id" if family == "mbart" else "pad_token_id"
+        )
+    } | {key: value for key, value in config.items() if value is not None}
     try:
-        kind = transformers.PretrainedConfig.get_config_dict(name)[0].get("model_type")
-        if kind != "marian":
-            found = f"is a {kind} model" if kind else "has no config.json of transformers"
-            raise MtkitError(f"{name} {found}. Name a Marian model, such as an OPUS-MT one.")
-        model, report = transformers.MarianMTModel.from_pretrained(
-            name, dtype=torch.float32, output_loading_info=True
+        checkpoint, vocabulary = Checkpoint(folder), read_vocabulary(folder, family, config)
+        shape = (
+            _t5_shape(config, checkpoint) if family == "t5" else _bart_shape(name, family, config)
         )
-        tokenizer = transformers.MarianTokenizer.from_pretrained(name)
+        source, target, prompt = _languages(vocabulary, settings, langs)
+        generation = config | read_json(folder / "generation_config.json")
+        search = Search(beam=max(generation.get("num_beams") or 4, 4), alpha=1, extra_length=100)
+        ours = ModelConfig(
+            source_language=source,
+            target_language=target,
+            prompt=prompt,
+            vocab_size=len(vocabulary.ids),
+            max_source_length=min(250, shape.max_positions // 2),
+            model=shape,
+            search=Search() if family == "t5" else search,
+            origin=_origin(folder, name),
+        )
+        model = Model(ours, vocabulary.subwords)
+        _write_weights(
+            name, model, _tensors(name, family, config, shape, checkpoint, vocabulary.ids), out
+        )
     except MtkitError:
         raise
-    except Exception as error:  # transformers has no one type for a missing or damaged file
-        remedy = (
-            "It needs its weights, source.spm, target.spm and vocab.json, all whole."
-            if is_folder
-            else "Check the name and the network, or download the model and name its folder."
+    except Exception as error:  # each kind of file has its own ways to be missing or damaged
+        if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
+            raise
+        reason = (
+            f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
         )
-        reason = str(error).strip().partition("\n")[0]
-        raise MtkitError(f"{name} cannot be loaded ({reason}). {remedy}") from None
-    if missing := sorted(report["missing_keys"]):
-        raise MtkitError(f"{name} lacks the weight {missing[0]}. Copy it again.")
-    config, shared = model.config, model.get_input_embeddings().weight
-    is_tied = config.tie_word_embeddings and config.share_encoder_decoder_embeddings
-    if is_tied and not torch.equal(model.lm_head.weight, shared):  # a fault of some conversions
-        log.warning("%s stores an output layer that differs from its embedding. Ignoring it.", name)
-        model.lm_head.weight = shared
-    return model.eval(), tokenizer
+        raise MtkitError(
+            f"{name} cannot be loaded ({reason}). It needs its config.json, weights and tokenizer "
+            "files, all whole."
+        ) from None
+    model.write(out)
+    return model, vocabulary.ids
 
 
-def _shape(name: str, config: Any) -> Architecture:
-    needs = {
-        "one embedding for source, target and output": config.tie_word_embeddings
-        and config.share_encoder_decoder_embeddings,
-        "the same d_ff and heads in encoder and decoder": (
-            (config.encoder_ffn_dim, config.encoder_attention_heads)
-            == (config.decoder_ffn_dim, config.decoder_attention_heads)
-        ),
-        "relu, gelu or swish": config.activation_function in _ACTIVATIONS,
-    }
-    for need, is_met in needs.items():
-        if not is_met:
-            raise MtkitError(f"{name} cannot be imported: mtkit needs {need}. Choose another.")
+def _t5_shape(config: dict[str, Any], checkpoint: Checkpoint) -> Architecture:
+    is_mt5 = config["model_type"] == "mt5"
+    kind = config.get("feed_forward_proj", "gated-gelu" if is_mt5 else "relu")
     return Architecture.model_validate(
         {
-            "encoder_layers": config.encoder_layers,
-            "decoder_layers": config.decoder_layers,
-            "d_model": config.d_model,
-            "d_ff": config.encoder_ffn_dim,
-            "heads": config.encoder_attention_heads,
-            "dropout": config.dropout,
-            "max_positions": config.max_position_embeddings,
-            "activation": _ACTIVATIONS[config.activation_function],
-            "output_bias": True,
+            "encoder_layers": config["num_layers"],
+            "decoder_layers": config.get("num_decoder_layers", config["num_layers"]),
+            "d_model": config["d_model"],
+            "d_ff": config["d_ff"],
+            "heads": config["num_heads"],
+            "d_k": config["d_kv"],
+            "d_v": config["d_kv"],
+            "dropout": config.get("dropout_rate", 0.1),
+            "norm": "pre",
+            "positions": "relative",
+            "max_positions": max(config.get("n_positions", 0), 512),
+            "activation": "gelu_tanh"
+            if kind == "gated-gelu"
+            else _ACTIVATIONS[kind.removeprefix("gated-")],
+            "gated": kind.startswith("gated-"),
+            "norm_type": "rms",
+            "norm_epsilon": config.get("layer_norm_epsilon", 1e-6),
+            "biases": False,
+            "scale_attention": False,
+            "scale_embedding": False,
+            "relative_buckets": config.get("relative_attention_num_buckets", 32),
+            "relative_distance": config.get("relative_attention_max_distance", 128),
+            "tied_output": _scales_output(config) and not checkpoint.has_own_output(),
         }
     )
 
 
-def _weights(model: Any, shape: Architecture, ids: list[int]) -> dict[str, Tensor]:
-    theirs = model.state_dict()
-    ours = marian.layers_to_ours(theirs, shape)
-    embedding = theirs["model.shared.weight"][ids][:, marian.sines_first(shape.d_model).argsort()]
-    if not model.config.scale_embedding:  # ours always scales, so the last norm makes up for it
-        embedding /= shape.d_model**0.5
-        for kind in ("weight", "bias"):
-            ours[f"decoder.{shape.decoder_layers - 1}.feed_forward.norm.{kind}"] *= (
-                shape.d_model**0.5
-            )
-    ours["embedding.weight"] = torch.cat([torch.zeros(1, shape.d_model), embedding])
-    ours["bias"] = torch.cat([torch.tensor([_NEVER]), theirs["final_logits_bias"][0, ids]])
-    return ours
+def _scales_output(config: dict[str, Any]) -> bool:
+    """transformers 5 writes that every T5 is tied, and says this under another key."""
+    is_tied = config.get("tie_word_embeddings", True) and config["model_type"] == "t5"
+    return bool(is_tied and config.get("scale_decoder_outputs", True))
 
 
-def _renumbered(model: bytes, ordinary: list[str]) -> bytes:
-    """A SentencePiece model that cuts text as `model` does, into ids of the joint vocabulary."""
-    proto = import_extra("sentencepiece.sentencepiece_model_pb2", "huggingface").ModelProto()
-    proto.ParseFromString(model)
-    kinds = proto.SentencePiece
-    own = {piece.piece: (piece.score, piece.type) for piece in proto.pieces}
-    unused = (min(score for score, _ in own.values()) - 1, kinds.UNUSED)
-    del proto.pieces[:]
-    for name in _CONTROL_NAMES:
-        proto.pieces.add(piece=name, type=kinds.UNKNOWN if name == "<unk>" else kinds.CONTROL)
-    for index, name in enumerate(ordinary):
-        if not name or name in _CONTROL_NAMES:
-            name = f"<unused{index}>"
-        score, kind = own.get(name, unused)
-        proto.pieces.add(piece=name, score=score, type=kind)
-    spec = proto.trainer_spec
-    spec.pad_id, spec.unk_id, spec.bos_id, spec.eos_id = PAD, UNK, BOS, EOS
-    spec.vocab_size = len(proto.pieces)
-    return bytes(proto.SerializeToString())
+def _bart_shape(name: str, family: str, config: dict[str, Any]) -> Architecture:
+    sizes = [
+        (config[f"{x}_ffn_dim"], config[f"{x}_attention_heads"]) for x in ("encoder", "decoder")
+    ]
+    activation = config.get("activation_function", "relu" if family == "m2m_100" else "gelu")
+    needs = {
+        "one embedding for source, target and output": config.get("tie_word_embeddings", True)
+        and config.get("share_encoder_decoder_embeddings", True),
+        "the same d_ff and heads in encoder and decoder": sizes[0] == sizes[1],
+        "relu, gelu or swish": activation in _ACTIVATIONS,
+    }
+    for need, is_met in needs.items():
+        if not is_met:
+            raise MtkitError(f"{name} cannot be imported: mtkit needs {need}. Choose another.")
+    own: dict[str, dict[str, Any]] = {
+        "marian": {},
+        "m2m_100": {"norm": "pre", "positions": "fairseq"},
+        "mbart": {
+            "norm": "pre",
+            "positions": "learned",
+            "shared_positions": False,
+            "embedding_norm": True,
+        },
+    }
+    return Architecture.model_validate(
+        {
+            "encoder_layers": config["encoder_layers"],
+            "decoder_layers": config["decoder_layers"],
+            "d_model": config["d_model"],
+            "d_ff": sizes[0][0],
+            "heads": sizes[0][1],
+            "dropout": config.get("dropout", 0.1),
+            "max_positions": config.get("max_position_embeddings", 1024),
+            "activation": _ACTIVATIONS[activation],
+            "output_bias": family != "m2m_100",
+            "start_token": "eos"
+            if config["decoder_start_token_id"] == config["eos_token_id"]
+            else "bos",
+            **own[family],
+        }
+    )
 
 
-def _languages(name: str, tokenizer: Any, langs: str | None) -> tuple[str, str]:
+def _languages(
+    vocabulary: Vocabulary, settings: dict[str, Any], langs: str | None
+) -> tuple[str, str, Prompt | None]:
+    """The default direction, and the prompt."""
+    prompt, stated = (
+        vocabulary.prompt,
+        [str(settings.get(f"{x}_lang")) for x in ("source", "target")],
+    )
+    codes = [x if re.fullmatch(r"[a-z]{2,3}(_\w+)?", x) and x != SEVERAL else ANY for x in stated]
+    if not prompt:  # Marian has tags if it has several targets. Then "de" may be a group's name
+        tags = Prompt.of_tags(vocabulary.subwords, codes[0])
+        prompt = tags if tags and (len(tags.names) > 1 or codes[1] == ANY) else None
+        if not prompt and ANY in codes:
+            prompt = None if langs else Prompt(directions=("-".join(codes),))
+        elif not prompt and not langs:
+            return codes[0], codes[1], None
+    if not langs:
+        return SEVERAL, SEVERAL, prompt
     try:
-        return split_pair(langs or f"{tokenizer.source_lang}-{tokenizer.target_lang}")
+        pair = split_pair(langs)
     except ValueError as error:
-        if langs:
-            raise UsageError(f"--langs: {error}") from None
-        raise UsageError(f"{name} names no single pair of languages. Add --langs.") from None
+        raise UsageError(f"--langs: {error}") from None
+    if prompt and not prompt.uses_tokens:
+        prompt = prompt.extended([pair])[0]
+    return *(prompt.direction(langs) if prompt else pair), prompt
+
+
+def _origin(folder: Path, name: str) -> Origin:
+    card = folder / "README.md"
+    header = card.read_text("utf-8", "replace").partition("\n---")[0] if card.exists() else ""
+    found = re.search(r"^license:\s*(?:- )?([\w.+-]+)", header, re.MULTILINE)
+    is_local = folder.parent.name != "snapshots"
+    return Origin(
+        imported_from=folder.resolve().name if Path(name).exists() else name,
+        first_stage=0,
+        revision=None if is_local else folder.name,
+        license=found[1] if found else None,
+    )
+
+
+def _tensors(
+    name: str,
+    family: str,
+    config: dict[str, Any],
+    shape: Architecture,
+    theirs: Checkpoint,
+    ids: list[int],
+) -> Iterator[tuple[str, Tensor]]:
+    order = hidden_order(family, shape.d_model)
+    order = None if order is None else order.argsort()
+    # Ours always scales such an embedding, so the decoder's last norm makes up for it.
+    is_unscaled = family != "t5" and not config.get("scale_embedding", family == "m2m_100")
+    last_norm = (
+        "decoder_norm"
+        if shape.norm == "pre"
+        else f"decoder.{shape.decoder_layers - 1}.feed_forward.norm"
+    )
+    for link in links(family, shape):
+        tensor = permuted(torch.cat([theirs[part] for part in link.theirs]), link.axis, order)
+        is_scaled = is_unscaled and link.ours.startswith(last_norm)
+        yield link.ours, tensor.float() * shape.d_model**0.5 if is_scaled else tensor
+
+    if family != "t5" and theirs.has_own_output():  # a fault of some conversions
+        log.warning("%s stores an output layer that differs from its embedding. Ignoring it.", name)
+    embedding = permuted(theirs.embedding()[ids], 1, order)
+    yield "embedding.weight", embedding.float() / shape.d_model**0.5 if is_unscaled else embedding
+    del embedding
+    if not shape.tied_output:
+        output = (theirs["lm_head.weight"] if "lm_head.weight" in theirs else theirs.embedding())[
+            ids
+        ]
+        yield (
+            "embedding.output",
+            output.float() / shape.d_model**0.5 if _scales_output(config) else output,
+        )
+    if shape.output_bias:
+        has_bias = "final_logits_bias" in theirs
+        bias = theirs["final_logits_bias"][0, ids] if has_bias else torch.zeros(len(ids))
+        bias[PAD] = _NEVER if ids.count(ids[PAD]) > 1 else bias[PAD]
+        yield "bias", bias
+    if shape.positions == "learned":
+        for stack, ours in (("encoder", "positions"), ("decoder", "decoder_positions")):
+            yield (
+                f"embedding.{ours}",
+                theirs[f"model.{stack}.embed_positions.weight"][SKIPPED_POSITIONS:],
+            )
+
+
+def _write_weights(
+    name: str, model: Model, tensors: Iterator[tuple[str, Tensor]], out: Path
+) -> None:
+    """Each keeps its precision, and must have the shape that our model expects."""
+    with torch.device("meta"):
+        wanted = weights.build(model).state_dict()
+
+    def checked(task: progress.Task) -> Iterator[tuple[str, str, np.ndarray]]:
+        for ours, tensor in tensors:
+            if tensor.shape != wanted.pop(ours).shape:
+                raise MtkitError(
+                    f"The weights of {name} do not fit its config.json. Copy it again."
+                )
+            task.done += 1
+            as_bits = tensor.view(torch.int16) if tensor.element_size() == 2 else tensor
+            yield ours, _TYPES[tensor.dtype], as_bits.contiguous().numpy()
+
+    with progress.track("Converting", total=len(wanted)) as task:
+        write_tensor_stream(out / WEIGHTS_FILE, len(wanted), checked(task))
+    assert not wanted

@@ -3,26 +3,27 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from mtkit.convert.marian import write_sentencepiece
-from mtkit.convert.verify import logits, probe_pairs, require_close, require_even_heads
+from mtkit.config.architecture import Architecture
+from mtkit.convert.verify import logits, probe_pairs, require_close, write_sentencepiece
 from mtkit.model.transformer import Transformer
 from mtkit.store.model import Model
 from mtkit.store.shortlist import Shortlist
 from mtkit.text.subwords import EOS, PAD
-from mtkit.util.errors import import_extra
+from mtkit.util.errors import MtkitError, import_extra
 from mtkit.util.files import Layout
 
 LAYOUT = Layout(
     ("source.spm", "model.bin"), ("target.spm", "config.json", "*_vocabulary.json", "vmap.txt")
 )
-_LAYER_NORM_EPSILON = 1e-5  # torch's
+_ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "swish": "SWISH"}
+Weights = dict[str, np.ndarray]
 
 
 def export(model: Model, transformer: Transformer, folder: Path) -> float:
     """Fill `folder`. Returns how far its log-probabilities are from the original's."""
-    require_even_heads(model, "CTranslate2")
     ctranslate2 = import_extra("ctranslate2", "ctranslate2")
     names = model.subwords.names(range(len(model.subwords)))
     spec = _spec(ctranslate2.specs, transformer)
@@ -52,44 +53,80 @@ def export(model: Model, transformer: Transformer, folder: Path) -> float:
 
 def _spec(specs: Any, ours: Transformer) -> Any:
     shape = ours.shape
-    spec = specs.TransformerSpec.from_config(
-        (shape.encoder_layers, shape.decoder_layers),
-        shape.heads,
-        pre_norm=shape.norm == "pre",
-        activation=specs.Activation[shape.activation.upper()],
+    if shape.key_size != shape.value_size or (
+        shape.keys_width != shape.d_model and shape.positions != "relative"
+    ):
+        raise MtkitError(
+            "CTranslate2 cannot express this model: it needs d_k = d_v = d_model / heads. "
+            "Translate with mtkit, or train without model.d_k and model.d_v."
+        )
+    options = {
+        "pre_norm": shape.norm == "pre",
+        "activation": specs.Activation[_ACTIVATIONS[shape.activation]],
+        "layernorm_embedding": shape.embedding_norm,
+        "relative_attention_bias": shape.positions == "relative",
+        "ffn_glu": shape.gated,
+        "rms_norm": shape.norm_type == "rms",
+        **({"rotary_dim": 0} if shape.positions == "rotary" else {}),
+    }
+    spec = specs.TransformerSpec(
+        specs.TransformerEncoderSpec(shape.encoder_layers, shape.heads, **options),
+        specs.TransformerDecoderSpec(shape.decoder_layers, shape.heads, **options),
     )
     spec.config.add_source_eos = True
-    spec.config.layer_norm_epsilon = _LAYER_NORM_EPSILON
-    embedding = ours.embedding.weight.detach().numpy()
-    spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = embedding
-    spec.decoder.projection.weight = embedding
-    if ours.bias is not None:
-        spec.decoder.projection.bias = ours.bias.detach().numpy()
-    _fill_stack(spec.encoder, ours.encoder, ours.encoder_norm, ours.embedding.positions)
-    _fill_stack(spec.decoder, ours.decoder, ours.decoder_norm, ours.embedding.positions)
+    spec.config.layer_norm_epsilon = shape.norm_epsilon
+    spec.config.decoder_start_token = "<s>" if shape.start_token == "bos" else "</s>"
+    weights = {name: tensor.numpy() for name, tensor in ours.state_dict().items()}
+    weights["embedding.positions"] = ours.embedding.positions.detach().numpy()
+    spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = weights["embedding.weight"]
+    spec.decoder.projection.weight = weights.get("embedding.output", weights["embedding.weight"])
+    if shape.output_bias:
+        spec.decoder.projection.bias = weights["bias"]
+    if shape.output_scale != 1:
+        spec.decoder.scale_outputs = shape.output_scale
+    for index, stack in enumerate(("encoder", "decoder")):
+        _fill_stack(getattr(spec, stack), shape, weights, stack, index)
     return spec
 
 
-def _fill_stack(spec: Any, layers: Any, final_norm: Any, positions: torch.Tensor) -> None:
-    spec.position_encodings.encodings = positions.detach().numpy()
-    if hasattr(spec, "layer_norm"):
-        _fill_norm(spec.layer_norm, final_norm)
-    for theirs, ours in zip(spec.layer, layers, strict=True):
-        _fill_block(theirs.self_attention, theirs.self_attention.linear, ours.self_attention)
-        _fill_block(theirs.ffn, [theirs.ffn.linear_0, theirs.ffn.linear_1], ours.feed_forward)
-        if hasattr(theirs, "attention"):
-            _fill_block(theirs.attention, theirs.attention.linear, ours.cross_attention)
+def _fill_stack(spec: Any, shape: Architecture, weights: Weights, stack: str, index: int) -> None:
+    spec.scale_embeddings = shape.scale_embedding
+    if hasattr(spec, "position_encodings"):
+        table = weights.get(f"embedding.{stack}_positions", weights["embedding.positions"])
+        spec.position_encodings.encodings = table
+    if shape.norm == "pre":
+        _fill_norm(spec.layer_norm, weights, f"{stack}_norm")
+    if shape.embedding_norm:
+        _fill_norm(spec.layernorm_embedding, weights, f"embedding.norms.{index}")
+    for number, layer in enumerate(spec.layer):
+        name, ffn = f"{stack}.{number}", layer.ffn
+        first = [ffn.linear_0, ffn.linear_0_noact] if shape.gated else [ffn.linear_0]
+        _fill_block(ffn, {"w_1": first, "w_2": [ffn.linear_1]}, weights, f"{name}.feed_forward")
+        blocks: list[tuple[Any, str, tuple[str, ...]]] = [(layer.self_attention, "self_attention", ("w_qkv", "w_o"))]
+        if stack == "decoder":
+            blocks.append((layer.attention, "cross_attention", ("w_q", "w_kv", "w_o")))
+        for block, kind, matrices in blocks:  # it fuses the same projections as we do
+            linears = {x: [linear] for x, linear in zip(matrices, block.linear, strict=True)}
+            _fill_block(block, linears, weights, f"{name}.{kind}")
+            block.queries_scale = shape.attention_scale
+        if shape.positions == "relative":
+            layer.self_attention.relative_attention_bias = weights[f"{stack}_positions.weight"]
+            layer.self_attention.relative_attention_max_distance = np.int32(shape.relative_distance)
 
 
-def _fill_block(spec: Any, linears: list[Any], residual: Any) -> None:
-    """CTranslate2 fuses the same projections as we do, and lists them in the same order."""
-    _fill_norm(spec.layer_norm, residual.norm)
-    for theirs, ours in zip(linears, residual.sublayer.children(), strict=True):
-        theirs.weight, theirs.bias = ours.weight.detach().numpy(), ours.bias.detach().numpy()
+def _fill_block(spec: Any, linears: dict[str, list[Any]], weights: Weights, name: str) -> None:
+    _fill_norm(spec.layer_norm, weights, f"{name}.norm")
+    for matrix, parts in linears.items():
+        for kind in ("weight", "bias"):
+            if (whole := weights.get(f"{name}.sublayer.{matrix}.{kind}")) is not None:
+                for part, values in zip(parts, np.split(whole, len(parts)), strict=True):
+                    setattr(part, kind, values)
 
 
-def _fill_norm(spec: Any, norm: Any) -> None:
-    spec.gamma, spec.beta = norm.weight.detach().numpy(), norm.bias.detach().numpy()
+def _fill_norm(spec: Any, weights: Weights, name: str) -> None:
+    spec.gamma = weights[f"{name}.weight"]
+    if f"{name}.bias" in weights:
+        spec.beta = weights[f"{name}.bias"]
 
 
 def _write_vocabulary_map(shortlist: Shortlist, names: list[str], path: Path) -> None:

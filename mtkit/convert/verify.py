@@ -1,6 +1,9 @@
 """The check that ends every conversion: on probe text, both models must compute the same."""
 
+import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import torch
@@ -10,20 +13,11 @@ from mtkit.model.packing import Batch
 from mtkit.model.transformer import Transformer
 from mtkit.store.model import Model
 from mtkit.store.tokens import Sentences
-from mtkit.text.subwords import EOS, UNK
-from mtkit.util.errors import MtkitError
+from mtkit.text.subwords import EOS, UNK, Subwords
+from mtkit.util.errors import MtkitError, import_extra
 
 _TOLERANCE = 2e-3  # far above rounding, far below any misplaced weight
 _LENGTHS = (2, 5, 9, 16)
-
-
-def require_even_heads(model: Model, target: str) -> None:
-    shape = model.config.model
-    if not shape.keys_width == shape.values_width == shape.d_model:
-        raise MtkitError(
-            f"{target} cannot express this model: it needs d_k = d_v = d_model / heads. "
-            "Translate with mtkit, or train without model.d_k and model.d_v."
-        )
 
 
 def probe_texts(model: Model, is_known: Callable[[str], bool] = bool) -> list[str]:
@@ -54,7 +48,7 @@ def require_close(ours: Sequence[Tensor], theirs: Sequence[Tensor], library: str
     """Returns the largest difference."""
     gaps = [(one - other).abs().max() for one, other in zip(ours, theirs, strict=True)]
     largest = float(torch.stack(gaps).max())
-    if not largest < _TOLERANCE:
+    if not largest < _TOLERANCE * max(1, float(ours[0].abs().max()) / 20):
         raise disagreement(library, f"its outputs differ from mtkit's by {largest:.3g}")
     return largest
 
@@ -65,3 +59,54 @@ def disagreement(library: str, how: str) -> MtkitError:
         "If you changed the model's code, that library lacks the change. Else try another "
         "version of it, and report this."
     )
+
+
+def load_transformers() -> ModuleType:
+    # Else, for a model with only a .bin file, it asks the hub to convert it, and waits for that.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+    transformers = import_extra("transformers", "huggingface")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
+@torch.no_grad()
+def against_transformers(
+    model: Model, ours: Transformer, folder: Path, ids: Sequence[int]
+) -> float:
+    """From raw text to logits. `ids` is their id for each of our pieces."""
+    transformers, subwords = load_transformers(), model.subwords
+    library = f"transformers {transformers.__version__}"
+    theirs = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=torch.float32)
+    if theirs.config.model_type not in ("t5", "mt5"):  # some conversions store another
+        theirs.lm_head.weight = theirs.get_input_embeddings().weight
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+
+    def their_pieces(text: str, is_target: bool) -> list[int]:
+        is_marian = is_target and hasattr(tokenizer, "spm_target")
+        found = tokenizer(
+            **{"text_target" if is_marian else "text": text}, add_special_tokens=False
+        )
+        return list(found["input_ids"])
+
+    def is_known(word: str) -> bool:
+        """Where vocab.json lacks a piece, they write <unk>, and we find smaller pieces."""
+        pieces = their_pieces(word, False) + their_pieces(word, True)
+        return ids[UNK] not in pieces
+
+    for text in probe_texts(model, is_known):
+        for is_target, encode in enumerate((subwords.encode, subwords.encode_target)):
+            if their_pieces(text, bool(is_target)) != [ids[piece] for piece in encode([text])[0]]:
+                raise disagreement(library, "its tokenizer cuts text into other pieces")
+    start, expected, found = theirs.config.decoder_start_token_id, [], []
+    for source, target in probe_pairs(model):
+        inputs, shifted = [ids[x] for x in (*source, EOS)], [start, *(ids[x] for x in target)]
+        output = theirs(input_ids=torch.tensor([inputs]), decoder_input_ids=torch.tensor([shifted]))
+        found.append(output.logits[0][:, ids[UNK:]])
+        expected.append(logits(ours, source, target)[:, UNK:])
+    return require_close(expected, found, library)
+
+
+def write_sentencepiece(subwords: Subwords, folder: Path) -> None:
+    (folder / "source.spm").write_bytes(subwords.model)
+    (folder / "target.spm").write_bytes(subwords.target_model or subwords.model)

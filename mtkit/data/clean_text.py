@@ -1,5 +1,8 @@
 """The cleaned text of a dataset, kept on disk between the stages of `prepare`."""
 
+import hashlib
+import heapq
+from mtkit.data.description import listed
 import logging
 from collections.abc import Iterator
 from itertools import chain, compress
@@ -37,8 +40,10 @@ class _Summary(BaseModel):
 
 def write_clean_text(sources: Sources, folder: Path) -> None:
     description = sources.description
-    valid = _evaluation_set(sources, description.valid)
-    test = _evaluation_set(sources, description.test)
+    valid, test = (
+        [pair for corpus in listed(each) for pair in _evaluation_set(sources, corpus)]
+        for each in (description.valid, description.test)
+    )
     cleaner = Cleaner(description.cleaning, description.languages, valid + test)
     summary = _Summary()
     with atomic_folder(folder) as partial, progress.track("Cleaning", "pairs") as task:
@@ -73,12 +78,22 @@ class CleanText:
         self.kept = sum(corpus.kept for corpus in self.corpora)
         self.valid, self.test = (list(chain(*self._read(name))) for name in ("valid", "test"))
         self._held_out: set[bytes] = set()
+        self.held_out_share = 0.0
 
     def hold_out(self, corpora: list[int]) -> None:
-        """Draw the validation set from these corpora."""
-        total = sum(self.corpora[corpus].kept for corpus in corpora)
-        count = min(_MOST_HELD_OUT, max(1, round(_HELD_OUT_SHARE * total)))
-        self.valid = list(self._sample(corpora, count, purpose=0))
+        """Take the validation set from these corpora, by a hash of each source. A memory that has
+        grown then gives no pair that an earlier fine-tuning on it was trained on."""
+        key = str(self._seed).encode()[:64]
+
+        def place(pair: bytes) -> float:
+            digest = hashlib.blake2b(pair.partition(b"\t")[0], digest_size=6, key=key).digest()
+            return int.from_bytes(digest, "big") / (1 << 48)
+
+        pairs = (x for corpus in corpora for block in self._read(f"train-{corpus}") for x in block)
+        lowest = heapq.nsmallest(_MOST_HELD_OUT, pairs, key=place)
+        self.valid = [pair for pair in lowest if place(pair) < _HELD_OUT_SHARE] or lowest[:1]
+        is_capped = len(self.valid) == _MOST_HELD_OUT
+        self.held_out_share = place(lowest[-1]) if is_capped else _HELD_OUT_SHARE
         self._held_out = set(self.valid)
         sources = {pair.partition(b"\t")[0] for pair in self.valid}
         for corpus in range(len(self.corpora)):
@@ -97,12 +112,12 @@ class CleanText:
     def sample(self, count: int, corpus: int | None = None) -> Iterator[bytes]:
         """At most `count` training pairs, drawn evenly from one corpus or from all."""
         corpora = list(range(len(self.corpora))) if corpus is None else [corpus]
-        return (pair for pair in self._sample(corpora, count, 1) if pair not in self._held_out)
+        return (pair for pair in self._sample(corpora, count) if pair not in self._held_out)
 
-    def _sample(self, corpora: list[int], count: int, purpose: int) -> Iterator[bytes]:
+    def _sample(self, corpora: list[int], count: int) -> Iterator[bytes]:
         chosen = np.zeros(sum(self.corpora[corpus].kept for corpus in corpora), dtype=np.bool_)
         chosen[:count] = True
-        np.random.default_rng([self._seed, purpose]).shuffle(chosen)
+        np.random.default_rng([self._seed, 1]).shuffle(chosen)
         start = 0
         for corpus in corpora:
             for block in self._read(f"train-{corpus}"):
@@ -115,10 +130,8 @@ class CleanText:
                 yield block
 
 
-def _evaluation_set(sources: Sources, corpus: Corpus | None) -> list[bytes]:
+def _evaluation_set(sources: Sources, corpus: Corpus) -> list[bytes]:
     """Every line is kept, even an empty one: a filtered test set compares with nothing."""
-    if corpus is None:
-        return []
     pairs: list[bytes] = []
     for block in sources.read(corpus):
         for line, fault in block.faults.items():

@@ -4,7 +4,7 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 from urllib.parse import unquote, urlsplit
 
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import TypeAdapter, Field, PositiveInt, field_validator, model_validator
 
 from mtkit.config.settings import RECIPES, Settings, find_settings, load_settings
 from mtkit.text.languages import split_pair
@@ -47,6 +47,7 @@ class Corpus(Settings):
     target: str | None = None
     file: str | None = None
     archive: str | None = None
+    langs: str | None = None  # its direction, where the dataset has several
     columns: tuple[str, str] | None = None
     weight: Annotated[float, Field(gt=0, le=1000)] = 1
     back_translated: bool = False
@@ -81,19 +82,57 @@ class Cleaning(Settings):
 class Description(Settings):
     langs: str
     vocab_size: PositiveInt = 8000
+    temperature: Annotated[float, Field(ge=1)] = 5.0  # evens out the directions' sizes
     seed: Annotated[int, Field(ge=0)] = 1
     cleaning: Cleaning = Cleaning()
     generator: Literal["demo"] | None = None
     downloads: list[Download] = Field(default_factory=list)
     train: Annotated[list[Corpus], Field(min_length=1)]
-    valid: Corpus | None = None
-    test: Corpus | None = None
+    valid: Corpus | list[Corpus] | None = None  # one for each direction
+    test: Corpus | list[Corpus] | None = None
 
     @field_validator("langs")
     @classmethod
     def _is_pair(cls, langs: str) -> str:
-        split_pair(langs)
+        split_directions(langs)
         return langs
+
+    @model_validator(mode="after")
+    def _corpora_name_their_direction(self) -> "Description":
+        for corpus in self.corpora:
+            if corpus.langs not in (*self.directions, *[None] * (len(self.directions) == 1)):
+                raise ValueError(f"give {corpus.name} a `langs`, one of {self.langs}.")
+        for langs in self.directions:
+            if not _of(langs, self.train):
+                raise ValueError(f"no corpus of `train` has {langs}. Add one.")
+            if max(len(_of(langs, each)) for each in (self.valid, self.test)) > 1:
+                raise ValueError(f"give at most one `valid` and one `test` for {langs}.")
+        return self
+
+    @field_validator("valid", "test", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: object) -> object:
+        """A plain union would report the faults of both forms."""
+        kind = list[Corpus] if isinstance(value, list) else Corpus | None
+        return TypeAdapter(kind).validate_python(value)
+
+    @property
+    def directions(self) -> list[str]:
+        return self.langs.split(",")
+
+    def parts(self) -> list["Description"]:
+        """One for each direction, with at most one `valid` and `test`."""
+        return [
+            self.model_copy(
+                update={
+                    "langs": langs,
+                    "train": _of(langs, self.train),
+                    "valid": next(iter(_of(langs, self.valid)), None),
+                    "test": next(iter(_of(langs, self.test)), None),
+                }
+            )
+            for langs in self.directions
+        ]
 
     @field_validator("downloads")
     @classmethod
@@ -106,11 +145,27 @@ class Description(Settings):
 
     @property
     def languages(self) -> tuple[str, str]:
-        return split_pair(self.langs)
+        """Of the first direction."""
+        return split_pair(self.directions[0])
 
     @property
     def corpora(self) -> list[Corpus]:
-        return [corpus for corpus in (*self.train, self.valid, self.test) if corpus]
+        return [*self.train, *listed(self.valid), *listed(self.test)]
+
+
+def split_directions(langs: str) -> list[tuple[str, str]]:
+    directions = list(map(split_pair, langs.split(",")))
+    if len(set(directions)) < len(directions):
+        raise ValueError(f"{langs} has a direction twice.")
+    return directions
+
+
+def listed(corpora: Corpus | list[Corpus] | None) -> list[Corpus]:
+    return [corpora] if isinstance(corpora, Corpus) else corpora or []
+
+
+def _of(langs: str, corpora: Corpus | list[Corpus] | None) -> list[Corpus]:
+    return [corpus for corpus in listed(corpora) if corpus.langs in (None, langs)]
 
 
 def load_description(name: str) -> tuple[Description, Path]:

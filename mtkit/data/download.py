@@ -15,7 +15,7 @@ from mtkit import __version__
 from mtkit.data.description import Download
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError
-from mtkit.util.files import checksum
+from mtkit.util.files import cache_folder, checksum
 
 # urllib3 follows redirects, waits between attempts, and honours Retry-After.
 RETRIES = urllib3.Retry(
@@ -29,12 +29,6 @@ RETRIES = urllib3.Retry(
 )
 _RESUMES = 4  # in a row that get no further
 _TIMEOUT_SECONDS = 60
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("MTKIT_CACHE"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mtkit"
 
 
 def local_path(download: Download, mirror: str | None) -> Path:

@@ -1,5 +1,9 @@
 """The last stage of `prepare`: encode the clean text on every core, and write the folder."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
+from mtkit.x import Borrowed, Lineage, LINEAGE_FILE, fit_warnings, array_names, text_names, TokenArray, learn_shortlist, SEVERAL, listed
+from mtkit.store.tokens import Integers
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -25,78 +29,124 @@ from mtkit.util.processes import parallel_map
 
 # No source has BOS otherwise, so it serves as the tag with any vocabulary, and no text spells it.
 BACK_TRANSLATED = BOS
+Starts = tuple[list[int], list[int]]  # the pieces that tell the model its languages
 
 
 def assemble(
-    folder: Path, description: Description, text: CleanText, subwords_folder: Path, inputs: str
+    folder: Path,
+    description: Description,
+    texts: Sequence[CleanText],
+    subwords_folder: Path,
+    inputs: str,
+    borrowed: Borrowed | None,
 ) -> Report:
-    subwords, languages = Subwords.read(subwords_folder), description.languages
+    """`texts` has one for each direction."""
+    subwords, directions = Subwords.read(subwords_folder), description.directions
+    lineage = Lineage.model_validate_json((subwords_folder / LINEAGE_FILE).read_bytes())
     subwords.write(folder)
-    for name, pairs in (("valid", text.valid), ("test", text.test)):
-        for language, lines in zip(languages, split_pairs(pairs), strict=True):
-            if lines:
-                (folder / f"{name}.{language}").write_bytes(("\n".join(lines) + "\n").encode())
-
-    corpora, shares, words = [], [], np.zeros(2, dtype=np.int64)
+    corpora: list[CorpusReport] = []
+    shares: list[list[Share]] = []
+    warnings = list(_borrowing_warnings(description, texts, subwords, borrowed))
+    words, tokens, longest = np.zeros(2, dtype=np.int64), np.zeros(2, dtype=np.int64), 0
     histograms = np.zeros((2, description.cleaning.max_length + 2), dtype=np.int64)  # of pieces
-    with (
-        write_tokens(folder, f"train.{languages[0]}", len(subwords)) as add_sources,
-        write_tokens(folder, f"train.{languages[1]}", len(subwords)) as add_targets,
-        progress.track("Encoding", "pairs", text.kept) as task,
-    ):
-        for index, corpus in enumerate(description.train):
-            kept, drops = 0, text.corpora[index].drops.model_copy(deep=True)
-            blocks = text.blocks(index)
-            for block in encode(
-                blocks, subwords_folder, description.cleaning, corpus.back_translated
-            ):
-                for side, add in enumerate((add_sources, add_targets)):
-                    add(block.sides[side])
-                    np.add.at(histograms[side], block.sides[side].lengths - 1, 1)
-                words += block.words
-                kept += len(block.sides[0].lengths)
-                drops.merge(block.drops)
-                task.done += len(block.sides[0].lengths) + block.drops.counts.total()
-            corpora.append(_corpus_report(corpus.name, kept, drops))
-            shares.append(Share(name=PurePath(corpus.name).name, pairs=kept, weight=corpus.weight))
+    with ExitStack() as stack:
+        writers = (write_tokens(folder, name, len(subwords)) for name in array_names(directions))
+        adders = list(map(stack.enter_context, writers))
+        task = stack.enter_context(progress.track("Encoding", "pairs", sum(x.kept for x in texts)))
+        for part, text in zip(description.parts(), texts, strict=True):
+            _write_evaluation_sets(folder, part.langs, directions, text)
+            starts: Starts = ([], [])
+            if prompt := lineage.prompt:
+                starts = prompt.pieces(subwords, prompt.direction(part.langs))
+            shares.append([])
+            for index, corpus in enumerate(part.train):
+                kept, drops = 0, text.corpora[index].drops.model_copy(deep=True)
+                for block in encode(text.blocks(index), subwords_folder, part.cleaning, starts, corpus.back_translated):
+                    for side, sentences in enumerate(block.sides):
+                        adders[side](sentences)
+                        np.add.at(histograms[side], block.lengths[side], 1)
+                        tokens[side] += len(sentences.tokens)
+                        longest = max(longest, int(sentences.lengths.max(initial=0)))
+                    words += block.words
+                    kept += len(block.sides[0].lengths)
+                    drops.merge(block.drops)
+                    task.done += len(block.sides[0].lengths) + block.drops.counts.total()
+                label = f" ({part.langs})" * (len(directions) > 1)
+                corpora.append(_corpus_report(corpus.name + label, kept, drops))
+                name, held_out = PurePath(corpus.name).name + label, text.held_out_share
+                shares[-1].append(Share(name=name, pairs=kept, weight=corpus.weight, held_out=held_out))
+            own = corpora[-len(part.train) :]
+            if not any(corpus.kept for corpus in own):
+                raise nothing_left(part, sum((Counter(x.dropped) for x in own), Counter[str]()))
+            warnings += _warnings(part, text, own)
 
-    dropped = {reason: sum(corpus.dropped[reason] for corpus in corpora) for reason in REASONS}
-    if not histograms.any():
-        raise nothing_left(description, Counter(dropped))
+    arrays = (TokenArray.open(folder, name, len(subwords)) for name in array_names(directions))
+    with progress.track("Learning the shortlist"):
+        learn_shortlist(next(arrays), next(arrays), subwords).write(folder)
     valid_seen, test_seen = (
-        sum(source in text.evaluation_sources for source in split_pairs(pairs)[0])
-        for pairs in (text.valid, text.test)
+        sum(x in text.evaluation_sources for text in texts for x in split_pairs(getattr(text, part))[0])
+        for part in ("valid", "test")
     )
     report = Report(
         read=sum(corpus.read for corpus in corpora),
         kept=sum(corpus.kept for corpus in corpora),
-        dropped=dropped,
+        dropped={reason: sum(corpus.dropped[reason] for corpus in corpora) for reason in REASONS},
         corpora=corpora,
-        valid_pairs=len(text.valid),
-        test_pairs=len(text.test),
+        valid_pairs=sum(len(text.valid) for text in texts),
+        test_pairs=sum(len(text.test) for text in texts),
         valid_sources_in_train=valid_seen,
         test_sources_in_train=test_seen,
         vocab_size=len(subwords),
         source_lengths=Lengths.of(histograms[0], words[0]),
         target_lengths=Lengths.of(histograms[1], words[1]),
-        warnings=list(_warnings(description, text, corpora)),
+        warnings=warnings,
     )
-    source_tokens, target_tokens = histograms @ np.arange(1, histograms.shape[1] + 1)
+    languages = description.languages if len(directions) == 1 else (SEVERAL, SEVERAL)
     Meta(
         source_language=languages[0],
         target_language=languages[1],
+        directions=tuple(directions) if len(directions) > 1 else (),
         vocab_size=len(subwords),
         pairs=report.kept,
-        corpora=tuple(shares),
-        source_tokens=source_tokens,
-        target_tokens=target_tokens,
-        longest=max(report.source_lengths.longest, report.target_lengths.longest) + 1,
+        corpora=tuple(_tempered(shares, description.temperature)),
+        source_tokens=tokens[0],
+        target_tokens=tokens[1],
+        longest=longest,
         max_length=description.cleaning.max_length,
         inputs=inputs,
         checksums={path.name: checksum(path) for path in sorted(folder.iterdir())},
+        **dict(lineage),
     ).write(folder / META_FILE)
     report.write(folder / REPORT_FILE)
     return report
+
+
+def _write_evaluation_sets(folder: Path, langs: str, directions: list[str], text: CleanText) -> None:
+    for part, pairs in (("valid", text.valid), ("test", text.test)):
+        for name, lines in zip(text_names(part, langs, directions), split_pairs(pairs), strict=True):
+            if lines:
+                (folder / name).write_bytes(("\n".join(lines) + "\n").encode())
+
+
+def _tempered(directions: list[list[Share]], temperature: float) -> Iterator[Share]:
+    """Temperature sampling: a direction is drawn in proportion to its size ** (1 / temperature)."""
+    sizes = [sum(share.weight * share.pairs for share in shares) for shares in directions]
+    for shares, size in zip(directions, sizes, strict=True):
+        factor = (size / max(sizes)) ** (1 / temperature - 1)
+        yield from (share.model_copy(update={"weight": share.weight * factor}) for share in shares)
+
+
+def _borrowing_warnings(
+    description: Description, texts: Sequence[CleanText], subwords: Subwords, borrowed: Borrowed | None
+) -> Iterator[str]:
+    if borrowed and not subwords.brackets:
+        yield from fit_warnings(description, texts, subwords)
+    share = max(text.held_out_share for text in texts)
+    for earlier in [x for x in borrowed.tuned_on if x.held_out < share][:1] if borrowed else ():
+        yield (
+            f"That model was fine-tuned on {earlier.name}. If this text shares pairs with it, the "
+            "validation set may hold some, and its score be too high. Give --valid, of new text."
+        )
 
 
 def nothing_left(description: Description, dropped: Counter[str]) -> MtkitError:
@@ -132,8 +182,7 @@ def _warnings(
                 "To keep them, put each cell that holds the separator in quotes."
             )
     for corpus, pairs in ((description.valid, text.valid), (description.test, text.test)):
-        if corpus:
-            samples.append((corpus.name, pairs[:SAMPLE_PAIRS]))
+        samples += [(each.name, pairs[:SAMPLE_PAIRS]) for each in listed(corpus)]
     for name, pairs in samples:
         yield from (
             f"{name} {sign}" for sign in kind_of(description.languages).examine(*split_pairs(pairs))
@@ -143,16 +192,17 @@ def _warnings(
 @dataclass(frozen=True)
 class Encoded:
     sides: tuple[Sentences, Sentences]
+    lengths: Integers  # (2, pairs) in pieces of the text itself
     words: tuple[int, int]
     drops: Drops
 
 
 def encode(
-    blocks: Iterable[Pairs], subwords_folder: Path, settings: Cleaning, back_translated: bool
+    blocks: Iterable[Pairs], subwords_folder: Path, settings: Cleaning, starts: Starts, back_translated: bool
 ) -> Iterator[Encoded]:
     # Workers read the model themselves, once; its time stamp tells them when it is another.
     key = (subwords_folder, subwords_folder.stat().st_mtime_ns)
-    return parallel_map(partial(_encode_block, key, settings, back_translated), blocks)
+    return parallel_map(partial(_encode_block, key, settings, starts, back_translated), blocks)
 
 
 @lru_cache(maxsize=1)
@@ -160,7 +210,7 @@ def _subwords(folder: Path, _written: int) -> Subwords:
     return Subwords.read(folder)
 
 
-def _encode_block(key: tuple[Path, int], settings: Cleaning, tagged: bool, pairs: Pairs) -> Encoded:
+def _encode_block(key: tuple[Path, int], settings: Cleaning, starts: Starts, tagged: bool, pairs: Pairs) -> Encoded:
     subwords, texts = _subwords(*key), split_pairs(pairs.text)
     sources, targets = subwords.encode(texts[0]), subwords.encode_target(texts[1])
     lengths = np.array([list(map(len, sources)), list(map(len, targets))], dtype=np.int64)
@@ -171,8 +221,10 @@ def _encode_block(key: tuple[Path, int], settings: Cleaning, tagged: bool, pairs
     pairs.keep(fits, "too_long")
     pairs.keep(is_even[fits], "length_ratio")
     keep = (fits & is_even).tolist()
-    if tagged:
-        sources = [[BACK_TRANSLATED, *source] for source in sources]
+    tag = [BACK_TRANSLATED] * tagged
+    if tag or any(starts):  # a source that has its own tag, such as >>deu<<, keeps that one
+        sources = [tag + starts[0] * (not x or not subwords.is_language_tag(x[0])) + x for x in sources]
+        targets = [starts[1] + target for target in targets]
     source, target = (Sentences.of(list(compress(side, keep))) for side in (sources, targets))
     words = [sum(text.count(" ") + 1 for text in compress(side, keep)) for side in texts]
-    return Encoded((source, target), (words[0], words[1]), pairs.drops)
+    return Encoded((source, target), lengths[:, fits & is_even], (words[0], words[1]), pairs.drops)

@@ -1,5 +1,7 @@
 """From the paths on a command line to a description of the dataset."""
 
+from mtkit.data.description import split_directions
+from mtkit.corpus.pairs import require_languages
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,37 +21,56 @@ _ENDINGS = [kind + packing for kind in ("", ".txt") for packing in _PACKINGS]
 def describe_files(
     langs: str,
     train: Sequence[Path],
-    valid: Path | None = None,
-    test: Path | None = None,
+    valid: Path | Sequence[Path] | None = None,
+    test: Path | Sequence[Path] | None = None,
     *,
     columns: str | None = None,
     weights: str | None = None,
     back_translated: Sequence[Path] = (),
 ) -> Description:
-    """Each path is the prefix of two files, one file with both sides, or a zip of either."""
+    """Each path is the prefix of two files, one file with both sides, or a zip of either.
+
+    With several directions, a path serves each one whose languages it has.
+    """
     try:
-        languages = split_pair(langs)
+        directions = split_directions(langs)
     except ValueError as error:
         raise UsageError(f"--langs: {error}") from None
-    kind = kind_of(languages)
+    kind, is_one = kind_of(directions[0]), len(directions) == 1
     chosen = [name.strip() for name in columns.split(",")] if columns is not None else None
-    if chosen and (len(chosen) != 2 or not all(chosen) or chosen[0] == chosen[1]):
-        raise UsageError("--columns takes the source's and the target's name or number: 2,3.")
+    if chosen and (len(chosen) != 2 or not all(chosen) or chosen[0] == chosen[1] or not is_one):
+        raise UsageError("--columns takes one direction's two names or numbers: 2,3.")
+
+    def files_at(path: Path, languages: tuple[str, str]) -> list[dict[str, str]]:
+        if not kind.takes_folders:
+            return _in_zip(path, languages) if _is_zip(path) else [_at(path, languages)]
+        if not any(file.is_file() for file in kind.files_at(path)):
+            raise MtkitError(f"{path} does not exist, or holds no files. Check the path.")
+        return [{"file": str(path)}]
 
     def corpora_at(path: Path, **keys: object) -> list[Corpus]:
-        if kind.takes_folders:
-            if not any(file.is_file() for file in kind.files_at(path)):
-                raise MtkitError(f"{path} does not exist, or holds no files. Check the path.")
-            found = [{"file": str(path)}]
-        else:
-            found = _in_zip(path, languages) if _is_zip(path) else [_at(path, languages)]
-        return [Corpus.model_validate(files | {"columns": chosen} | keys) for files in found]
+        found, errors = [], []
+        for languages in directions:
+            try:
+                own = files_at(path, languages)
+                if not is_one and set(own[0]) == {"file"}:
+                    require_languages(path, languages)
+            except MtkitError as error:
+                errors.append(error)
+            else:
+                named = {"columns": chosen} if is_one else {"langs": "-".join(languages)}
+                found += [Corpus.model_validate(files | named | keys) for files in own]
+        if not found:
+            raise errors[0]
+        return found
 
-    def only(path: Path | None) -> Corpus | None:
-        first, *others = corpora_at(path) if path else [None]
-        if others:
-            raise MtkitError(f"{path} holds several corpora. Unpack it, and name one.")
-        return first
+    def one_each(paths: Path | Sequence[Path] | None) -> Corpus | list[Corpus] | None:
+        paths = [paths] if isinstance(paths, Path) else paths or []
+        found = list(dict.fromkeys(corpus for path in paths for corpus in corpora_at(path)))
+        if len({corpus.langs for corpus in found}) < len(found):
+            named = " and ".join(map(str, paths))
+            raise MtkitError(f"{named} holds several corpora. Name one for each direction.")
+        return (found[0] if is_one else found) if found else None
 
     paths = [(path, False) for path in train] + [(path, True) for path in back_translated]
     corpora = [
@@ -57,13 +78,15 @@ def describe_files(
         for (path, tagged), weight in zip(paths, _weights(weights, len(paths)), strict=True)
         for corpus in corpora_at(path, weight=weight, back_translated=tagged)
     ]
+    for missing in [] if is_one else sorted(set(langs.split(",")) - {x.langs for x in corpora}):
+        raise MtkitError(f"No path of --train has {missing}. Add one, or correct --langs.")
     # `--train corpus.*` names each corpus twice.
     return Description(
         langs=langs,
         cleaning=kind.cleaning,
         train=list(dict.fromkeys(corpora)),
-        valid=only(valid),
-        test=only(test),
+        valid=one_each(valid),
+        test=one_each(test),
     )
 
 

@@ -3,6 +3,8 @@
 Each stage leaves its result in a work folder, so an interrupted command goes on where it was.
 """
 
+from dataclasses import replace
+from mtkit.x import SHORTLIST_FILE
 import glob
 import hashlib
 import logging
@@ -18,7 +20,7 @@ from mtkit.data.description import Description
 from mtkit.data.encoding import assemble, nothing_left
 from mtkit.data.kinds import kind_of
 from mtkit.data.sources import Sources
-from mtkit.data.vocabulary import learn_from
+from mtkit.data.vocabulary import LINEAGE_FILE, Borrowed, make_vocabulary
 from mtkit.store.prepared import META_FILE, Prepared, read_meta
 from mtkit.store.report import REPORT_FILE, Report, read_report
 from mtkit.text.subwords import SUBWORDS_FILE, TARGET_SUBWORDS_FILE, Subwords
@@ -36,7 +38,7 @@ log = logging.getLogger(__name__)
 
 _LAYOUT = Layout(
     (META_FILE, REPORT_FILE),
-    (SUBWORDS_FILE, TARGET_SUBWORDS_FILE, "train.*.tokens", "train.*.offsets", "valid.*", "test.*"),
+    (SUBWORDS_FILE, TARGET_SUBWORDS_FILE, SHORTLIST_FILE, "train.*.tokens", "train.*.offsets", "valid.*", "test.*"),
 )
 
 
@@ -46,18 +48,17 @@ def prepare(
     *,
     base: Path = Path(),
     mirror: str | None = None,
-    subwords: Subwords | None = None,
+    borrowed: Borrowed | None = None,
     force: bool = False,
 ) -> Report:
-    """Write the prepared folder `out`, with the given `subwords` or with newly learned ones."""
-    kind = kind_of(description.languages)
-    if subwords:
-        kind.check_subwords(subwords)
+    """Write the prepared folder `out`, with borrowed subwords or with newly learned ones."""
+    if borrowed:
+        kind_of(description.languages).check_subwords(borrowed.subwords)
     work = out.resolve().with_name(f".{out.resolve().name}.work")
     sources = Sources(description, base, mirror, work)
-    inputs = _hash_inputs(sources, subwords)
+    inputs = _hash_inputs(sources, borrowed)
     if not force and _LAYOUT.is_in(out) and read_meta(out).inputs == inputs:
-        Prepared.open(out)
+        Prepared.open(out, thoroughly=True)
         log.info("%s is up to date.", out)
         return read_report(out)
     check_folder_replaceable(out, _LAYOUT, force)
@@ -67,40 +68,51 @@ def prepare(
     with exclusive(work, f"Another command is preparing {out}. Wait for it to end."):
         _forget_other_inputs(work, inputs)
         remove_leftovers(work.parent, glob.escape(out.resolve().name))
-        clean_folder, subwords_folder = work / "clean", work / "subwords"
+        parts = {work / f"clean-{part.langs}": part for part in description.parts()}
+        subwords_folder = work / "subwords"
         with _discarding_on_error(work, unless=sources.unpacked):
-            if not clean_folder.exists():
+            if not all(folder.exists() for folder in parts):
                 sources.check_free_disk()
                 sources.download()
 
         with _discarding_on_error(work):
-            if _is_due(clean_folder, "cleaning"):
-                sources.unpack()
-                write_clean_text(sources, clean_folder)
+            for folder, part in parts.items():
+                if _is_due(folder, "cleaning"):
+                    sources.unpack()
+                    write_clean_text(replace(sources, description=part), folder)
             shutil.rmtree(sources.unpacked, ignore_errors=True)
-            text = CleanText(clean_folder, description.seed)
-            if not description.valid:  # never from a machine's output
-                text.hold_out([i for i, c in enumerate(description.train) if not c.back_translated])
-            if not text.valid or text.kept < (1 if description.valid else 2):
-                dropped = sum((corpus.drops.counts for corpus in text.corpora), Counter[str]())
-                raise nothing_left(description, dropped)
+            texts = [_open_text(folder, part) for folder, part in parts.items()]
 
             if _is_due(subwords_folder, "learning the subwords"):
                 with atomic_folder(subwords_folder) as folder:
-                    (subwords or learn_from(text, description.vocab_size, kind)).write(folder)
+                    subwords, lineage = make_vocabulary(description, texts, borrowed)
+                    subwords.write(folder)
+                    (folder / LINEAGE_FILE).write_text(lineage.model_dump_json(), "utf-8")
 
             with atomic_folder(out) as folder:
-                report = assemble(folder, description, text, subwords_folder, inputs)
+                report = assemble(folder, description, texts, subwords_folder, inputs, borrowed)
         remove_folder(work)
     return report
 
 
-def _hash_inputs(sources: Sources, subwords: Subwords | None) -> str:
+def _open_text(folder: Path, part: Description) -> CleanText:
+    text = CleanText(folder, part.seed)
+    if not part.valid and text.kept:  # never from a machine's output
+        text.hold_out([i for i, corpus in enumerate(part.train) if not corpus.back_translated])
+    if not text.valid or text.kept <= (0 if part.valid else len(text.valid)):
+        raise nothing_left(part, sum((each.drops.counts for each in text.corpora), Counter[str]()))
+    return text
+
+
+def _hash_inputs(sources: Sources, borrowed: Borrowed | None) -> str:
     # Without defaults, so that a key that a later release adds leaves the folder up to date.
     digest = hashlib.sha256(sources.description.model_dump_json(exclude_defaults=True).encode())
     for path in sources.local_files():
         digest.update(f"{path.stat().st_size} {path.stat().st_mtime_ns}".encode())
-    digest.update(subwords.model + (subwords.target_model or b"") if subwords else b"")
+    if borrowed:
+        digest.update(borrowed.subwords.model + (borrowed.subwords.target_model or b""))
+        changes = borrowed.prompt, borrowed.trim, borrowed.extend
+        digest.update(repr(changes).encode() if any(changes) else b"")
     return digest.hexdigest()[:16]
 
 

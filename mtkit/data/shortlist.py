@@ -1,5 +1,7 @@
 """Learn a lexical shortlist from parallel text, by word alignment."""
 
+from collections.abc import Sequence
+from mtkit.x import MtkitError, Sentences
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,6 +11,7 @@ from mtkit.store.tokens import Integers, TokenArray
 from mtkit.text.subwords import EOS, PAD, Subwords
 
 _COMMON, _PER_PIECE = 100, 24
+_LEAST_PAIRS, _COVERAGE = 100, 0.997
 _SAMPLE_TOKENS = 8_000_000
 _DIGITS = [*"▁.,", *(space + digit for space in ("", "▁") for digit in "0123456789")]
 _CHUNK_PAIRS = 4096
@@ -18,15 +21,19 @@ _MOST_CELLS = 1 << 24
 _LEAST_LINK = 0.1  # probability
 
 
-def learn_shortlist(source: TokenArray, target: TokenArray, subwords: Subwords) -> Shortlist:
-    size = len(subwords)
-    pairs = np.arange(0, len(target), -(-len(target.tokens) // _SAMPLE_TOKENS))
+def learn_shortlist(source: TokenArray, target: TokenArray, subwords: Subwords, common: int = _COMMON) -> Shortlist:
+    """The `common` most frequent pieces are always allowed."""
+    size, every = len(subwords), -(-len(target.tokens) // _SAMPLE_TOKENS)
+    # In blocks, so that only those parts of a large corpus are read.
+    pairs = (np.arange(0, len(target), every * _CHUNK_PAIRS)[:, None] + np.arange(_CHUNK_PAIRS)).ravel()
+    pairs = pairs[pairs < len(target)]
     links, counts = np.unique(_align(source, target, pairs, size), return_counts=True)
     sources, targets = np.divmod(links, size)
-    common = np.argsort(-np.bincount(target.take(pairs).tokens, minlength=size), kind="stable")
+    frequencies = np.bincount(target.take(pairs).tokens, minlength=size)
+    ranked = np.argsort(-frequencies, kind="stable")[: np.count_nonzero(frequencies)]
     # A number may be written another way in the target language, so digits are always there.
     digits = subwords.pieces_named(_DIGITS)
-    always = np.union1d(common[:_COMMON], [EOS, *digits])
+    always = np.union1d(ranked[:common], [EOS, *digits])
 
     useful = ~np.isin(targets, always)
     order = np.lexsort((-counts[useful], sources[useful]))
@@ -36,6 +43,30 @@ def learn_shortlist(source: TokenArray, target: TokenArray, subwords: Subwords) 
     translations = np.full((size, _PER_PIECE), PAD, dtype=np.int32)
     translations[sources[kept], ranks[kept]] = targets[kept]
     return Shortlist(always.astype(np.int32), translations)
+
+
+def fit_shortlist(
+    pairs: Sequence[tuple[list[int], list[int]]], subwords: Subwords
+) -> tuple[Shortlist, float]:
+    """With as many common pieces as held-out lines need. Also returns the share that they find.
+
+    Little text aligns few of a large model's words, so more pieces must always be allowed.
+    """
+    if len(pairs) < _LEAST_PAIRS:
+        raise MtkitError(f"A shortlist needs at least {_LEAST_PAIRS} lines, and is best with 10,000.")
+
+    def learn(chosen: Sequence[tuple[list[int], list[int]]], common: int) -> Shortlist:
+        source, target = (TokenArray.of(Sentences.of(side)) for side in zip(*chosen, strict=True))
+        return learn_shortlist(source, target, subwords, common)
+
+    held, rest = pairs[::20], [pair for index, pair in enumerate(pairs) if index % 20]
+    common, seen = _COMMON, len({piece for _, target in rest for piece in target})
+    while True:
+        lists = learn(rest, common).for_sentences([source for source, _ in held])
+        found = np.concatenate([np.isin(y, own) for (_, y), own in zip(held, lists, strict=True)])
+        if found.mean() >= _COVERAGE or common >= seen:
+            return learn(pairs, common), float(found.mean())
+        common *= 2
 
 
 def _align(source: TokenArray, target: TokenArray, pairs: Integers, size: int) -> Integers:

@@ -10,12 +10,12 @@ from mtkit.corpus.archives import extract
 from mtkit.corpus.pairs import Block, File
 from mtkit.data.demo import write_demo_corpus
 from mtkit.data.description import Corpus, Description
-from mtkit.data.download import bytes_to_fetch, cache_folder, fetch, local_path
+from mtkit.data.download import bytes_to_fetch, fetch, local_path
 from mtkit.data.kinds import kind_of
 from mtkit.text.languages import COMPRESSED_SUFFIXES
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError
-from mtkit.util.files import atomic_folder, free_bytes, nearest_existing, size_on_disk
+from mtkit.util.files import atomic_folder, cache_folder, free_bytes, nearest_existing, size_on_disk
 
 _COMPRESSION_RATIO = 3  # of text under gzip, roughly
 
@@ -84,7 +84,7 @@ class Sources:
                 fetch(download, self.mirror)
 
     def unpack(self) -> None:
-        if self.description.generator:
+        if self.description.generator and not self.unpacked.exists():
             with atomic_folder(self.unpacked) as folder:
                 write_demo_corpus(folder, self.description.seed)
         members: dict[str, list[str]] = defaultdict(list)

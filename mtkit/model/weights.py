@@ -36,8 +36,8 @@ def load(model: Model, folder: Path) -> Transformer:
     return transformer.eval()
 
 
-def load_weights(transformer: Transformer, folder: Path) -> None:
-    weights = load_file(verified_weights(folder))
+def load_weights(transformer: Transformer, folder: Path, weights: dict[str, Tensor] | None = None) -> None:
+    weights = weights or load_file(verified_weights(folder))
     stored = {name: tuple(tensor.shape) for name, tensor in weights.items()}
     wanted = {name: tuple(tensor.shape) for name, tensor in transformer.state_dict().items()}
     for name in sorted(stored | wanted):

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -11,14 +11,21 @@ from mtkit.util.files import write_text
 
 
 class Header(BaseModel):
-    """A subclass raises its default `format_version` when older code could misread the folder."""
+    """A folder carries the lowest version that describes it, so that older code refuses only what
+    it would misread. A subclass raises NEWEST, and says in `needed_version` who needs that."""
+
+    NEWEST: ClassVar[int] = 1
 
     model_config = ConfigDict(frozen=True)
 
     format_version: int = 1
 
     def write(self, path: Path) -> None:
-        write_text(path, self.model_dump_json(indent=2) + "\n")
+        stamped = self.model_copy(update={"format_version": self.needed_version()})
+        write_text(path, stamped.model_dump_json(indent=2) + "\n")
+
+    def needed_version(self) -> int:
+        return self.format_version
 
 
 H = TypeVar("H", bound=Header)
@@ -35,7 +42,7 @@ def read_header(schema: type[H], path: Path, remedy: str) -> H:
     version = fields.get("format_version") if isinstance(fields, dict) else None
     if not isinstance(version, int):
         raise DamagedError(f"{path} has no format_version, so mtkit did not write it", remedy)
-    known = schema.model_fields["format_version"].default
+    known = schema.NEWEST
     if version > known:
         raise MtkitError(
             f"{path} has format version {version}, and this mtkit reads up to {known}. "

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_serializer
 
 from mtkit.config.architecture import Architecture, Search
+from mtkit.config.prompt import SEVERAL, Direction, Prompt
 from mtkit.store.header import Header, read_header
 from mtkit.store.prepared import Share
 from mtkit.store.shortlist import SHORTLIST_FILE, Shortlist
@@ -20,6 +21,10 @@ MODEL_LAYOUT = Layout(
     (WEIGHTS_FILE, SUBWORDS_FILE), (CONFIG_FILE, TARGET_SUBWORDS_FILE, SHORTLIST_FILE)
 )
 REMEDY = "Copy the model's folder again, or use another checkpoint."
+_FIRST_KEYS = {
+    *("encoder_layers", "decoder_layers", "d_model", "d_ff", "heads", "d_k", "d_v", "dropout"),
+    *("norm", "positions", "max_positions", "activation", "output_bias", "skip_brackets"),
+}
 
 
 class Validation(BaseModel):
@@ -27,6 +32,7 @@ class Validation(BaseModel):
     score: float  # with greedy search
     metric: Literal["bleu", "f1"] = "bleu"
     signature: str = ""
+    directions: dict[str, float] = {}  # each one's score, if there are several; `score` is the mean
 
     @property
     def label(self) -> str:
@@ -37,13 +43,19 @@ class Origin(BaseModel):
     """What a model card tells. It holds no path, since models get published."""
 
     imported_from: str | None = None
+    revision: str | None = None  # of that model on the hub
+    license: str | None = None
     corpora: tuple[Share, ...] = ()  # of all stages of training
+    first_stage: int = 1  # how many of those a model from scratch was trained on
     recipe: dict[str, Any] = {}  # of the last stage
 
 
 class ModelConfig(Header):
-    source_language: str
+    NEWEST = 2
+
+    source_language: str  # the direction to take when none is given, or twice `SEVERAL`
     target_language: str
+    prompt: Prompt | None = None
     vocab_size: int
     max_source_length: int  # pieces; a longer sentence is translated in parts
     model: Architecture
@@ -53,7 +65,18 @@ class ModelConfig(Header):
     validation: Validation | None = None  # of the best of them
     averaged_at: int | None = None  # the run's newest step at that time
     probe: tuple[float, ...] = ()  # the training code's scores for `probe_pair`
+    shortlist_directions: tuple[str, ...] = ()  # that the shortlist suits; by default all
     checksums: Mapping[str, str] = {}
+
+    @field_serializer("model")
+    def _without_unused_keys(self, shape: Architecture) -> dict[str, Any]:
+        """Version 1 refuses keys that it does not know, even at their defaults."""
+        return shape.model_dump(include=_FIRST_KEYS) | shape.model_dump(exclude_defaults=True)
+
+    def needed_version(self) -> int:
+        is_old = self.model.model_dump(exclude_defaults=True).keys() <= _FIRST_KEYS
+        is_old &= self.model.positions in ("sinusoidal", "learned")
+        return 1 if is_old and self.model.activation != "gelu_tanh" and not self.prompt else 2
 
     @property
     def languages(self) -> tuple[str, str]:
@@ -88,6 +111,16 @@ class Model:
             self.shortlist.write(folder)
         checksums = {path.name: checksum(path) for path in sorted(folder.iterdir())}
         self.config.model_copy(update={"checksums": checksums}).write(folder / CONFIG_FILE)
+
+    def prompt_for(self, langs: str | None) -> tuple[Prompt, Direction]:
+        """How to ask for that direction, or for the default one."""
+        config, default = self.config, Direction(*self.config.languages)
+        prompt = config.prompt or Prompt(directions=(config.langs,))
+        if langs is None:
+            return prompt, (SEVERAL not in default and prompt.find(*default)) or default
+        if not config.prompt:  # 0.1.0 imported OPUS-MT's tags without one
+            prompt = Prompt.of_tags(self.subwords, config.source_language) or prompt
+        return prompt, prompt.direction(langs)
 
     @property
     def max_pieces(self) -> int:

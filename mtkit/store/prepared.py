@@ -1,5 +1,10 @@
 """The prepared folder, which `prepare` writes and `train` reads."""
 
+from mtkit.store.tokens import DATA_REMEDY
+from collections.abc import Sequence
+from itertools import chain
+from mtkit.config.prompt import Prompt
+from mtkit.store.shortlist import SHORTLIST_FILE, Shortlist
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +19,7 @@ from mtkit.util.errors import DamagedError, MtkitError
 from mtkit.util.files import verify
 
 META_FILE = "meta.json"
-_REMEDY = "Copy the folder again, or run `mtkit prepare` with --force."
+_QUICK_TO_HASH = 1 << 27  # bytes
 
 
 class Share(BaseModel):
@@ -23,11 +28,18 @@ class Share(BaseModel):
     name: str
     pairs: int
     weight: float = 1  # how often an epoch has each pair
+    held_out: float = 0  # the share of it that became the validation set
 
 
 class Meta(Header):
-    source_language: str
+    NEWEST = 2
+
+    source_language: str  # or twice `SEVERAL`
     target_language: str
+    directions: tuple[str, ...] = ()  # if there are several
+    prompt: Prompt | None = None  # whose pieces start the sentences in the arrays
+    derived_from: str | None = None  # the hash of the subwords that these were edited from
+    related: dict[str, str] = {}  # for a new language's token, the one to start it from
     vocab_size: int
     pairs: int
     corpora: tuple[Share, ...] = ()
@@ -38,17 +50,43 @@ class Meta(Header):
     inputs: str  # a hash of the description and its files: is a second `prepare` needed?
     checksums: dict[str, str]
 
+    def needed_version(self) -> int:
+        return 2 if self.prompt or self.derived_from else 1
+
+    @property
+    def all_directions(self) -> tuple[str, ...]:
+        return self.directions or (f"{self.source_language}-{self.target_language}",)
+
+    @property
+    def array_names(self) -> list[str]:
+        return array_names(self.all_directions)
+
+    def text_names(self, part: str, langs: str) -> list[str]:
+        return text_names(part, langs, self.all_directions)
+
     @property
     def fingerprint(self) -> str:
         """The same for two folders if, and only if, training sees the same data in them."""
-        seen = [value for name, value in sorted(self.checksums.items()) if "test." not in name]
+        names = (x for x in sorted(self.checksums) if "test." not in x and x != SHORTLIST_FILE)
+        seen = [self.checksums[name] for name in names]
         if any(share.weight != 1 for share in self.corpora):
             seen += [f"{share.pairs}x{share.weight}" for share in self.corpora]
         return hashlib.sha256("".join(seen).encode()).hexdigest()[:16]
 
 
+def array_names(directions: Sequence[str]) -> list[str]:
+    sides = directions[0].split("-") if len(directions) == 1 else ["source", "target"]
+    return [f"train.{side}" for side in sides]
+
+
+def text_names(part: str, langs: str, directions: Sequence[str]) -> list[str]:
+    """valid.en and valid.de, or among several directions valid.en-de.en and valid.en-de.de."""
+    stem = part if len(directions) == 1 else f"{part}.{langs}"
+    return [f"{stem}.{language}" for language in langs.split("-")]
+
+
 def read_meta(folder: Path) -> Meta:
-    return read_header(Meta, folder / META_FILE, _REMEDY)
+    return read_header(Meta, folder / META_FILE, DATA_REMEDY)
 
 
 @dataclass(frozen=True)
@@ -57,37 +95,35 @@ class Prepared:
     subwords: Subwords
     source: TokenArray
     target: TokenArray
-    valid_sources: list[str]
-    valid_targets: list[str]
+    valid: dict[str, tuple[list[str], list[str]]]  # by direction: sources and targets
+    shortlist: Shortlist | None
 
     @classmethod
-    def open(cls, folder: Path) -> "Prepared":
+    def open(cls, folder: Path, thoroughly: bool = False) -> "Prepared":
+        """Large arrays are hashed only if `thoroughly`, since that would delay every start."""
         if not (folder / META_FILE).exists():
             raise MtkitError(
                 f"{folder} is not a prepared folder. Run `mtkit prepare {folder.name}` first, "
                 "or name another with data=FOLDER."
             )
-        meta = read_meta(folder)
-        source, target = meta.source_language, meta.target_language
-        optional = meta.checksums.keys() & {TARGET_SUBWORDS_FILE}
-        for name in (SUBWORDS_FILE, *optional, f"valid.{source}", f"valid.{target}"):
-            verify(folder / name, meta.checksums.get(name), _REMEDY)
-        return cls(
-            meta,
-            Subwords.read(folder),
-            _open_array(folder, f"train.{source}", meta.source_tokens, meta),
-            _open_array(folder, f"train.{target}", meta.target_tokens, meta),
-            list(read_lines(folder / f"valid.{source}")),
-            list(read_lines(folder / f"valid.{target}")),
-        )
-
-
-def _open_array(folder: Path, name: str, tokens: int, meta: Meta) -> TokenArray:
-    # Hashing gigabytes would delay every start, and the usual damage is a cut copy.
-    for path, size in (
-        (folder / f"{name}.tokens", tokens * token_type(meta.vocab_size).itemsize),
-        (folder / f"{name}.offsets", (meta.pairs + 1) * OFFSET_TYPE.itemsize),
-    ):
-        if not path.is_file() or path.stat().st_size != size:
-            raise DamagedError(f"{path} is missing or is not {size:,} bytes long", _REMEDY)
-    return TokenArray.open(folder, name, meta.vocab_size)
+        meta, arrays = read_meta(folder), []
+        for name, tokens in zip(meta.array_names, (meta.source_tokens, meta.target_tokens), strict=True):
+            for path, size in (
+                (folder / f"{name}.tokens", tokens * token_type(meta.vocab_size).itemsize),
+                (folder / f"{name}.offsets", (meta.pairs + 1) * OFFSET_TYPE.itemsize),
+            ):
+                if not path.is_file() or path.stat().st_size != size:
+                    raise DamagedError(f"{path} is missing or is not {size:,} bytes long", DATA_REMEDY)
+                if thoroughly or size < _QUICK_TO_HASH:
+                    verify(path, meta.checksums.get(path.name), DATA_REMEDY)
+            arrays.append(TokenArray.open(folder, name, meta.vocab_size))
+        texts = {langs: meta.text_names("valid", langs) for langs in meta.all_directions}
+        optional = meta.checksums.keys() & {TARGET_SUBWORDS_FILE, SHORTLIST_FILE}
+        for name in (SUBWORDS_FILE, *optional, *chain(*texts.values())):
+            verify(folder / name, meta.checksums.get(name), DATA_REMEDY)
+        valid = {
+            langs: (list(read_lines(folder / source)), list(read_lines(folder / target)))
+            for langs, (source, target) in texts.items()
+        }
+        shortlist = Shortlist.read(folder / SHORTLIST_FILE) if SHORTLIST_FILE in optional else None
+        return cls(meta, Subwords.read(folder), arrays[0], arrays[1], valid, shortlist)

@@ -64,11 +64,13 @@ class Checkpoint:
 
 
 def read_run_info(run: Path) -> RunInfo:
-    return read_header(RunInfo, run / RUN_FILE, "Restore it, or train with another --out.")
+    return read_header(RunInfo, run / RUN_FILE, _lost_advice(run))
 
 
 def read_run_recipe(run: Path) -> Recipe:
     read_run_info(run)
+    if not (run / RECIPE_FILE).is_file():
+        raise DamagedError(f"{run / RECIPE_FILE} is missing", _lost_advice(run))
     return load_recipe(run / RECIPE_FILE)
 
 
@@ -133,9 +135,17 @@ def find_run(path: Path | None) -> Path:
     return path
 
 
+def default_model() -> Path:
+    return Path(os.environ.get("MTKIT_MODEL") or _newest_run())
+
+
 def find_model(path: Path | None) -> Path:
     """A model's folder, from itself or from a run: its average, else its best checkpoint."""
-    path = path or Path(os.environ.get("MTKIT_MODEL") or _newest_run())
+    path = path or default_model()
+    if (path / "model.bin").exists():
+        raise MtkitError(
+            f"{path} is a CTranslate2 model. Name the model that it was exported from."
+        )
     if (path / CONFIG_FILE).exists() or (path / WEIGHTS_FILE).exists():
         return path
     if not _is_run(path):
@@ -156,7 +166,7 @@ def require_checkpoints(run: Path) -> list[Checkpoint]:
 
 
 def _is_run(path: Path) -> bool:
-    return (path / RUN_FILE).is_file()
+    return (path / RUN_FILE).is_file() or bool(checkpoint_steps(path))
 
 
 def _changed(path: Path) -> float:
@@ -168,3 +178,10 @@ def _newest_run() -> Path:
     if not runs:
         raise MtkitError(f"There is no run under {RUNS}/. Name a folder, or run `mtkit train`.")
     return max(runs, key=lambda run: max(_changed(run / RUN_FILE), _changed(run / CHECKPOINTS)))
+
+
+def _lost_advice(run: Path) -> str:
+    return (
+        f"Restore it from a copy. The checkpoints still translate with --model {run}, and "
+        f"training goes on from their weights with init={run} and another --out."
+    )

@@ -1,19 +1,22 @@
-"""Read a safetensors file one tensor at a time, as fp32.
+"""Read and write a safetensors file one tensor at a time.
 
-The library maps the whole file, which then counts as memory in use, and has no bf16 without torch.
+The library maps or holds the whole file, and has no bf16 without torch.
 """
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 _TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+_ENTRY_BYTES = 256  # of the header, at most
 
 
 class TensorFile(Mapping[str, np.ndarray]):
+    """Every tensor comes as fp32."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         with path.open("rb") as file:
@@ -38,3 +41,17 @@ class TensorFile(Mapping[str, np.ndarray]):
 
     def __len__(self) -> int:
         return len(self._entries)
+
+
+def write_tensor_stream(
+    path: Path, count: int, tensors: Iterable[tuple[str, str, np.ndarray]]
+) -> None:
+    """Write `count` tensors, each a name, a safetensors type and its numbers, holding just one."""
+    entries, reserved = {}, _ENTRY_BYTES * (count + 1)
+    with path.open("wb") as file:
+        start = file.seek(8 + reserved)
+        for name, kind, values in tensors:
+            offsets = [file.tell() - start, file.tell() - start + file.write(values.data)]
+            entries[name] = {"dtype": kind, "shape": values.shape, "data_offsets": offsets}
+        file.seek(0)
+        file.write(reserved.to_bytes(8, "little") + json.dumps(entries).encode().ljust(reserved))

@@ -1,5 +1,6 @@
 """Token arrays on disk. NAME.tokens holds the sentences end to end, NAME.offsets their bounds."""
 
+from mtkit.util.errors import DamagedError
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 
 from mtkit.text.subwords import EOS
 
+_LONGEST = 1 << 20
+DATA_REMEDY = "Copy the folder again, or run `mtkit prepare` with --force."
 OFFSET_TYPE = np.dtype("<i8")
 Integers = NDArray[np.integer[Any]]
 
@@ -59,9 +62,11 @@ class TokenArray:
 
     def take(self, indices: Integers) -> Sentences:
         lengths = self.lengths(indices)
+        if lengths.size and not 0 < lengths.min() <= lengths.max() <= _LONGEST:
+            raise DamagedError("The offsets of the training data are damaged", DATA_REMEDY)
         shifts = self.offsets[indices] - (np.cumsum(lengths) - lengths)
         places = np.repeat(shifts, lengths) + np.arange(lengths.sum())
-        return Sentences(self.tokens[places], lengths)
+        return Sentences(self.tokens.take(places, mode="clip"), lengths)
 
 
 @contextmanager

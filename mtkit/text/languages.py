@@ -1,7 +1,7 @@
 """Language codes and names, and language identification."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -11,6 +11,7 @@ PARSING = ("words", "trees")  # what a parser has in place of languages
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 _CODE = r"[A-Za-z]{2,3}(?:_[A-Za-z0-9]{2,8})*"
 _FILE_TYPES = {"txt", "ref", "hyp", "out", "tok", "raw", "tsv", "csv", "sgm", "src", "tgt", "trg"}
+_SAME_LANGUAGE = {"no": "nb", "tl": "fil", "iw": "he"}
 _WESTERN = (
     "af br ca da de en es eu fi fo fr ga gd gl id is it la lb ms nb nl nn no oc pt sq sv sw tl"
 )
@@ -36,6 +37,41 @@ def _aliases() -> dict[str, str]:
     from babel.core import get_global  # slow to import
 
     return dict(get_global("language_aliases"))
+
+
+def closest_language(code: str, known: Iterable[str]) -> str | None:
+    """The one of `known` that means `code`: deu_Latn for de, zho_Hant for zh_TW."""
+    known = list(known)
+    if code in known:
+        return code
+    base, script, region = _subtags(code)
+    fits = [
+        each
+        for each in known
+        if (other := _subtags(each))[0] == base
+        and (script == other[1] or not (script and other[1]))
+    ]
+    return min(fits, key=lambda each: (_subtags(each)[2] != region, len(each)), default=None)
+
+
+@cache
+def _subtags(code: str) -> tuple[str, str, str]:
+    """Language, script and region, with the likeliest ones where the code names none."""
+    from babel.core import get_global
+
+    base, likely = base_language(code), get_global("likely_subtags")
+    base = _SAME_LANGUAGE.get(base, base)
+    rest = re.split("[-_]", code)[1:]
+    script = next((tag.title() for tag in rest if len(tag) == 4), "")
+    region = next((tag.upper() for tag in rest if len(tag) in (2, 3)), "")
+    guess = (likely.get(f"{base}_{script or region}") or likely.get(base, "__")).split("_")
+    return base, script or guess[1], region or guess[-1]
+
+
+def english_name(code: str) -> str:
+    from babel import Locale
+
+    return str(Locale("en").languages.get(base_language(code), code))
 
 
 def variant_tags(code: str, words: Sequence[str]) -> set[str]:
@@ -124,3 +160,9 @@ def _identifier() -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier  # takes a second, and 100 MB
 
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+def likeliest_language(text: str, among: Iterable[str]) -> str | None:
+    """For a language that is not among them, this finds a close relative."""
+    codes = {known_as(each): each for each in among}
+    return next((codes[code] for code, _ in _identifier().rank(text) if code in codes), None)

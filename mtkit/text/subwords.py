@@ -90,9 +90,37 @@ class Subwords:
         """Those that exist."""
         return [piece for piece in map(self._processor.piece_to_id, names) if piece != UNK]
 
-    def decode(self, pieces: Sequence[int]) -> str:
-        """One line of normalised text, even if byte pieces spell a line break."""
-        text = self._target_processor.decode(list(pieces))
+    def control(self, name: str) -> list[int]:
+        """The piece of that name, if it is one that no text spells, such as a language's token."""
+        piece, processor = self._processor.piece_to_id(name), self._processor
+        return [piece] if processor.is_control(piece) or processor.is_unused(piece) else []
+
+    def normalized(self, text: str) -> str:
+        """As the model sees it before it cuts it."""
+        return str(self._processor.normalize(text))
+
+    def unknown_text(self, text: str) -> list[str]:
+        """What each UNK among the text's pieces stands for."""
+        names = self._processor.encode(text, out_type=str)
+        return [name for name in names if self._processor.piece_to_id(name) == UNK]
+
+    def score(self, pieces: Iterable[int]) -> float:
+        """Higher for commoner pieces."""
+        return float(sum(map(self._processor.get_score, pieces)))
+
+    def decode(self, pieces: Sequence[int], unknown: Iterable[str] = ()) -> str:
+        """One line of normalised text, even if byte pieces spell a line break.
+
+        Each UNK becomes the next of `unknown`, or nothing.
+        """
+        if UNK in pieces:
+            fills = iter(unknown)
+            names = [
+                next(fills, "") if x == UNK else self._processor.id_to_piece(x) for x in pieces
+            ]
+            text = self._target_processor.decode_pieces(list(filter(None, names)))
+        else:
+            text = self._target_processor.decode(list(pieces))
         return normalize(text.replace(_STAND_IN, _SPACE_MARK).replace("\0", " "))
 
     def starts_word(self, piece: int) -> bool:
@@ -107,7 +135,11 @@ class Subwords:
         ordinary = (
             piece
             for piece in range(EOS + 1 + len(self.brackets), len(self))
-            if not (processor.is_byte(piece) or processor.is_unused(piece))
+            if not (
+                processor.is_byte(piece)
+                or processor.is_unused(piece)
+                or processor.is_control(piece)
+            )
         )
         pieces = {processor.id_to_piece(piece): piece for piece in ordinary}
         # Pieces are numbered in the order of their merges, but characters come last.

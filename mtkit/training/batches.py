@@ -1,5 +1,7 @@
 """Load each update's pairs as micro-batches on the device."""
 
+from mtkit.store.tokens import DATA_REMEDY
+from mtkit.util.errors import DamagedError
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -55,6 +57,8 @@ class Loader:
         pairs = self.plan.pairs(step)
         pairs = pairs[: math.ceil(share * len(pairs))]
         source, target = self._data.source.take(pairs), self._data.target.take(pairs)
+        if not (source.tokens.all() and target.tokens.all()):  # large arrays were not hashed
+            raise DamagedError("The training data holds zeros in place of tokens", DATA_REMEDY)
         if self._dropout:
             random = np.random.RandomState([self._seed, step, 0])
             source, target = self._dropout(source, random), self._dropout(target, random)

@@ -15,7 +15,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from mtkit.config.recipe import Precision, Recipe, load_recipe
+from mtkit.config.recipe import Precision, Recipe
 from mtkit.model import weights
 from mtkit.model.hardware import has_native_bf16
 from mtkit.model.transformer import Transformer
@@ -34,6 +34,7 @@ from mtkit.store.run import (
     last_checkpoints,
     list_checkpoints,
     read_run_info,
+    read_run_recipe,
 )
 from mtkit.store.shortlist import Shortlist
 from mtkit.training.optimizer import Optimizer
@@ -68,12 +69,12 @@ def open_run(
     run: Path, recipe: Recipe, data: str, device: torch.device, precision: Precision
 ) -> Iterator[Start]:
     """Lock the run, create it or check the resume, and clear what a killed job left."""
-    is_new = not (run / RUN_FILE).exists()
+    is_new = not ((run / RUN_FILE).exists() or checkpoint_steps(run))
     if is_new and (run.is_file() or any(not path.name.startswith(".") for path in run.glob("*"))):
         raise MtkitError(f"{run} exists and is not a run. Choose another --out.")
     with exclusive(run, f"Another job is training {run}. Stop it, or choose another --out."):
         if checkpoint_steps(run):
-            info, earlier = read_run_info(run), load_recipe(run / RECIPE_FILE)
+            info, earlier = read_run_info(run), read_run_recipe(run)
             _check_resume(run, earlier, recipe, same_data=info.data == data)
             is_automatic = recipe.train.precision == "auto" == earlier.train.precision
             is_emulated = info.precision == "bf16" and not has_native_bf16(device)

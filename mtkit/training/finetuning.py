@@ -1,15 +1,23 @@
 """What a run takes from the model that it starts from (`init`), besides the weights."""
 
+import unicodedata
+from itertools import accumulate, chain
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from safetensors.torch import load_file
+from mtkit.x import subwords_hash, weights, Transformer, verified_weights, Subwords, UNK
 from contextlib import suppress
 from pathlib import Path
 
 from torch import nn
 
-from mtkit.config.recipe import Recipe, load_recipe
+from mtkit.config.recipe import Recipe
+from mtkit.convert.hub import locate
 from mtkit.data.shortlist import learn_shortlist
 from mtkit.store.model import Model, Origin, read_config
 from mtkit.store.prepared import Prepared
-from mtkit.store.run import RECIPE_FILE, checkpoint_path, checkpoint_steps, find_model
+from mtkit.store.run import checkpoint_path, checkpoint_steps, read_run_recipe
 from mtkit.store.shortlist import Shortlist
 from mtkit.util.errors import MtkitError
 
@@ -20,7 +28,7 @@ def with_inherited(recipe: Recipe, run: Path) -> Recipe:
         return recipe
     # A resumed run may have outlived that model.
     resumes = checkpoint_steps(run)
-    base = load_recipe(run / RECIPE_FILE) if resumes else read_config(_folder(recipe.init))
+    base = read_run_recipe(run) if resumes else read_config(_folder(recipe.init))
     model = base.model.model_copy(update=recipe.model.model_dump(exclude_unset=True))
     search = base.search.model_copy(update=recipe.search.model_dump(exclude_unset=True))
     return recipe.model_copy(update={"model": model, "search": search})
@@ -31,13 +39,14 @@ def find_init(recipe: Recipe, data: Prepared) -> Path | None:
     if recipe.init is None:
         return None
     folder = _folder(recipe.init)
-    if Model.read(folder).subwords != data.subwords:
+    subwords = Model.read(folder).subwords
+    if subwords != data.subwords and subwords_hash(subwords) != data.meta.derived_from:
         raise MtkitError(
             f"{folder} and {recipe.data} have different subwords. "
             f"Prepare the data with --vocab-from {folder}."
         )
     theirs, ours = read_config(folder).model.flat(), recipe.model.flat()
-    differing = [key for key in ours if key != "dropout" and ours[key] != theirs[key]]
+    differing = [key for key in ours if "dropout" not in key and ours[key] != theirs[key]]
     if differing:
         wanted = " ".join(
             f"model.{key}={'null' if theirs[key] is None else theirs[key]}" for key in differing
@@ -66,13 +75,41 @@ def freeze(transformer: nn.Module, parts: str | None) -> None:
 
 def origin_of(recipe: Recipe, data: Prepared, predecessor: Path | None) -> Origin:
     """`predecessor` is the starting model, or the checkpoint that a run resumes from."""
-    earlier = read_config(predecessor).origin if predecessor else Origin()
+    earlier = read_config(predecessor).origin if predecessor else Origin(first_stage=len(data.meta.corpora))
     new = (share for share in data.meta.corpora if share not in earlier.corpora)
-    return Origin(
-        imported_from=earlier.imported_from,
-        corpora=(*earlier.corpora, *new),
-        recipe=recipe.model_dump(mode="json", include={"seed", "train", "average", "search"}),
-    )
+    changes = {
+        "corpora": (*earlier.corpora, *new),
+        "recipe": recipe.model_dump(mode="json", include={"seed", "train", "average", "search"}),
+    }
+    return earlier.model_copy(update=changes)
+
+
+def load_start(folder: Path, transformer: Transformer, data: Prepared) -> None:
+    """The weights only: the step, the schedule and the optimiser start anew."""
+    old, tensors = Model.read(folder).subwords, load_file(verified_weights(folder))
+    if old != data.subwords:
+        sources = _sources_of(data.subwords, old, data.meta.related)
+        for name in tensors.keys() & {"embedding.weight", "embedding.output", "bias"}:
+            rows = tensors[name].float().reshape(len(old), -1)
+            mixed = F.embedding_bag(sources[0], rows, sources[1], mode="mean")
+            tensors[name] = mixed.reshape(-1, *tensors[name].shape[1:])
+    weights.load_weights(transformer, folder, tensors)
+
+
+def _sources_of(new: Subwords, old: Subwords, related: dict[str, str]) -> tuple[Tensor, Tensor]:
+    """For each piece, the old ones whose mean it starts from: all in a row, and their offsets."""
+    index = {name: piece for piece, name in enumerate(old.names(range(len(old))))}
+    bags = []
+    for name in new.names(range(len(new))):
+        name = related.get(name, name)
+        # A new piece is spelt with old ones, and a new letter is its base letter: r for ř.
+        plain = "".join(c if c in index else unicodedata.normalize("NFD", c)[0] for c in name)
+        bag: list[int] = []
+        while plain:
+            known = next((plain[:n] for n in range(len(plain), 0, -1) if plain[:n] in index), "")
+            bag, plain = [*bag, index.get(known, UNK)], plain[len(known) or 1 :]
+        bags.append([index[name]] if name in index else bag)
+    return torch.tensor(list(chain(*bags))), torch.tensor([0, *accumulate(map(len, bags[:-1]))])
 
 
 def shortlist_of(recipe: Recipe, data: Prepared, run: Path) -> Shortlist | None:
@@ -81,17 +118,20 @@ def shortlist_of(recipe: Recipe, data: Prepared, run: Path) -> Shortlist | None:
         with suppress(MtkitError):
             if own := Model.read(checkpoint_path(run, step)).shortlist:
                 return own
-    if recipe.init is None:
-        return learn_shortlist(data.source, data.target, data.subwords)
-    try:
-        earlier = Model.read(find_model(recipe.init)).shortlist
-    except MtkitError:
-        return None
-    return earlier and earlier.joined(learn_shortlist(data.source, data.target, data.subwords))
+    earlier = None
+    if recipe.init:
+        with suppress(MtkitError):
+            start = Model.read(locate(recipe.init))
+            is_whole = start.subwords == data.subwords and not start.config.shortlist_directions
+            earlier = start.shortlist if is_whole else None
+        if not earlier:
+            return None
+    own = data.shortlist or learn_shortlist(data.source, data.target, data.subwords)
+    return earlier.joined(own) if earlier else own
 
 
 def _folder(init: Path) -> Path:
     try:
-        return find_model(init)
+        return locate(init)
     except MtkitError as error:
         raise MtkitError(f"init, the model to start from: {error}") from None

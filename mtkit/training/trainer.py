@@ -1,5 +1,6 @@
 """The training loop. Every process runs it, and takes the same steps and decisions."""
 
+from mtkit.x import load_start, split_pair
 import logging
 import math
 import signal
@@ -61,8 +62,8 @@ def train(recipe: Recipe, run: Path, group: Group) -> State:
         if earlier and start.step:
             trainer.state = restore(earlier, trainer.transformer, trainer.optimizer)
             log.info("Resuming %s from step %d.", run, start.step)
-        elif earlier:  # the weights only: the step, the schedule and the moments start anew
-            weights.load_weights(trainer.transformer, earlier)
+        elif earlier:
+            load_start(earlier, trainer.transformer, data)
         if group.is_first:
             metrics = MetricsLog(run, start.step, recipe.train.tensorboard)
             trainer.metrics = stack.enter_context(closing(metrics))
@@ -254,10 +255,13 @@ class Trainer:
         found = validate(self.model, self.objective, self.data, self.loader.split, self.group)
         if not math.isfinite(found.perplexity):
             raise self._divergence(run)
-        self._record(valid_perplexity=found.perplexity, **{f"valid_{found.metric}": found.score})
+        name, each = f"valid_{found.metric}", found.directions.items()
+        scores = {name: found.score} | {f"{name}_{langs}": score for langs, score in each}
+        self._record(valid_perplexity=found.perplexity, **scores)
         log.info(
-            "Step %s: validation perplexity %.2f, greedy %s %.2f.",
+            "Step %s: validation perplexity %.2f, greedy %s %.2f%s.",
             *(f"{self.state.step:,}", found.perplexity, found.label, found.score),
+"".join(f", {langs} {score:.2f}" for langs, score in each),
         )
         return found
 
@@ -313,19 +317,26 @@ def open_data(recipe: Recipe) -> Prepared:
             f"{recipe.data} has a sentence of {data.meta.longest} tokens. "
             "Raise model.max_positions to that or more."
         )
-    bleu_metric(data.meta.target_language)
+    for langs in data.valid:
+        bleu_metric(split_pair(langs)[1])
     return data
 
 
 def choose_precision(recipe: Recipe, device: torch.device) -> Precision:
     chosen = recipe.train.precision
-    return best_precision(device, recipe.model.d_model) if chosen == "auto" else chosen
+    if chosen == "fp16" and not recipe.model.fits_fp16:
+        raise MtkitError("A model like T5 overflows in fp16. Set train.precision to bf16 or fp32.")
+    if chosen != "auto":
+        return chosen
+    best = best_precision(device, recipe.model.d_model)
+    return "fp32" if best == "fp16" and not recipe.model.fits_fp16 else best
 
 
 def _config_of(recipe: Recipe, data: Prepared, origin: Origin) -> ModelConfig:
     return ModelConfig(
         source_language=data.meta.source_language,
         target_language=data.meta.target_language,
+        prompt=data.meta.prompt,
         vocab_size=data.meta.vocab_size,
         max_source_length=min(data.meta.max_length, recipe.model.max_positions - 1),
         model=recipe.model,

@@ -1,5 +1,8 @@
 """Perplexity and greedy BLEU or F1 on the validation set, with the work shared among processes."""
 
+from statistics import fmean
+from mtkit.backends.base import Pair
+from mtkit.x import split_pair
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -22,39 +25,43 @@ from mtkit.training.loss import Objective
 from mtkit.translate.translator import Translator
 from mtkit.util.progress import Task
 
+_GREEDY = Options(beam=1, split=False)
+
 
 def validate(
     model: Model, training: Objective, data: Prepared, split: Split, group: Group
 ) -> Validation:
+    """With several directions, the perplexity is of all pieces, and the score is the mean."""
     plain = replace(training.loss, smoothing=0, r_drop=0)
     objective = Objective(training.model, plain, training.precision).eval()
+    pairs, outputs = [], {}
     # Search meets ever new shapes, and compiling for them would cost more than it saves.
     with torch.no_grad(), torch.compiler.set_stance("force_eager"):
-        perplexity = _perplexity(model, objective, data, replace(split, threads=1), group)
-        outputs = _greedy_outputs(model, objective, data.valid_sources, group)
+        translator = Translator(model, _backends(model, objective), _GREEDY)
+        for langs, (sources, targets) in data.valid.items():
+            options = _GREEDY.updated({"langs": langs if model.config.prompt else None})
+            pair = translator.segmenter(options).pair
+            pairs += [pair(source, target, 0)[0] for source, target in zip(sources, targets, strict=True)]
+            outputs[langs] = _translate(translator, sources, options, group)
+        perplexity = _perplexity(pairs, model.max_pieces, objective, replace(split, threads=1), group)
     objective.train()
-    return validation_of(perplexity, outputs, data.valid_targets, model.config.target_language)
+    found = {x: validation_of(perplexity, outputs[x], data.valid[x][1], split_pair(x)[1]) for x in outputs}
+    first, scores = next(iter(found.values())), {langs: x.score for langs, x in found.items()}
+    if len(found) == 1:
+        return first
+    return first.model_copy(update={"score": fmean(scores.values()), "directions": scores})
 
 
-def _perplexity(
-    model: Model, objective: Objective, data: Prepared, split: Split, group: Group
-) -> float:
+def _perplexity(pairs: list[Pair], most: int, objective: Objective, split: Split, group: Group) -> float:
     """Per piece, EOS included, without label smoothing."""
-    sides = (
-        model.subwords.encode(data.valid_sources),
-        model.subwords.encode_target(data.valid_targets),
-    )
-    source, target = (Sentences.of([x[: model.max_pieces] for x in side]) for side in sides)
+    source, target = (Sentences.of([x[:most] for x in side]) for side in zip(*pairs, strict=True))
     update = Update.of(source, target, split, group.device)
     loss = sum(group.gather(float(sum(map(objective, update.batches))))) / update.tokens
     return torch.tensor(loss, dtype=torch.float64).exp().item()  # math.exp raises on overflow
 
 
-def _greedy_outputs(
-    model: Model, objective: Objective, sources: list[str], group: Group
-) -> list[str]:
-    translator = Translator(model, _backends(model, objective), Options(beam=1, split=False))
-    own = translator.search_block(sources[group.rank :: group.size], Task(""), warn=False)
+def _translate(translator: Translator, sources: list[str], options: Options, group: Group) -> list[str]:
+    own = translator.search_block(sources[group.rank :: group.size], Task(""), options, warn=False)
     outputs = [""] * len(sources)
     for rank, share in enumerate(group.gather([best.text for best, *_ in own])):
         outputs[rank :: group.size] = share

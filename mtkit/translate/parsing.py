@@ -23,13 +23,16 @@ class TreeSegmenter(Segmenter):
             for each in super().join(line, found)
         ]
 
-    def pair(self, source: str, target: str, number: int) -> Pair:
+    def pair(self, source: str, target: str, number: int) -> tuple[Pair, int]:
         list(parse_trees([target], "The given trees", number))  # so that an error has its line
         return super().pair(source, target, number)
 
-    def _encode(self, text: str) -> list[list[int]]:
-        """A line is one sentence, and no word may be cut."""
-        words = self._subwords.encode(text.split())
+    def _sentences(self, line: Line) -> list[str]:
+        return [line.text]
+
+    def _encode(self, sentences: list[str]) -> list[list[int]]:
+        """No word may be cut."""
+        words = self._subwords.encode(sentences[0].split())
         return [[piece for word in words for piece in word[: self._longest]]]
 
     def _decode(self, line: Line, segment: Segment, hypotheses: list[Hypothesis]) -> list[str]:

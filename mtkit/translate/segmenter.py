@@ -2,13 +2,16 @@
 
 import heapq
 import math
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import accumulate
 
 from mtkit.backends.base import Hypothesis, Pair, Segment
 from mtkit.config.options import Options
+from mtkit.config.prompt import SEVERAL, TAG, Direction
 from mtkit.store.model import Model
 from mtkit.text.languages import space_of
 from mtkit.text.lines import normalize
@@ -16,13 +19,18 @@ from mtkit.text.sentences import split_sentences
 from mtkit.text.subwords import UNK
 from mtkit.translate.glossary import Glossary
 from mtkit.translate.mbr import by_agreement
-from mtkit.util.errors import MtkitError
+from mtkit.util.errors import MtkitError, UsageError
+
+_TAG = re.compile(r"(>>(\w+)<<) ?")
 
 
 @dataclass
 class Line:
     raw: str
     text: str  # normalised
+    direction: Direction
+    starts: Pair  # the pieces that tell the model that direction
+    unknown: list[str] = field(default_factory=list)  # what each UNK of the source stands for
     segments: list[Segment] = field(default_factory=list)  # a blank line has none
     warnings: list[str] = field(default_factory=list)  # each goes on from "Line 7"
 
@@ -39,31 +47,38 @@ class Candidate:
 class Segmenter:
     def __init__(self, model: Model, options: Options) -> None:
         self._model, self._subwords, self._options = model, model.subwords, options
+        self._prompt, self.direction = model.prompt_for(options.langs)
+        if self.direction.source == SEVERAL and self._prompt.source != TAG:
+            raise UsageError(f"This model has no single direction. {self._prompt.describe()}")
+        self._starts = cache(partial(self._prompt.pieces, model.subwords))
         self._longest = min(model.config.max_source_length, model.max_pieces)
-        self._glossary = Glossary.of(options.glossary or {}, model.config.languages)
+        self._glossary = Glossary.of(options.glossary or {}, self.direction)
         self._terms = {term: self._encode_term(term) for term in self._glossary.origins}
 
     def split(self, text: str, number: int) -> Line:
-        line = Line(text, normalize(text))
-        sentences = self._encode(line.text)
-        if any(len(pieces) > self._longest for pieces in sentences):
+        line = self._line(text, number)
+        start, prefix = line.starts
+        longest = max(1, min(self._longest, self._model.max_pieces - len(start)))
+        sentences = self._sentences(line)
+        encoded = self._encode(sentences)
+        if any(len(pieces) > longest for pieces in encoded):
             line.warnings.append(
-                f" has a sentence of more than {self._longest} pieces, "
-                "which is translated in parts."
+                f" has a sentence of more than {longest} pieces, which is translated in parts."
             )
-        parts = [part for pieces in sentences for part in self._within_limit(pieces)]
-        if parts and self._subwords.is_language_tag(parts[0][0]):
-            tag = parts[0].pop(0)
-            parts = [[tag, *part] for part in parts if part]
+        if any(UNK in pieces for pieces in encoded):
+            line.unknown = [
+                x for sentence in sentences for x in self._subwords.unknown_text(sentence)
+            ]
+        parts = [part for pieces in encoded for part in self._within_limit(pieces, longest)]
         for index, (part, terms) in enumerate(zip(parts, self._terms_of(parts, line), strict=True)):
             most = len(part) + self._model.config.search.extra_length + sum(map(len, terms))
-            limit = min(max(most, 2), self._model.max_pieces)
-            line.segments.append(Segment(part, limit, (), terms, (number, index)))
+            limit = min(max(most, 2) + len(prefix), self._model.max_pieces)
+            line.segments.append(Segment([*start, *part], limit, prefix, terms, (number, index)))
         return line
 
     def join(self, line: Line, found: Sequence[list[Hypothesis]]) -> list[Candidate]:
         """The line's n-best list, from the hypotheses of each of its segments."""
-        count, space = self._options.nbest, space_of(self._model.config.target_language)
+        count, space = self._options.nbest, space_of(line.direction.target)
         parts = [self._candidates(line, *each) for each in zip(line.segments, found, strict=True)]
         if not all(parts):
             line.warnings.append(" is left blank: its scores are not finite. Try --no-half.")
@@ -80,24 +95,55 @@ class Segmenter:
             for way in ways
         ][:count]
 
-    def pair(self, source: str, target: str, number: int) -> Pair:
-        """The pieces of a given translation, which is not split."""
-        subwords = self._subwords
-        return subwords.encode([normalize(source)])[0], subwords.encode_target([normalize(target)])[
-            0
-        ]
+    def pair(self, source: str, target: str, number: int) -> tuple[Pair, int]:
+        """The pieces of a given pair, which is not split, and how many are forced."""
+        line = self._line(source, number)
+        sides = (
+            self._subwords.encode([line.text]),
+            self._subwords.encode_target([normalize(target)]),
+        )
+        return (line.starts[0] + sides[0][0], line.starts[1] + sides[1][0]), len(line.starts[1])
 
-    def _encode(self, text: str) -> list[list[int]]:
-        language = self._model.config.source_language
-        sentences = split_sentences(text, language) if self._options.split else [text]
-        return self._subwords.encode(sentence.strip() for sentence in sentences)
+    def _line(self, raw: str, number: int) -> Line:
+        """A tag at the start, such as >>deu<<, chooses the line's target language."""
+        text, direction, warnings = normalize(raw), self.direction, []
+        if tag := _TAG.match(text):
+            if pieces := self._subwords.control(tag[1]):
+                return Line(
+                    raw, text[tag.end() :], Direction(direction.source, tag[2]), (pieces, [])
+                )
+            if found := self._prompt.find(direction.source, tag[2]):
+                text, direction = text[tag.end() :], found
+            else:
+                warnings.append(f": the model has no language {tag[1]}, so that is read as text.")
+        if direction.target == SEVERAL and text:
+            raise UsageError(f"Line {number} names no language. {self._prompt.describe()}")
+        return Line(raw, text, direction, self._starts(direction), warnings=warnings)
+
+    def _sentences(self, line: Line) -> list[str]:
+        if not self._options.split:
+            return [line.text]
+        return [each.strip() for each in split_sentences(line.text, line.direction.source)]
+
+    def _encode(self, sentences: list[str]) -> list[list[int]]:
+        return self._subwords.encode(sentences)
 
     def _decode(self, line: Line, segment: Segment, hypotheses: list[Hypothesis]) -> list[str]:
         if hypotheses and len(hypotheses[0].pieces) >= segment.limit:
             line.warnings.append(
                 f": the translation is cut at its limit of {segment.limit} pieces."
             )
-        return [self._subwords.decode(each.pieces) for each in hypotheses]
+        count = segment.source.count(UNK)
+        own, line.unknown = line.unknown[:count], line.unknown[count:]
+        written = hypotheses[0].pieces.count(UNK) if hypotheses else count
+        if written > count and len(set(own)) != 1:
+            line.warnings.append(": the model's vocabulary lacks a character of the translation.")
+        elif written < count:
+            line.warnings.append(
+                f": the model's vocabulary lacks {''.join(own)!r}, so some of that is lost."
+            )
+        fills = own * written if len(set(own)) == 1 else own
+        return [self._subwords.decode(each.pieces, fills) for each in hypotheses]
 
     def _candidates(self, line: Line, segment: Segment, found: list[Hypothesis]) -> list[Candidate]:
         texts = self._decode(line, segment, found)
@@ -106,10 +152,10 @@ class Segmenter:
             Candidate(texts[i], found[i].score, ((segment.source, found[i].pieces),)) for i in order
         ]
 
-    def _within_limit(self, pieces: list[int]) -> Iterator[list[int]]:
+    def _within_limit(self, pieces: list[int], longest: int) -> Iterator[list[int]]:
         start = 0
         while start < len(pieces):
-            stop = start + self._longest
+            stop = start + longest
             if stop < len(pieces):
                 cuts = (i for i in range(stop, start, -1) if self._subwords.starts_word(pieces[i]))
                 stop = next(cuts, stop)
@@ -134,7 +180,7 @@ class Segmenter:
         return [list(own.values()) for own in terms]
 
     def _encode_term(self, term: str) -> list[int]:
-        if space_of(self._model.config.target_language):
+        if space_of(self.direction.target):
             (pieces,) = self._subwords.encode_target([term])
         else:  # behind a character that joins no piece, the term gets no space in front
             lead, pieces = self._subwords.encode_target(["\ue000", f"\ue000{term}"])

@@ -14,8 +14,9 @@ from typing import Any
 from mtkit.backends.base import Backend, Hypothesis, SearchOptions, Segment, length_penalty
 from mtkit.backends.choice import backends_for
 from mtkit.config.options import Options
+from mtkit.config.prompt import SEVERAL
+from mtkit.convert.hub import is_hub_name, locate
 from mtkit.store.model import Model
-from mtkit.store.run import find_model
 from mtkit.text.languages import space_of
 from mtkit.text.subwords import EOS
 from mtkit.translate.alignment import word_alignment
@@ -58,7 +59,12 @@ class Translator:
         """A search goes to the first of `backends` that supports it. Each is built on first use."""
         self.model, self.options = model, options
         self._schedulers = [cache(lambda build=build: Scheduler(build())) for build in backends]
-        self._segmenter = segmenter_for(model, options)
+        # One with several directions may be told its direction with each call.
+        self._segmenters = cache(
+            lambda langs: segmenter_for(model, options.updated({"langs": langs}))
+        )
+        if options.langs or model.config.source_language != SEVERAL:
+            self._segmenters(options.langs)
         self._scheduler_for(self._search_options(options))  # so that a bad model fails now
 
     @classmethod
@@ -75,10 +81,17 @@ class Translator:
         """
         chosen = Options().updated(options)
         paths = [path] if isinstance(path, str | os.PathLike) else path or []
-        folders = [find_model(Path(each)) for each in paths] or [find_model(None)]
+        folders = [locate(Path(each)) for each in paths] or [locate(None)]
         members = [(Model.read(folder), folder) for folder in folders]
         model = _as_ensemble(members)
-        log.info("Translating %s with %s.", model.config.langs, ", ".join(map(str, folders)))
+        names = (
+            str(x) if is_hub_name(Path(x)) else str(y)
+            for x, y in zip(paths or folders, folders, strict=True)
+        )
+        langs = chosen.langs or model.config.langs.replace(
+            f"{SEVERAL}-{SEVERAL}", "several languages"
+        )
+        log.info("Translating %s with %s.", langs, ", ".join(names))
         return cls(model, backends_for(members, chosen, device and str(device)), chosen)
 
     def translate(self, lines: Iterable[str], **options: Any) -> list[str]:
@@ -102,8 +115,7 @@ class Translator:
         self, texts: Sequence[str], task: Task, options: Options | None = None, warn: bool = True
     ) -> list[list[Translation]]:
         options, done = options or self.options, int(task.done)
-        same = options is self.options
-        segmenter = self._segmenter if same else segmenter_for(self.model, options)
+        segmenter = self.segmenter(options)
         search = self._search_options(options)
         scheduler = self._scheduler_for(search)
 
@@ -130,22 +142,31 @@ class Translator:
     ) -> list[Scores]:
         numbers = range(int(task.done) + 1, int(task.done) + 1 + len(sources))
         pairs = dict(
-            zip(numbers, map(self._segmenter.pair, sources, targets, numbers), strict=True)
+            zip(
+                numbers,
+                map(self.segmenter(self.options).pair, sources, targets, numbers),
+                strict=True,
+            )
         )
         for number in numbers:
-            if max(map(len, pairs[number])) > (most := self.model.max_pieces):
+            if max(map(len, pairs[number][0])) > (most := self.model.max_pieces):
                 log.warning("Line %d has more than %d pieces, and gets no score.", number, most)
                 del pairs[number]
         search = self._search_options(self.options)
-        log_probs = self._scheduler_for(search).backend.score(list(pairs.values()))
+        log_probs = self._scheduler_for(search).backend.score([pair for pair, _ in pairs.values()])
         results = dict.fromkeys(numbers, Scores(-math.inf, -math.inf, [], []))
-        for (number, (_, target)), each in zip(pairs.items(), log_probs, strict=True):
+        for (number, ((_, target), forced)), each in zip(pairs.items(), log_probs, strict=True):
+            each[:forced] = [0.0] * forced  # as in search
             score = sum(each) / length_penalty(len(each), search.alpha)
             results[number] = Scores(
                 score, sum(each), self.model.subwords.names([*target, EOS]), each
             )
         task.done += len(sources)
         return list(results.values())
+
+    def segmenter(self, options: Options) -> Segmenter:
+        is_usual = vars(options) | {"langs": self.options.langs} == vars(self.options)
+        return self._segmenters(options.langs) if is_usual else segmenter_for(self.model, options)
 
     def _translation(self, candidate: Candidate, aligner: Backend | None) -> Translation:
         if aligner is None:
@@ -163,15 +184,21 @@ class Translator:
 
     def _search_options(self, options: Options) -> SearchOptions:
         defaults = self.model.config.search
-        if options.shortlist and not self.model.shortlist:
-            raise UsageError("This model has no shortlist. Leave out --shortlist.")
+        suited = self.model.config.shortlist_directions
+        has_shortlist = bool(self.model.shortlist)
+        if suited and options.uses_shortlist:
+            has_shortlist = str(self.model.prompt_for(options.langs)[1]) in suited
+        if options.shortlist and not has_shortlist:
+            raise UsageError(
+                "This model has no shortlist for these languages. Make one with `mtkit shortlist`."
+            )
         return SearchOptions(
             beam=options.samples or max(options.beam or defaults.beam, options.nbest),
             alpha=defaults.alpha if options.alpha is None else options.alpha,
             nbest=options.samples or options.nbest,
             margin=None if options.samples else options.margin,
             no_repeat=options.no_repeat,
-            shortlist=options.uses_shortlist,
+            shortlist=options.uses_shortlist and has_shortlist,
             constrained=bool(options.glossary),
             sample=bool(options.samples),
             temperature=options.temperature,
@@ -188,16 +215,21 @@ class Translator:
 
 
 def segmenter_for(model: Model, options: Options) -> Segmenter:
-    if options.align and not all(map(space_of, model.config.languages)):
-        raise UsageError(f"--align needs spaces between words, which {model.config.langs} lacks.")
-    return (TreeSegmenter if model.subwords.brackets else Segmenter)(model, options)
+    segmenter = (TreeSegmenter if model.subwords.brackets else Segmenter)(model, options)
+    if options.align and not all(map(space_of, segmenter.direction)):
+        raise UsageError(f"--align needs spaces between words, which {segmenter.direction} lacks.")
+    return segmenter
 
 
 def _as_ensemble(members: Sequence[tuple[Model, Path]]) -> Model:
     """The first member, with the fewest positions of any."""
     (first, first_folder), *others = members
     for other, folder in others:
-        if (other.subwords, other.config.langs) != (first.subwords, first.config.langs):
+        if (other.subwords, other.config.langs, other.config.prompt) != (
+            first.subwords,
+            first.config.langs,
+            first.config.prompt,
+        ):
             raise MtkitError(
                 f"{folder} and {first_folder} differ in their languages or subwords. An "
                 "ensemble's models need data prepared with the same --vocab-from."

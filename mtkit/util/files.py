@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import filelock
-
 from mtkit.util.errors import DamagedError, MtkitError
 
 _TEMPORARY = ".mtkit-tmp"
@@ -106,6 +104,8 @@ def check_folder_replaceable(folder: Path, layout: Layout, force: bool) -> None:
 @contextmanager
 def exclusive(folder: Path, busy_message: str) -> Iterator[None]:
     """Hold the folder's lock. The system frees it when the process dies, however it dies."""
+    import filelock  # slow to import
+
     folder.mkdir(parents=True, exist_ok=True)
     try:
         held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
@@ -170,3 +170,9 @@ def _sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("MTKIT_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mtkit"

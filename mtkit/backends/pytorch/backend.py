@@ -82,6 +82,7 @@ class PyTorchBackend(Backend):
         members = [weights.load(model, folder).to(place) for model, folder in models]
         # Never bf16, which would round a logit of 10 to a sixteenth.
         is_half = half and place.type == "cuda" and best_precision(place, 0) != "fp32"
+        is_half &= all(member.shape.fits_fp16 for member in members)
         precision: Precision = "fp16" if is_half else "fp32"
         for module in chain(*(member.modules() for member in members)):
             if isinstance(module, nn.Linear):  # once, where autocast would at each call
