@@ -4,7 +4,7 @@ import json as json_module
 import sys
 import unicodedata
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -37,6 +37,14 @@ def score(
         str | None,
         Option(metavar="CODE", help="The target language. By default the reference's suffix."),
     ] = None,
+    tokenize: Annotated[
+        Literal["13a", "intl", "char", "zh", "ja-mecab", "ko-mecab", "none"] | None,
+        Option(
+            metavar="NAME",
+            help="BLEU's tokeniser: 13a, intl, char, zh, ja-mecab, ko-mecab or none. "
+            "By default it suits the language.",
+        ),
+    ] = None,
     paper: Annotated[
         bool, Option("--paper", help="Add the tokenised BLEU that the paper reports.")
     ] = False,
@@ -59,7 +67,7 @@ def score(
     if not hypotheses and sys.stdin.isatty():
         raise UsageError("Name a file of translations, or pipe them in.")
     if trees:
-        if len(ref) > 1 or lang or paper or lowercased or html:
+        if len(ref) > 1 or lang or tokenize or paper or lowercased or html:
             raise UsageError("--trees takes one --ref, and no option about BLEU.")
         _score_trees(hypotheses or [Path("-")], ref[0], json)
         return
@@ -73,11 +81,12 @@ def score(
     systems = [metrics.Text(*_read(path, reading)) for path in hypotheses or [Path("-")]]
     tokenized = ["paper"] * paper + ["lowercased"] * lowercased
     with progress.track("Scoring"):
-        results = metrics.score(systems, references, lang, tokenized)
+        results = metrics.score(systems, references, lang, tokenized, tokenize)
         if html:
             from mtkit.scoring.page import comparison_page
 
-            write_text(html, comparison_page(systems, references, lang, results))
+            bleu = metrics.bleu_metric(lang, references[0].lines, tokenize)
+            write_text(html, comparison_page(systems, references, bleu, results))
     if json:
         print(json_module.dumps(results, indent=2, ensure_ascii=False))
     else:

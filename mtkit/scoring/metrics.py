@@ -8,9 +8,9 @@ from typing import Any
 
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
-from sacrebleu.significance import PairedTest
 
 from mtkit.scoring.brackets import SIGNATURE, score_trees
+from mtkit.scoring.statistics import Lines, corpus_score, paired_bootstrap
 from mtkit.scoring.tokenized import TOKENIZED
 from mtkit.store.model import Validation
 from mtkit.text.languages import PARSING, base_language
@@ -18,7 +18,12 @@ from mtkit.util.errors import MtkitError, UsageError, missing_extra
 
 log = logging.getLogger(__name__)
 
-_HAN_OR_KANA = re.compile("[\u3040-\u30ff\u4e00-\u9fff]")
+# sacreBLEU's default, 13a, cuts at spaces. These languages have none between words, or few.
+_TOKENIZERS = {"zh": "zh", "yue": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
+_TOKENIZERS |= dict.fromkeys(("th", "lo", "km", "my", "bo", "dz"), "char")
+_HAN_OR_KANA = "\u3040-\u30ff\u4e00-\u9fff"
+_HANGUL = "\uac00-\ud7a3"
+_THAI_TO_KHMER = "\u0e00-\u109f\u1780-\u17ff"  # with Lao, Tibetan and Burmese
 
 
 @dataclass(frozen=True)
@@ -27,13 +32,24 @@ class Text:
     lines: list[str]
 
 
-def bleu_metric(language: str | None) -> BLEU:
-    """The language picks the tokeniser."""
-    language = base_language(language or "")
+def bleu_metric(language: str | None, references: Lines = (), tokenize: str | None = None) -> BLEU:
+    """The tokeniser is `tokenize`, or the language's, or one that suits the references' script."""
+    tokenize = tokenize or _TOKENIZERS.get(base_language(language or ""))
+    tokenize = tokenize or ("char" if is_unspaced(references) else "13a")
     try:
-        return BLEU(trg_lang=language, force=True)  # we give the warning that `force` mutes
+        return BLEU(tokenize=tokenize, force=True)  # we give the warning that `force` mutes
     except RuntimeError:  # Japanese and Korean need MeCab
-        raise missing_extra(language) from None
+        raise missing_extra(tokenize.removesuffix("-mecab")) from None
+
+
+def is_unspaced(lines: Lines) -> bool:
+    return _is_written_in(_HAN_OR_KANA + _THAI_TO_KHMER, lines)
+
+
+def _is_written_in(script: str, lines: Lines) -> bool:
+    """Most lines have more of its characters than they have words: a quoted name is not enough."""
+    find = re.compile(f"[{script}]").findall
+    return 2 * sum(len(find(line)) > len(line.split()) for line in lines) > sum(map(bool, lines))
 
 
 def validation_of(
@@ -42,8 +58,8 @@ def validation_of(
     if language == PARSING[1]:
         f1 = score_trees("The parses", outputs, "The validation set", references)["f1"]
         return Validation(perplexity=perplexity, score=f1, metric="f1", signature=SIGNATURE)
-    bleu = bleu_metric(language)
-    figure = bleu.corpus_score(outputs, [references]).score
+    bleu = bleu_metric(language, references)
+    figure = corpus_score(bleu, outputs, [references])
     return Validation(perplexity=perplexity, score=figure, signature=bleu.get_signature().format())
 
 
@@ -52,10 +68,11 @@ def score(
     references: Sequence[Text],
     language: str | None,
     tokenized: Sequence[str] = (),
+    tokenize: str | None = None,
 ) -> list[dict[str, Any]]:
     """One result for each system. Several systems are each tested against the first.
 
-    `tokenized` names further kinds of BLEU, from `TOKENIZED`.
+    `tokenized` names further kinds of BLEU, from `TOKENIZED`. `tokenize` is sacreBLEU's option.
     """
     # Blank lines that an editor left at the end of one file shift nothing.
     count = min(len(text.lines) for text in (*systems, *references))
@@ -64,27 +81,21 @@ def score(
             [Text(text.name, text.lines[:count]) for text in texts]
             for texts in (systems, references)
         )
-    _check(systems, references, language, bool(tokenized))
+    _check_lines(systems, references)
+    _check_language(references[0], language, bool(tokenized), tokenize)
     reference_lines = [reference.lines for reference in references]
-    metrics = {"bleu": bleu_metric(language), "chrf": CHRF()}
+    metrics = {"bleu": bleu_metric(language, reference_lines[0], tokenize), "chrf": CHRF()}
     results: list[dict[str, Any]] = [{"file": system.name} for system in systems]
     for name, metric in metrics.items():
         if len(systems) == 1:
-            results[0][name] = metric.corpus_score(systems[0].lines, reference_lines).score
-            signature = metric.get_signature()
+            results[0][name] = corpus_score(metric, systems[0].lines, reference_lines)
+            signature = metric.get_signature().format()
         else:
-            named: Any = [(system.name, system.lines) for system in systems]
-            signatures, table = PairedTest(named, {name: metric}, reference_lines, "bs")()
-            ((column, signature),) = signatures.items()
-            tested: Any = table[column]
-            for result, test in zip(results, tested, strict=True):
-                result |= {
-                    name: test.score,
-                    f"{name}_ci": float(test.ci),
-                    f"{name}_p": test.p_value,
-                }
+            tests, signature = paired_bootstrap(metric, [s.lines for s in systems], reference_lines)
+            for result, test in zip(results, tests, strict=True):
+                result |= {name: test.score, f"{name}_ci": test.ci, f"{name}_p": test.p_value}
         for result in results:
-            result["signature" if name == "bleu" else f"{name}_signature"] = signature.format()
+            result["signature" if name == "bleu" else f"{name}_signature"] = signature
     moses_language = base_language(language or "")
     for kind in tokenized:
         for result, system in zip(results, systems, strict=True):
@@ -93,9 +104,7 @@ def score(
     return results
 
 
-def _check(
-    systems: Sequence[Text], references: Sequence[Text], language: str | None, uses_moses: bool
-) -> None:
+def _check_lines(systems: Sequence[Text], references: Sequence[Text]) -> None:
     first = references[0]
     if not any(first.lines):
         raise MtkitError(f"{first.name} has no text. Give a reference with one sentence a line.")
@@ -112,11 +121,19 @@ def _check(
                 "compares with no other.",
                 text.name,
             )
-    unspaced = sum(bool(_HAN_OR_KANA.search(line)) for line in first.lines) > len(first.lines) / 2
-    if not language and (uses_moses or unspaced):
+
+
+def _check_language(
+    reference: Text, language: str | None, uses_moses: bool, tokenize: str | None
+) -> None:
+    # These three have tokenisers of their own, and a script does not tell them apart for certain.
+    is_cjk = not tokenize and _is_written_in(_HAN_OR_KANA + _HANGUL, reference.lines)
+    if not language and (uses_moses or is_cjk):
         raise UsageError(
-            f"The tokeniser depends on the language, and the name {first.name} does not tell it. "
-            "Add --lang, as in --lang de or --lang zh."
+            f"The tokeniser depends on the language, and the name {reference.name} does not tell "
+            "it. Add --lang, as in --lang de, --lang zh or --lang ko."
         )
-    if unspaced and base_language(language or "") not in ("zh", "ja", "ko"):
-        log.warning("%s looks Chinese or Japanese. If so, add --lang zh or ja.", first.name)
+    if is_cjk and base_language(language or "") not in _TOKENIZERS:
+        log.warning(
+            "%s looks Chinese, Japanese or Korean. If so, add --lang zh, ja or ko.", reference.name
+        )

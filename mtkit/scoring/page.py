@@ -6,10 +6,11 @@ from difflib import SequenceMatcher
 from html import escape
 from typing import Any
 
+from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
-from mtkit.scoring.metrics import Text, bleu_metric
-from mtkit.text.languages import space_of
+from mtkit.scoring.metrics import Text, is_unspaced
+from mtkit.scoring.statistics import corpus_score
 
 _LENGTHS = (1, 10, 15, 20, 30, 50)  # where each group of reference lengths starts
 _SHOWN = 15  # sentences, for each of two systems
@@ -34,13 +35,13 @@ small { opacity: .75; }
 def comparison_page(
     systems: Sequence[Text],
     references: Sequence[Text],
-    language: str | None,
+    bleu: BLEU,
     results: list[dict[str, Any]],
 ) -> str:
     """`results` are those of `metrics.score`. Each system is compared with the first."""
     lines = list(zip(*(reference.lines for reference in references), strict=False))
     lines = lines[: min(len(system.lines) for system in systems)]
-    spaced = bool(space_of(language or ""))
+    spaced = not is_unspaced(references[0].lines)
     names = ", ".join(reference.name for reference in references)
     parts = [
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
@@ -51,7 +52,7 @@ def comparison_page(
         "<h1>Comparison of translations</h1>",
         f"<p>{len(lines):,} sentences, against {escape(names)}.</p>",
         *_scores(results),
-        *_by_length(systems, lines, language, spaced),
+        *_by_length(systems, lines, bleu, spaced),
         *(part for other in systems[1:] for part in _differences(systems[0], other, lines, spaced)),
         "</html>\n",
     ]
@@ -79,9 +80,8 @@ def _scores(results: list[dict[str, Any]]) -> Iterator[str]:
 
 
 def _by_length(
-    systems: Sequence[Text], lines: list[tuple[str, ...]], language: str | None, spaced: bool
+    systems: Sequence[Text], lines: list[tuple[str, ...]], bleu: BLEU, spaced: bool
 ) -> Iterator[str]:
-    bleu = bleu_metric(language)
     lengths = [len(first.split() if spaced else first) for first, *_ in lines]
     yield '<h2>BLEU by sentence length</h2>\n<table id="lengths">'
     unit = "Words" if spaced else "Characters"
@@ -92,11 +92,8 @@ def _by_length(
         chosen = [i for i, n in enumerate(lengths) if least <= n and (not beyond or n < beyond)]
         if chosen:
             references = list(zip(*(lines[i] for i in chosen), strict=True))
-            scores = (bleu.corpus_score([s.lines[i] for i in chosen], references) for s in systems)
-            bars = (
-                f'{x.score:.1f}<div class="bar" style="width:{x.score / 8:.1f}rem"></div>'
-                for x in scores
-            )
+            scores = (corpus_score(bleu, [s.lines[i] for i in chosen], references) for s in systems)
+            bars = (f'{x:.1f}<div class="bar" style="width:{x / 8:.1f}rem"></div>' for x in scores)
             yield _row(
                 f"{least} to {beyond - 1}" if beyond else f"{least} or more",
                 f"{len(chosen):,}",

@@ -6,14 +6,19 @@ from importlib.metadata import version
 
 from sacrebleu.metrics.bleu import BLEU
 
-Lines = Sequence[str]
+from mtkit.scoring.statistics import Lines, corpus_score
 
 _INNER_HYPHEN = re.compile(r"(\S)-(\S)")
+# The paper's reference had every quotation mark made plain. Moses knows only some of them.
+_PLAIN_QUOTES = str.maketrans(
+    dict.fromkeys("«»“”„‟⹂「」『』〝〞〟﹁﹂﹃﹄＂｢｣❝❞❠", '"') | dict.fromkeys("‘’‚‛‹›＇❛❜❟❮❯", "'")
+)
 
 
 def paper_bleu(hypotheses: Lines, references: Sequence[Lines], language: str) -> tuple[float, str]:
     """The score of "Attention Is All You Need", and its signature."""
-    label = f"case:mixed|tok:moses-{language}|hyphens:{'split' if language == 'de' else 'kept'}"
+    hyphens = "split" if language == "de" else "kept"
+    label = f"case:mixed|tok:moses-{language}|quotes:plain|hyphens:{hyphens}"
     return _bleu(paper_tokens, label, hypotheses, references, language)
 
 
@@ -30,7 +35,8 @@ def paper_tokens(lines: Lines, language: str) -> list[str]:
 
     plain_punctuation = MosesPunctNormalizer(language).replace_unicode_punct
     tokenizer = MosesTokenizer(language)
-    tokenized = [tokenizer.tokenize(plain_punctuation(line), return_str=True) for line in lines]
+    plain = (plain_punctuation(line.translate(_PLAIN_QUOTES)) for line in lines)
+    tokenized = [tokenizer.tokenize(line, return_str=True) for line in plain]
     if language == "de":  # the authors split compounds for En-De alone
         return [_INNER_HYPHEN.sub(r"\1 ##AT##-##AT## \2", line) for line in tokenized]
     return tokenized
@@ -51,11 +57,10 @@ def _bleu(
     references: Sequence[Lines],
     language: str,
 ) -> tuple[float, str]:
-    bleu = BLEU(tokenize="none", smooth_method="none", force=True).corpus_score(
-        tokens(hypotheses, language), [tokens(lines, language) for lines in references]
-    )
+    bleu = BLEU(tokenize="none", smooth_method="none", force=True)
+    own, *theirs = (tokens(lines, language) for lines in (hypotheses, *references))
     signature = f"nrefs:{len(references)}|{label}|smooth:none|sacremoses:{version('sacremoses')}"
-    return bleu.score, signature
+    return corpus_score(bleu, own, theirs), signature
 
 
 TOKENIZED = {"paper": paper_bleu, "lowercased": lowercased_bleu}

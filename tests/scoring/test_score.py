@@ -1,11 +1,17 @@
+import gzip
 import json
+import random
+import tracemalloc
 from pathlib import Path
 
 import pytest
+import regex
 import sacrebleu
+from sacrebleu.significance import PairedTest
 from support import error_of, mtkit
 
-from mtkit.scoring.tokenized import lowercased_tokens, paper_tokens
+from mtkit.scoring.metrics import validation_of
+from mtkit.scoring.tokenized import lowercased_tokens, paper_bleu, paper_tokens
 
 REFERENCE = ["Der Hund läuft über die Ost-West-Brücke.", "", "Eine Frau liest ein gutes Buch."]
 HYPOTHESIS = ["Der Hund läuft über die Nord-West-Brücke.", "x", "Eine Frau liest ein Buch."]
@@ -87,10 +93,43 @@ def test_unequal_lengths_name_both_counts():
     assert "standard input has 2 lines, but ref.de has 3" in message
 
 
-def test_an_unknown_language_is_asked_for_where_it_matters():
-    Path("ref.txt").write_text("今天下雨了。\n", encoding="utf-8")
+@pytest.mark.parametrize("text", ["今天下雨了。", "오늘 오후에는 비가 많이 올 것 같습니다."])
+def test_an_unknown_language_is_asked_for_where_it_matters(text):
+    for name in ("ref.txt", "ref.new"):
+        Path(name).write_text(text, "utf-8")
     assert "--lang" in error_of("score", "ref.txt", "--ref", "ref.txt", status=2)
+    assert "--lang" in mtkit("score", "ref.new", "--ref", "ref.new").err
     assert "tok:zh" in score("ref.txt", "--ref", "ref.txt", "--lang", "zh-CN")[0]["signature"]
+    assert "tok:intl" in score("ref.txt", "--ref", "ref.txt", "--tokenize=intl")[0]["signature"]
+
+
+def test_the_tokeniser_can_be_chosen():
+    Path("ref.ja").write_text(
+        "会議は午後三時に始まります。\n駅の近くに新しい図書館ができました。", "utf-8"
+    )
+    output = "会議は午後三時から始まります。\n駅の近くに新しい図書館が開きました。"
+    (result,) = score("--ref", "ref.ja", "--tokenize", "char", stdin=output)
+    assert round(result["bleu"], 2) == 78.80
+    assert "'13a'" in error_of("score", "ref.ja", "--ref=ref.ja", "--tokenize=moses", status=2)
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "tokenizer"),
+    [
+        ("th", "แม่กำลังทำอาหารเย็นอยู่ในครัว", "char"),
+        ("km", "ក្មេងប្រុសឃើញសៀវភៅ", "char"),
+        ("mya", "ကောင်လေးစာအုပ်မြင်တယ်", "char"),
+        ("txt", "ເດັກຊາຍເຫັນປຶ້ມ", "char"),
+        ("yue", "今日落雨好大", "zh"),
+        ("de", "Das Zeichen 猫 heißt Katze auf Deutsch", "13a"),
+    ],
+)
+def test_the_tokeniser_suits_the_script_in_validation_too(language, text, tokenizer):
+    Path(f"ref.{language}").write_text(text, "utf-8")
+    expected = sacrebleu.corpus_bleu([text[1:]], [[text]], tokenize=tokenizer).score
+    assert expected > 50
+    assert score(f"--ref=ref.{language}", stdin=text[1:])[0]["bleu"] == expected
+    assert validation_of(1, [text[1:]], [text], language).score == expected
 
 
 def test_tokenised_input_gets_a_warning():
@@ -103,3 +142,54 @@ def test_blank_lines_at_the_end_of_one_file_do_not_count():
     (padded,) = score("--ref", "ref.de", stdin="\n".join(HYPOTHESIS) + "\n\n \n")
     assert padded["bleu"] == plain["bleu"]
     assert "has 4 lines" in error_of("score", "--ref", "ref.de", stdin="\n".join(["", *HYPOTHESIS]))
+
+
+def test_the_papers_bleu_makes_every_quotation_mark_plain():
+    marks = regex.findall(r"\p{Quotation_Mark}", "".join(map(chr, range(0x10000))))
+    assert set(paper_tokens(marks, "de")) == {"&quot;", "&apos;"}
+    Path("ref.de").write_text("Er sagt: „Das ist ‚gut‘ und »neu«“.", "utf-8")
+    (result,) = score("--ref=ref.de", "--paper", stdin="""Er sagt: "Das ist 'gut' und "neu"".""")
+    assert result["paper_bleu"] == pytest.approx(100)
+
+
+def test_a_perfect_newstest2014_with_plain_quotes(shared):
+    reference = shared / "newstest/newstest2014-ende.de.gz"
+    text = gzip.decompress(reference.read_bytes()).decode()
+    plain = text.translate(str.maketrans("„“‘›‹", "\"\"'''"))
+    assert plain != text
+    assert paper_bleu(plain.splitlines(), [text.splitlines()], "de")[0] == pytest.approx(100)
+
+
+def write_similar_files(names, count):
+    rng, words = random.Random(0), " ".join(REFERENCE).split()
+    common = [rng.choices(words, k=12) for _ in range(count)]
+    texts = [[" ".join(line + rng.choices(words, k=3)) for line in common] for _ in names]
+    for name, lines in zip(names, texts, strict=True):
+        Path(name).write_text("\n".join(lines), "utf-8")
+    return texts
+
+
+@pytest.mark.parametrize("seed", ["12345", "7"])
+def test_the_bootstrap_is_sacrebleus_to_the_last_bit(seed, monkeypatch):
+    monkeypatch.setenv("SACREBLEU_SEED", seed)
+    *systems, one, other = write_similar_files("abcde", 131)
+    results = score("a", "b", "c", "--ref=d", "--ref=e")
+    for name, metric in (("bleu", sacrebleu.BLEU()), ("chrf", sacrebleu.CHRF())):
+        named = list(zip("abc", systems, strict=True))
+        signatures, table = PairedTest(named, {name: metric}, [one, other], "bs")()
+        ((column, signature),) = signatures.items()
+        ours = [(each[name], each[f"{name}_ci"], each[f"{name}_p"]) for each in results]
+        assert ours == [(each.score, float(each.ci), each.p_value) for each in table[column]]
+        assert signature.format() in results[0].values()
+
+
+def test_memory_does_not_grow_with_the_n_grams(monkeypatch):
+    monkeypatch.setattr("mtkit.scoring.statistics._BLOCK_LINES", 5)
+    monkeypatch.setattr("mtkit.scoring.statistics._SAMPLES", 200)
+    write_similar_files("abc", 200)
+    score("ref.de", "ref.de", "--ref=ref.de", "--html=imports.html")
+    tracemalloc.start()
+    score("a", "b", "--ref=c", "--html=page.html")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200 * 8000
