@@ -7,6 +7,7 @@ import zipfile
 from xml.sax.saxutils import escape
 
 import openpyxl
+import polib
 import pyarrow
 import pyarrow.parquet
 
@@ -65,9 +66,17 @@ def xliff(pairs, version=1, quote=escape):
             f'target-language="de"><body><group>{units}</group></body></file></xliff>'
         )
     units = "".join(
-        f"<unit><segment>{each}</segment><ignorable>{each}</ignorable></unit>" for each in sides
+        f'<unit><segment state="final">{each}</segment><ignorable>{each}</ignorable></unit>'
+        for each in sides
     )
     return f'<xliff version="2.0" srcLang="en-GB" trgLang="de"><file>{units}</file></xliff>'
+
+
+def po(pairs):
+    catalogue = polib.POFile()
+    catalogue.metadata = {"Language": "de", "Content-Type": "text/plain; charset=UTF-8"}
+    catalogue.extend(polib.POEntry(msgid=source, msgstr=target) for source, target in pairs)
+    return str(catalogue)
 
 
 def zipped(members):

@@ -20,6 +20,7 @@ RECIPES = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.
 _COMMAND_LINE = "the command line"
 _WESTERN = Reading(("en",))  # keys are English; a garbled path would be an error later
 _NULLS = ("", "~", "null")
+_MOST_REPEATED = 100_000  # characters: aliases of aliases multiply without bound
 Key = tuple[str | int, ...]
 
 
@@ -86,6 +87,8 @@ class _Tree:
 
     values: dict[str, Any] = field(default_factory=dict)
     origins: dict[Key, str] = field(default_factory=dict)
+    _visited: set[yaml.Node] = field(default_factory=set)
+    _repeated: int = 0
 
     def add_file(self, path: Path, built_in: Path, children: tuple[Path, ...] = ()) -> None:
         if path.resolve() in children:
@@ -123,7 +126,18 @@ class _Tree:
     def _note(self, key: Key, origin: str) -> None:
         self.origins.update({key[:depth]: origin for depth in range(1, len(key) + 1)})
 
+    def _visit(self, node: yaml.Node, path: Path) -> None:
+        if node in self._visited:
+            self._repeated += 1 + len(node.value)
+        self._visited.add(node)
+        if self._repeated > _MOST_REPEATED:
+            raise MtkitError(
+                f"{path}, line {node.start_mark.line + 1}: aliases repeat this and other values "
+                f"to more than {_MOST_REPEATED:,} characters. Use fewer aliases (*name)."
+            )
+
     def _convert(self, node: yaml.Node, key: Key, path: Path) -> Any:
+        self._visit(node, path)
         if isinstance(node, yaml.ScalarNode):
             return None if node.style is None and node.value in _NULLS else node.value
         if isinstance(node, yaml.SequenceNode):
@@ -131,8 +145,11 @@ class _Tree:
         mapping: dict[str, Any] = {}
         seen = set()
         for name_node, value_node in node.value:
-            name = _split(str(name_node.value))
             origin = f"{path}, line {name_node.start_mark.line + 1}"
+            if not isinstance(name_node, yaml.ScalarNode):
+                raise MtkitError(f"{origin}: a list or mapping is no key. Write `key: value`.")
+            self._visit(name_node, path)
+            name = _split(name_node.value)
             if name in seen:
                 raise MtkitError(f"{origin}: {_dotted((*key, *name))} is set twice. Keep one.")
             seen.add(name)

@@ -12,6 +12,13 @@ from typing import IO
 from mtkit.text.lines import open_input
 from mtkit.util.errors import MtkitError
 
+_ZIP_SUFFIXES = (".zip", ".mqxlz", ".xlz", ".sdlppx", ".sdlrpx")  # translation tools' packages too
+
+
+def is_zip(path: Path) -> bool:
+    """By its name, since a workbook is a zip too."""
+    return path.suffix.lower() in _ZIP_SUFFIXES
+
 
 def extract(archive: Path, destinations: Mapping[str, Path]) -> None:
     """Copy each named member to its destination. No path inside the archive is ever written."""
@@ -55,7 +62,7 @@ def zip_members(archive: Path) -> list[str]:
 
 
 def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
-    if archive.suffix.lower() == ".zip":
+    if is_zip(archive):
         with zipfile.ZipFile(archive) as zipped:
             for name in zipped.namelist():
                 with zipped.open(name) as member:

@@ -40,18 +40,34 @@ class Columns:
 
     def find(self, names: Sequence[str], where: str) -> tuple[int, int] | None:
         """The places of source and target among `names`, if both are there."""
-        fits = [[self.fit(name, side) for name in names] for side in range(2)]
-        if not all(map(any, fits)):
+        best = self.best_fits(names)
+        if not all(best):
             return None
-        best = [[i for i, fit in enumerate(own) if fit == max(own)] for own in fits]
         for places in best:
             if len(places) > 1:
-                rivals = " and ".join(repr(names[place]) for place in places)
+                rivals = " and ".join(repr(names[place]) for place in places[:5])
                 raise MtkitError(
                     f"{where}: {rivals} fit equally well. Name the variant, as in --langs "
                     "en-pt_BR, or choose with --columns SOURCE,TARGET."
                 )
         return None if best[0] == best[1] else (best[0][0], best[1][0])
+
+    def best_fits(self, names: Sequence[str]) -> list[list[int]]:
+        """For each side, the places of the names that fit it best."""
+        best = []
+        for side in range(2):
+            fits = {at: self.fit(name, side) for at, name in enumerate(names) if name}
+            most = max(fits.values(), default=Fit.NONE)
+            best.append([at for at, fit in fits.items() if most and fit == most])
+        return best
+
+    def find_languages(self, tags: Sequence[str], where: str) -> tuple[int, int] | None:
+        """As `find`, but --columns may be meant for the tables of the same command."""
+        return self.find(tags, where) or Columns(self.languages).find(tags, where)
+
+    def other_than(self, tag: str) -> str:
+        """The language to assume for a file that states only one."""
+        return self.languages[1 if _fit(tag, 0, self.languages) else 0]
 
     def fit(self, name: str, side: int) -> Fit:
         if not self.chosen or self.numbers:

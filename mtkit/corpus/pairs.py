@@ -2,26 +2,38 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
 from mtkit.corpus.columns import Columns
 from mtkit.corpus.delimited import read_delimited
+from mtkit.corpus.formats import Format, detect_format
+from mtkit.corpus.po import read_po
 from mtkit.corpus.records import read_json_lines, read_parquet
 from mtkit.corpus.tables import Pair
-from mtkit.corpus.translation_memory import read_tmx, read_xliff
+from mtkit.corpus.tmx import read_tmx
+from mtkit.corpus.wmt import read_wmt
 from mtkit.corpus.workbooks import read_workbook
-from mtkit.text.lines import NotTextError, Reading, open_input, read_lines, read_text
+from mtkit.corpus.xliff import read_xliff
+from mtkit.text.lines import Reading, read_lines
 from mtkit.util.errors import MtkitError
 
 _BLOCK_LINES = 10_000
 _SEGMENT = re.compile(r"<seg\b[^>]*>(.*)</seg>", re.IGNORECASE)
-Reader = Callable[[Path, Columns, Reading], Iterator[Pair]]
+_READERS: dict[Format, Callable[[Path, Columns, Reading], Iterator[Pair]]] = {
+    "delimited": read_delimited,
+    "xlsx": read_workbook,
+    "json": read_json_lines,
+    "parquet": read_parquet,
+    "tmx": read_tmx,
+    "xliff": read_xliff,
+    "wmt": read_wmt,
+    "po": read_po,
+}
 
-SUFFIXES = (".tsv", ".csv", ".xlsx", ".jsonl", ".parquet", ".tmx", ".xlf", "xliff")
-_SNIFFED = 4096
+SUFFIXES = (".tsv", ".csv", ".xlsx", ".jsonl", ".parquet", ".tmx", ".xlf", "xliff", ".po")
 
 
 @dataclass(frozen=True)
@@ -102,26 +114,8 @@ def _segments(lines: Iterator[str], name: str) -> Iterator[str]:
 
 
 def read_bilingual(path: Path, columns: Columns, reading: Reading) -> Iterator[Pair]:
-    return _reader(path, replace(reading, quiet=True))(path, columns, reading)
-
-
-def _reader(path: Path, reading: Reading) -> Reader:
-    magic, start = b"", ""
-    with open_input(path) as stream, suppress(Exception):
-        magic = stream.read(4)  # a fault is for the reader to report
-    if magic == b"PK\3\4":
-        return read_workbook
-    if magic == b"PAR1":
-        return read_parquet
-    if magic == b"\xd0\xcf\x11\xe0":
-        raise MtkitError(f"{path} is an old or protected Office file. Save it as .xlsx, or as CSV.")
-    with open_input(path) as stream, suppress(NotTextError):
-        for text in read_text(stream, str(path), reading):
-            if len(start := (start + text).lstrip()) > _SNIFFED:
-                break
-    if re.match(r"<(\?xml|!--|!DOCTYPE|(\w+:)?(tmx|xliff)\b)", start):
-        root = re.search(r"<(?:\w+:)?(tmx|xliff)\b", start)
-        if not root:
-            raise MtkitError(f"{path} is XML, but neither TMX nor XLIFF. Export it as one of them.")
-        return read_tmx if root[1] == "tmx" else read_xliff
-    return read_json_lines if re.match(r'(\[\s*)?\{\s*"', start) else read_delimited
+    if read := _READERS.get(detect_format(path, reading)):
+        return read(path, columns, reading)
+    raise MtkitError(
+        f"{path} is XML, but neither TMX nor XLIFF nor a WMT test set. Export it as one of them."
+    )

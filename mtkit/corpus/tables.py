@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mtkit.corpus.columns import Columns, Fit
 from mtkit.util.errors import MtkitError
+from mtkit.util.progress import format_count
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,15 @@ class Pair(NamedTuple):
     fault: str = ""  # why the cells cannot be trusted
 
 
+def warn_of_unconfirmed(name: str, count: int, first_line: int) -> None:
+    if count:
+        log.warning(
+            "%s: passing over %s, first at line %d. Confirm those that are right in your "
+            "translation tool, and export again.",
+            *(name, format_count(count, "fuzzy, machine-made or rejected target"), first_line),
+        )
+
+
 def find_header(head: Sequence[Row], columns: Columns, name: str) -> tuple[int, int, int] | None:
     """Which of the rows it is, and the places of source and target.
 
@@ -29,13 +39,14 @@ def find_header(head: Sequence[Row], columns: Columns, name: str) -> tuple[int, 
     no data has come yet, and if it is wider or fits as well.
     """
     found, found_fit, found_width = None, Fit.NONE, 0
+    widths = [_width(cells) for _, cells in head]
     for index, (line, cells) in enumerate(head):
         if found and any(
-            _width(between) >= _width(cells) and all(_cells_at(between, found[1:]))
-            for _, between in head[found[0] + 1 : index]
+            widths[between] >= widths[index] and all(_cells_at(head[between][1], found[1:]))
+            for between in range(found[0] + 1, index)
         ):
             continue
-        is_wider = _width(cells) > found_width
+        is_wider = widths[index] > found_width
         try:
             places = _named_places(cells, columns, f"{name}, line {line}")
         except MtkitError:
@@ -47,7 +58,7 @@ def find_header(head: Sequence[Row], columns: Columns, name: str) -> tuple[int, 
         fit = min(Fit.VARIANT, *(columns.fit(cells[at], side) for side, at in enumerate(places)))
         if is_wider or fit >= found_fit:
             is_form = any(cell.rstrip().endswith(":") for cell in cells)  # Source:, English
-            found, found_width = (index, *places), _width(cells)
+            found, found_width = (index, *places), widths[index]
             found_fit = Fit.NONE if is_form else fit
             if columns.stated_languages(cells):  # the rows below name languages, as data
                 break

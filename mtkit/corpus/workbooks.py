@@ -4,10 +4,10 @@ import datetime
 import logging
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from mtkit.corpus.columns import Columns
 from mtkit.corpus.tables import HEAD_ROWS, Pair, Row, find_header, table_pairs, with_text
@@ -17,9 +17,19 @@ from mtkit.util.errors import MtkitError, import_extra
 log = logging.getLogger(__name__)
 
 _ESCAPED_CONTROL = re.compile("_x00[01][0-9A-Fa-f]_")  # as Excel writes a CR
+T = TypeVar("T")
 
 
 def read_workbook(path: Path, columns: Columns, _: Reading) -> Iterator[Pair]:
+    return read_sheets(
+        path, columns, lambda rows, name: table_pairs(rows, columns, name, split=False)
+    )
+
+
+def read_sheets(
+    path: Path, columns: Columns, read: Callable[[Iterator[Row], str], Iterator[T]]
+) -> Iterator[T]:
+    """What `read` makes of each sheet's rows and name."""
     import_extra("defusedxml", "xlsx")  # with it, openpyxl expands no entities
     openpyxl = import_extra("openpyxl", "xlsx")
     try:
@@ -35,14 +45,15 @@ def read_workbook(path: Path, columns: Columns, _: Reading) -> Iterator[Pair]:
             chosen = [name for name in filled if find_header(heads[name], columns, name)]
             for name in filled:
                 if name in (chosen or filled[:1]):
-                    yield from table_pairs(_rows(sheets[name]), columns, name, split=False)
+                    yield from read(_rows(sheets[name]), name)
                 else:
                     log.warning("Passing over %s, which has no header for both languages.", name)
     except MtkitError:
         raise
     except Exception as error:  # openpyxl has no error type of its own for a damaged file
         raise MtkitError(
-            f"{path} is not a whole Excel workbook ({error}). Save it again as .xlsx, or as CSV."
+            f"{path} is not a whole Excel workbook ({error}). Save it again as .xlsx, or as CSV. "
+            "If it is an archive, unpack it."
         ) from None
 
 

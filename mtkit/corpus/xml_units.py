@@ -58,8 +58,13 @@ def _declared_encoding(path: Path) -> str | None:
     parser.XmlDeclHandler = lambda _version, encoding, _standalone: found.append(encoding)
     with open_input(path) as stream, suppress(Exception):  # a fault is for the reader to report
         parser.Parse(stream.read(200).lstrip())
+    return legacy_encoding(found[0] if found else None)
+
+
+def legacy_encoding(declared: str | None) -> str | None:
+    """The codec for an encoding that a file names, unless its bytes tell that better."""
     try:
-        name = codecs.lookup(found[0]).name if found and found[0] else "ascii"
+        name = codecs.lookup(declared or "ascii").name
     except LookupError:
         return None
     is_silent = name.startswith("utf") or name == "ascii"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mtkit.corpus.archives import zip_members
+from mtkit.corpus.archives import is_zip, zip_members
 from mtkit.corpus.pairs import SUFFIXES
 from mtkit.data.description import Corpus, Description
 from mtkit.data.kinds import kind_of
@@ -81,7 +81,7 @@ def _weights(text: str | None, count: int) -> list[float]:
 
 
 def _is_zip(path: Path) -> bool:
-    return path.suffix.lower() == ".zip" and path.is_file()
+    return is_zip(path) and path.is_file()
 
 
 def _endings(language: str) -> list[str]:

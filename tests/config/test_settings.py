@@ -7,6 +7,8 @@ from mtkit.config.recipe import Recipe, find_recipe, load_recipe
 from mtkit.config.settings import RECIPES
 from mtkit.data.description import DATASETS, load_description
 
+ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(30))
+
 
 def built_in(name, *overrides):
     return load_recipe(find_recipe(name), overrides)
@@ -87,12 +89,21 @@ def test_a_file_may_extend_the_built_in_of_its_own_name():
         ("extends: r.yaml", "r.yaml is neither a file nor a built-in"),
         ("extends: bgi", "Built in: ablations, base"),
         ("data: &a [*a]", "r.yaml cannot be read as YAML"),
+        (f"{ALIASES}data: *a30", "aliases repeat"),
+        (f"a: &a {'x' * 1000}\ndata: [{'*a,' * 1000}]", "line 1: aliases repeat"),
+        ("data: x\n[a, b]: 1", "line 2: a list or mapping is no key"),
     ],
+    ids=lambda value: value[:30],
 )
 def test_a_bad_recipe_names_its_line_and_remedy(text, message):
     Path("r.yaml").write_text(text)
     assert message in error_of("train", "r.yaml")
     assert not Path("runs").exists()
+
+
+def test_an_alias_repeats_a_value():
+    Path("r.yaml").write_text("data: x\nmodel: {encoder_layers: &n 3, decoder_layers: *n}")
+    assert built_in("r.yaml").model.decoder_layers == 3
 
 
 def test_recipes_that_extend_each_other():

@@ -6,6 +6,7 @@ import gzip
 import importlib
 import lzma
 import sys
+import time
 import tracemalloc
 import unicodedata
 from functools import cache
@@ -15,7 +16,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import error_of, mtkit, write_corpus
-from writers import delimited, json_lines, parquet, raw_tsv, tmx, xliff, xlsx, zipped
+from writers import delimited, json_lines, parquet, po, raw_tsv, tmx, xliff, xlsx, zipped
 
 from mtkit.corpus.columns import Columns
 from mtkit.corpus.pairs import read_bilingual
@@ -44,6 +45,7 @@ WRITERS = {
     "a.tmx": tmx,
     "1.xliff": xliff,
     "2.xlf": lambda pairs: xliff(pairs, 2),
+    "de.po": po,
     "a.xlsx": lambda pairs: xlsx([("English", "German"), *pairs]),
     "flat.parquet": parquet,
     "nested.parquet": lambda pairs: parquet(pairs, nested=True),
@@ -340,3 +342,10 @@ def test_xliff_2_keeps_its_line_breaks_beside_the_segment():
     codes = '<originalData><data id="d1">&lt;br/></data><data id="d2">{0}</data></originalData>'
     content = xliff([('O<ph id="1" dataRef="d2"/>K<ph id="2" dataRef="d1"/>now', "b")], 2, str)
     assert read(content.replace("<unit>", f"<unit>{codes}")) == [("OK now", "b")]
+
+
+def test_a_table_of_16000_columns_takes_no_time():
+    content = delimited([[*"x" * 16_000, "a", "b"]], [*range(16_000), "en", "de"])
+    start = time.process_time()
+    assert read(content) == [("a", "b")]
+    assert time.process_time() - start < 5
