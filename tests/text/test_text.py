@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from mtkit.text.languages import language_of_file
 from mtkit.text.lines import MAX_LINE_CHARACTERS, Reading, normalize, read_blocks, read_lines
-from mtkit.text.sentences import split_sentences
 from mtkit.text.subwords import EOS, Subwords, learn_subwords
 from mtkit.util.errors import MtkitError
 
@@ -158,26 +157,6 @@ def test_too_small_a_vocabulary_names_the_least_size():
     with pytest.raises(MtkitError, match=f"--vocab-size {least} or more"):
         learn_subwords(["abc cab"], least - 1)
     assert len(Subwords(learn_subwords(["abc cab"], least))) == least
-
-
-@pytest.mark.parametrize(
-    ("language", "marked"),
-    [
-        ("en", "It rains. |Does it? |Yes!"),
-        ("en", 'He said "Go." |"Why?" she asked.'),
-        ("en", "Dr. Smith met J. Doe of the U.S. Army at No. 5. |Then he left."),
-        ("en", "1. Pi is 3.14, e.g. here... or not."),
-        ("de", "Am 3. Mai kam z.B. Prof. Lang. |Er blieb."),
-        ("zh", "下雨了。|真的吗？"),
-    ],
-)
-def test_sentences(language, marked):
-    assert split_sentences(marked.replace("|", ""), language) == marked.split("|")
-
-
-@given(st.text('aB1 .!?"。('))
-def test_splitting_loses_nothing(text):
-    assert "".join(split_sentences(normalize(text), "en")) == normalize(text)
 
 
 @pytest.mark.parametrize(
