@@ -79,6 +79,23 @@ def po(pairs):
     return str(catalogue)
 
 
+def tbx(concepts, version=2):
+    """Each concept has a list of terms for each language. A term may be followed by its notes."""
+    root, entry, language, group = {
+        2: ("martif", "termEntry", "langSet", "tig"),
+        3: ("tbx", "conceptEntry", "langSec", "termSec"),
+    }[version]
+    text = ""
+    for concept in concepts:
+        text += f"<{entry}>"
+        for code, terms in concept.items():
+            parts = (term.partition("<") for term in terms)
+            groups = "".join(f"<{group}><term>{a}</term>{b}{c}</{group}>" for a, b, c in parts)
+            text += f'<{language} xml:lang="{code}">{groups}</{language}>'
+        text += f"</{entry}>\n"
+    return f'<?xml version="1.0"?>\n<{root}><text><body>\n{text}</body></text></{root}>'
+
+
 def zipped(members):
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:

@@ -4,7 +4,7 @@ import csv
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -25,20 +25,26 @@ _QUOTED_RECORD = re.compile(rf'(?:{_QUOTED}|[^"\t]*)(?:\t(?:{_QUOTED}|[^"\t]*))*
 
 def read_delimited(path: Path, columns: Columns, reading: Reading) -> Iterator[Pair]:
     def lines(quiet: bool) -> Iterator[str]:
-        found = read_lines(path, replace(reading, quiet=quiet))
-        return (line.removesuffix("\r").replace("\r", " ") for line in found)
+        return read_lines(path, replace(reading, quiet=quiet))
 
-    separator = _separator(list(islice(lines(True), 10 * HEAD_ROWS)), columns, str(path))
-    if separator == "\t" and not _has_quoted_cells(lines(True), str(path)):
-        rows: Iterator[Row] = enumerate((line.split("\t") for line in lines(False)), 1)
-    else:
-        rows = _csv_rows(lines(False), separator, str(path))
+    rows = split_rows(lines, find_separator(lines(True), columns, str(path)), str(path))
     return table_pairs(rows, columns, str(path), split=True)
 
 
-def _separator(lines: list[str], columns: Columns, name: str) -> str:
+def split_rows(lines: Callable[[bool], Iterable[str]], separator: str, name: str) -> Iterator[Row]:
+    """`lines(quiet)` starts a pass over the file, of which a TSV needs two."""
+    if separator == "\t" and not _has_quoted_cells(_without_returns(lines(True)), name):
+        return enumerate((line.split("\t") for line in _without_returns(lines(False))), 1)
+    return _csv_rows(_without_returns(lines(False)), separator, name)
+
+
+def _without_returns(lines: Iterable[str]) -> Iterator[str]:
+    return (line.removesuffix("\r").replace("\r", " ") for line in lines)
+
+
+def find_separator(lines: Iterable[str], columns: Columns, name: str) -> str:
     """The one that shows a header, else the first that cuts most rows alike."""
-    evenness = {}
+    lines, evenness = list(islice(_without_returns(lines), 10 * HEAD_ROWS)), {}
     for separator in _SEPARATORS:
         head: list[Row] = []
         with suppress(csv.Error):

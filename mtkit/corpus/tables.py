@@ -39,7 +39,7 @@ def find_header(head: Sequence[Row], columns: Columns, name: str) -> tuple[int, 
     no data has come yet, and if it is wider or fits as well.
     """
     found, found_fit, found_width = None, Fit.NONE, 0
-    widths = [_width(cells) for _, cells in head]
+    widths = [width_of(cells) for _, cells in head]
     for index, (line, cells) in enumerate(head):
         if found and any(
             widths[between] >= widths[index] and all(_cells_at(head[between][1], found[1:]))
@@ -98,15 +98,15 @@ def table_pairs(rows: Iterator[Row], columns: Columns, name: str, split: bool) -
         log.info(
             "%s: reading %r and %r from below line %d.", name, header[source], header[target], line
         )
-        width = _width(header)
+        width = width_of(header)
     else:
-        widths = sorted(_width(cells) for _, cells in head)
+        widths = sorted(width_of(cells) for _, cells in head)
         width = widths[len(widths) // 2]
         source, target = _without_header(head, width, columns, name)
-        width = max(width, *(len(cells) for _, cells in head if _width(cells) == width))
+        width = max(width, *(len(cells) for _, cells in head if width_of(cells) == width))
     # If rows are as long as the header and may end in an empty cell, an empty extra one counts.
     is_exact = 2 * sum(len(cells) == width for _, cells in head) > len(head)
-    count = len if is_exact and max(source, target) + 1 < width else _width
+    count = len if is_exact and max(source, target) + 1 < width else width_of
     stated = columns.stated_languages(header)
     for line, cells in chain(head, rows):
         if cells != header:  # joined files repeat it
@@ -119,12 +119,12 @@ def table_pairs(rows: Iterator[Row], columns: Columns, name: str, split: bool) -
             yield Pair(line, *texts, fault)
 
 
-def _width(cells: list[str]) -> int:
+def width_of(cells: list[str]) -> int:
     return next(count for count in range(len(cells), 0, -1) if cells[count - 1].strip())
 
 
 def _without_header(head: list[Row], width: int, columns: Columns, name: str) -> tuple[int, int]:
-    line, first = next(row for row in head if _width(row[1]) >= width)
+    line, first = next(row for row in head if width_of(row[1]) >= width)
     if columns.numbers and max(columns.numbers) < max(len(cells) for _, cells in head):
         return columns.numbers
     is_header = any(columns.fit(cell, side) for cell in first for side in range(2)) or all(

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import regex
 
-from mtkit.text.lines import Reading, normalize, read_lines
+from mtkit.corpus.glossary import read_glossary
+from mtkit.text.lines import normalize
 from mtkit.util.errors import MtkitError
 
 # Chinese, Japanese and Thai mark no word ends, so each of their characters counts as a word.
@@ -37,7 +38,7 @@ class Glossary:
     def of(cls, terms: Path | dict[str, str], languages: tuple[str, str]) -> "Glossary":
         if isinstance(terms, dict):
             return cls((f"The glossary's entry {s!r}", s, t) for s, t in terms.items())
-        return cls(_read(terms, Reading(languages)))
+        return cls((e.origin, e.source, e.targets[0]) for e in read_glossary(terms, languages))
 
     def find(self, text: str) -> Iterator[tuple[int, str]]:
         """Where each match starts, and its target term.
@@ -57,12 +58,3 @@ class Glossary:
                     taken = length
                     break
             start += taken
-
-
-def _read(path: Path, reading: Reading) -> Iterator[tuple[str, str, str]]:
-    for number, line in enumerate(read_lines(path, reading), 1):
-        if line.strip():
-            origin, cells = f"{path}, line {number}", regex.split(r"\t+", line.strip())
-            if len(cells) != 2:
-                raise MtkitError(f"{origin}: write a source term, a tab, and its target term.")
-            yield origin, cells[0], cells[1]

@@ -123,16 +123,21 @@ TABLES += [writers.raw_tsv(PAIRS[:2] * 3), writers.delimited(PAIRS, header=None)
 TABLES += [
     writers.delimited([("a", "b", "de", "en")], ("source", "target", "src_lang", "tgt_lang"))
 ]
+TBX = writers.tbx([{"en": ["red dog"], "de": ["Hund", "Köter"]}])
+PLURAL = 'msgid "a"\nmsgid_plural "b"\nmsgstr[0] "c"\nmsgstr[1] "d"\n'
+WMT = '<dataset><doc><src lang="en"><seg id="1">a</seg></src><ref lang="de"/></doc></dataset>'
 READERS = {
     "lines": (lines, [*ENCODED, gzip.compress(ENCODED[0], mtime=0), b"a\rb\r", b"a\nb\rc\n"]),
     "sentences": (sentences, [PROSE]),
     "tables": (bilingual, TABLES),
     "json": (bilingual, [writers.json_lines(PAIRS, nested) for nested in (False, True)]),
     "xml": (bilingual, [writers.tmx(PAIRS), writers.xliff(PAIRS), writers.xliff(PAIRS, 2)]),
+    "wmt": (bilingual, [WMT]),
+    "po": (bilingual, [writers.po(PAIRS[:2]) + PLURAL]),
     "binary": (bilingual, [writers.parquet(PAIRS), writers.xlsx([("en", "de"), *PAIRS])]),
     "sgml": (sgml, ['<doc>\n<seg id="1">a & b</seg>\n<seg id="2">c</seg>\n</doc>\n']),
     "trees": (treebank, [trees(0, 3), "(ROOT (NP=2 (-LRB- -LRB-) (NN a)))\n(TOP (UH oh))"]),
-    "glossary": (glossary, ["red dog\troter Hund\nGröße\tsize\n猫\tKatze\n"]),
+    "glossary": (glossary, ["red dog\troter Hund\nGröße\tsize\n猫\tKatze\n", *TABLES, TBX]),
     "recipes": (recipe, _contents(RECIPES.glob("*.yaml"))),
     "descriptions": (description, _contents(DATASETS.glob("*.yaml"))),
     "headers": (

@@ -183,7 +183,7 @@ def test_how_terms_match():
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("dog\tHund\ncat Katze", "terms, line 2: write"), ("a\tb\na\tc", "line 2: 'a' already has")],
+    [("dog\tHund\ncat Katze", "terms, line 2: write"), ("a-b\tc\na - b\td", "already has")],
 )
 def test_a_bad_glossary(content, message):
     Path("terms").write_text(content)
