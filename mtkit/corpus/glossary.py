@@ -36,6 +36,8 @@ def read_glossary(path: Path, languages: tuple[str, str]) -> list[Entry]:
             merged.setdefault(source, (origin, {}))[1].update(
                 dict.fromkeys(map(normalize, targets))
             )
+    if not merged:
+        log.warning("%s has no terms in both %s and %s.", path, *languages)
     return [Entry(origin, source, tuple(targets)) for source, (origin, targets) in merged.items()]
 
 
@@ -121,6 +123,9 @@ def _without_header(
         if any(width_of(cells) > 2 for _, cells in rows):
             raise MtkitError(f"{where}: this header lacks one of the model's languages. {remedy}")
         log.warning("%s: taking this row as terms, not as a header. %s", where, remedy)
+    log.info(
+        "%s has no header. Taking column 1 as %s and column 2 as %s.", name, *columns.languages
+    )
     is_numbered = all(cells[0].strip().isdigit() for _, cells in rows)
     most = 3 if separator == "\t" and not is_numbered else 2
     lacking = []

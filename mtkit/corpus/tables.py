@@ -13,6 +13,7 @@ from mtkit.util.progress import format_count
 log = logging.getLogger(__name__)
 
 HEAD_ROWS = 30  # where a header may be
+MAX_COLUMNS = 2000
 Row = tuple[int, list[str]]  # its line, and its cells
 
 
@@ -41,6 +42,8 @@ def find_header(head: Sequence[Row], columns: Columns, name: str) -> tuple[int, 
     found, found_fit, found_width = None, Fit.NONE, 0
     widths = [width_of(cells) for _, cells in head]
     for index, (line, cells) in enumerate(head):
+        if widths[index] > MAX_COLUMNS:
+            continue
         if found and any(
             widths[between] >= widths[index] and all(_cells_at(head[between][1], found[1:]))
             for between in range(found[0] + 1, index)
@@ -119,12 +122,21 @@ def table_pairs(rows: Iterator[Row], columns: Columns, name: str, split: bool) -
             yield Pair(line, *texts, fault)
 
 
+def check_width(row: Row, name: str) -> None:
+    if any(cell.strip() for cell in row[1][MAX_COLUMNS:]):
+        raise MtkitError(
+            f"{name}, line {row[0]}: more than {MAX_COLUMNS:,} columns. Put one pair on each row, "
+            "and remove the columns that you do not need."
+        )
+
+
 def width_of(cells: list[str]) -> int:
     return next(count for count in range(len(cells), 0, -1) if cells[count - 1].strip())
 
 
 def _without_header(head: list[Row], width: int, columns: Columns, name: str) -> tuple[int, int]:
     line, first = next(row for row in head if width_of(row[1]) >= width)
+    check_width((line, first), name)
     if columns.numbers and max(columns.numbers) < max(len(cells) for _, cells in head):
         return columns.numbers
     is_header = any(columns.fit(cell, side) for cell in first for side in range(2)) or all(

@@ -10,7 +10,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mtkit.corpus.columns import Columns
-from mtkit.corpus.tables import HEAD_ROWS, Pair, Row, find_header, table_pairs, with_text
+from mtkit.corpus.tables import (
+    HEAD_ROWS,
+    Pair,
+    Row,
+    check_width,
+    find_header,
+    table_pairs,
+    with_text,
+)
 from mtkit.text.lines import Reading, open_input
 from mtkit.util.errors import MtkitError, import_extra
 
@@ -40,12 +48,12 @@ def read_sheets(
             for name in [name for name in sheets if sheets[name].sheet_state != "visible"]:
                 log.info("Passing over %s, which is hidden.", name)
                 del sheets[name]
-            heads = {n: list(islice(with_text(_rows(s)), HEAD_ROWS)) for n, s in sheets.items()}
+            heads = {n: list(islice(with_text(_rows(s, n)), HEAD_ROWS)) for n, s in sheets.items()}
             filled = [name for name in sheets if heads[name]]
             chosen = [name for name in filled if find_header(heads[name], columns, name)]
             for name in filled:
                 if name in (chosen or filled[:1]):
-                    yield from read(_rows(sheets[name]), name)
+                    yield from read(_rows(sheets[name], name), name)
                 else:
                     log.warning("Passing over %s, which has no header for both languages.", name)
     except MtkitError:
@@ -57,10 +65,11 @@ def read_sheets(
         ) from None
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
+def _rows(sheet: Any, name: str) -> Iterator[Row]:
     sheet.reset_dimensions()  # some programs state too few rows
     for number, cells in enumerate(sheet.iter_rows(), 1):
-        yield number, [_text(cell) for cell in cells]
+        check_width(row := (number, [_text(cell) for cell in cells]), name)
+        yield row
 
 
 def _text(cell: Any) -> str:

@@ -38,7 +38,7 @@ def paired_bootstrap(
         for own, each in zip(sampled, rounded, strict=True):
             own.append(metric._compute_score_from_stats(each[chosen].sum(0)).score)
 
-    results = []
+    results: list[Result] = []
     for score, own in zip(scores, sampled, strict=True):
         gaps = np.abs(np.array(own) - np.array(sampled[0]))
         by_chance = int(np.sum(gaps - gaps.mean() > abs(score - scores[0])))

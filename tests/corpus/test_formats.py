@@ -6,7 +6,6 @@ import gzip
 import importlib
 import lzma
 import sys
-import time
 import tracemalloc
 import unicodedata
 from functools import cache
@@ -272,6 +271,8 @@ def test_inline_tags_do_not_leak(write, markup):
         ("text,translation,source\na,b,wiki", "'text' and 'source' fit equally well"),
         ("Prose, with commas\nor without\nand more, again", "--columns"),
         ("one column\nof text", "--columns"),
+        ("en,de" + ",x" * 16_000 + "\na,b" + ",y" * 16_000, "line 1: more than 2,000 columns"),
+        (xlsx([["en", "de", *[None] * 16_000, "x"]]), "line 1: more than 2,000 columns"),
         ("en,de,German\na,b,c", "'de' and 'German' fit equally well"),
         ('en,de\na,b\n"c,d\ne,f\n', "line 3: a quoted cell does not end"),
         ('en,de\n"a,b\n' + "c,d\n" * 40_000, "line 2: .* more than 131,072"),
@@ -342,10 +343,3 @@ def test_xliff_2_keeps_its_line_breaks_beside_the_segment():
     codes = '<originalData><data id="d1">&lt;br/></data><data id="d2">{0}</data></originalData>'
     content = xliff([('O<ph id="1" dataRef="d2"/>K<ph id="2" dataRef="d1"/>now', "b")], 2, str)
     assert read(content.replace("<unit>", f"<unit>{codes}")) == [("OK now", "b")]
-
-
-def test_a_table_of_16000_columns_takes_no_time():
-    content = delimited([[*"x" * 16_000, "a", "b"]], [*range(16_000), "en", "de"])
-    start = time.process_time()
-    assert read(content) == [("a", "b")]
-    assert time.process_time() - start < 5

@@ -136,6 +136,11 @@ def test_any_plain_list_keeps_its_terms(rows):
     assert read(content) == as_0_1_0_read(content)
 
 
+def test_no_terms_get_a_warning(caplog):
+    assert read("en,de\ndog,") == []
+    assert "terms has no terms in both en and de" in caplog.text
+
+
 def test_a_pipe():
     out, into = os.pipe()
     os.write(into, OMEGAT.encode())
