@@ -16,7 +16,9 @@ Segment = tuple[str, str | None]  # the target is None if it is only a suggestio
 
 _NOT_STARTED = ("new", "needs-translation", "initial", "NotStarted")
 _FUZZY_STATE = re.compile("needs-(review-)?(translation|l10n)")
-_SUGGESTED = re.compile(r"fuzzy|suggestion|rejected|machine|(?<![a-z])n?mt(?![a-z])", re.IGNORECASE)
+_SUGGESTED = re.compile(
+    r"fuzzy|suggestion|rejected|machine|needs-review|(?<![a-z])n?mt(?![a-z])", re.IGNORECASE
+)
 _TRADOS_ENGINES = ("mt", "nmt", "amt", "automatic-translation")
 
 

@@ -127,6 +127,7 @@ def test_prepare_reads_it(name, content, sources, targets, demo_pairs):
         trados('origin="tm" percent="99"'),
         trados('conf="RejectedTranslation" origin="interactive"'),
         xliff_2('state="translated" subState="tool:mt"'),
+        xliff_2('state="translated" subState="mtkit:needs-review"'),
         xliff_2(match='type="mt"'),
         xliff_2('state="initial"', match='similarity="75.5"'),
     ],
