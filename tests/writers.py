@@ -7,6 +7,7 @@ import zipfile
 from xml.sax.saxutils import escape
 
 import openpyxl
+import polib
 import pyarrow
 import pyarrow.parquet
 
@@ -65,9 +66,34 @@ def xliff(pairs, version=1, quote=escape):
             f'target-language="de"><body><group>{units}</group></body></file></xliff>'
         )
     units = "".join(
-        f"<unit><segment>{each}</segment><ignorable>{each}</ignorable></unit>" for each in sides
+        f'<unit><segment state="final">{each}</segment><ignorable>{each}</ignorable></unit>'
+        for each in sides
     )
     return f'<xliff version="2.0" srcLang="en-GB" trgLang="de"><file>{units}</file></xliff>'
+
+
+def po(pairs):
+    catalogue = polib.POFile()
+    catalogue.metadata = {"Language": "de", "Content-Type": "text/plain; charset=UTF-8"}
+    catalogue.extend(polib.POEntry(msgid=source, msgstr=target) for source, target in pairs)
+    return str(catalogue)
+
+
+def tbx(concepts, version=2):
+    """Each concept has a list of terms for each language. A term may be followed by its notes."""
+    root, entry, language, group = {
+        2: ("martif", "termEntry", "langSet", "tig"),
+        3: ("tbx", "conceptEntry", "langSec", "termSec"),
+    }[version]
+    text = ""
+    for concept in concepts:
+        text += f"<{entry}>"
+        for code, terms in concept.items():
+            parts = (term.partition("<") for term in terms)
+            groups = "".join(f"<{group}><term>{a}</term>{b}{c}</{group}>" for a, b, c in parts)
+            text += f'<{language} xml:lang="{code}">{groups}</{language}>'
+        text += f"</{entry}>\n"
+    return f'<?xml version="1.0"?>\n<{root}><text><body>\n{text}</body></text></{root}>'
 
 
 def zipped(members):

@@ -1,6 +1,5 @@
 """The `mtkit` command."""
 
-from mtkit.cli.shortlist import shortlist
 import os
 from typing import Annotated
 
@@ -15,6 +14,7 @@ from mtkit.cli.import_ import import_
 from mtkit.cli.plot import plot
 from mtkit.cli.prepare import PrepareCommand, prepare
 from mtkit.cli.score import score
+from mtkit.cli.shortlist import shortlist
 from mtkit.cli.train import train
 from mtkit.cli.translate import translate
 

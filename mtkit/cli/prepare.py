@@ -48,7 +48,8 @@ def prepare(
         ),
     ],
     langs: Annotated[
-        list[str] | None, Option(metavar="SRC-TGT", help="Your files' languages: en-de, or en-de,en-fr.")
+        list[str] | None,
+        Option(metavar="SRC-TGT", help="Your files' languages: en-de, or en-de,en-fr."),
     ] = None,
     train: Annotated[
         list[Path] | None,
@@ -59,9 +60,15 @@ def prepare(
         ),
     ] = None,
     valid: Annotated[
-        list[Path] | None, Option(metavar="PATH", help="Your validation text; else some is held out. Repeat it for more directions.")
+        list[Path] | None,
+        Option(
+            metavar="PATH",
+            help="Your validation text; else some is held out. Repeat it for more directions.",
+        ),
     ] = None,
-    test: Annotated[list[Path] | None, Option(metavar="PATH", help="Your test text, likewise.")] = None,
+    test: Annotated[
+        list[Path] | None, Option(metavar="PATH", help="Your test text, likewise.")
+    ] = None,
     trees: Annotated[
         bool, Option("--trees", help="For a parser: the paths hold trees in Penn format.")
     ] = False,
@@ -78,7 +85,8 @@ def prepare(
         Option(metavar="X,Y...", help="How often an epoch has each training path. By default 1."),
     ] = None,
     temperature: Annotated[
-        float | None, Option(metavar="X", min=1, help="Evens out several directions' sizes. By default 5.")
+        float | None,
+        Option(metavar="X", min=1, help="Evens out several directions' sizes. By default 5."),
     ] = None,
     language_filter: Annotated[
         bool, Option("--language-filter", help="Drop pairs with a side in another language.")
@@ -98,25 +106,28 @@ def prepare(
     ] = None,
     vocab_from: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Use the subwords of this model, hub name, run or prepared folder."),
+        Option(
+            metavar="DIR", help="Use the subwords of this model, hub name, run or prepared folder."
+        ),
     ] = None,
     trim_vocab: Annotated[
         bool, Option("--trim-vocab", help="Of those, keep only the pieces that your text needs.")
     ] = False,
     extend_vocab: Annotated[
-        int | None, Option(metavar="N", min=1, max=100_000, help="To those, add N pieces for a new language.")
+        int | None,
+        Option(metavar="N", min=1, max=100_000, help="To those, add N pieces for a new language."),
     ] = None,
     force: Annotated[bool, Option("--force", help="Replace a prepared folder.")] = False,
     json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Download, clean and encode parallel text."""
+    from mtkit.convert.hub import locate
     from mtkit.data import prepare as stages
     from mtkit.data.description import load_description
     from mtkit.data.own_files import describe_files
-    from mtkit.convert.hub import locate
     from mtkit.data.vocabulary import Borrowed
-    from mtkit.text.subwords import SUBWORDS_FILE
     from mtkit.store.prepared import META_FILE
+    from mtkit.text.subwords import SUBWORDS_FILE
 
     if vocab_size and vocab_from:
         raise UsageError("--vocab-from fixes the vocabulary, so leave out --vocab-size.")

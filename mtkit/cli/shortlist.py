@@ -20,11 +20,16 @@ def shortlist(
     out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
     target: Annotated[
         Path | None,
-        Argument(metavar="TARGET", help="Its translation, line for line. By default the model's own."),
+        Argument(
+            metavar="TARGET", help="Its translation, line for line. By default the model's own."
+        ),
     ] = None,
     model: Annotated[
         Path | None,
-        Option(metavar="DIR", help="A model, run or hub name. By default MTKIT_MODEL, else the newest run."),
+        Option(
+            metavar="DIR",
+            help="A model, run or hub name. By default MTKIT_MODEL, else the newest run.",
+        ),
     ] = None,
     langs: Annotated[
         str | None, Option(metavar="SRC-TGT", help="The direction, if the model has several.")

@@ -102,7 +102,9 @@ def _fill_stack(spec: Any, shape: Architecture, weights: Weights, stack: str, in
         name, ffn = f"{stack}.{number}", layer.ffn
         first = [ffn.linear_0, ffn.linear_0_noact] if shape.gated else [ffn.linear_0]
         _fill_block(ffn, {"w_1": first, "w_2": [ffn.linear_1]}, weights, f"{name}.feed_forward")
-        blocks: list[tuple[Any, str, tuple[str, ...]]] = [(layer.self_attention, "self_attention", ("w_qkv", "w_o"))]
+        blocks: list[tuple[Any, str, tuple[str, ...]]] = [
+            (layer.self_attention, "self_attention", ("w_qkv", "w_o"))
+        ]
         if stack == "decoder":
             blocks.append((layer.attention, "cross_attention", ("w_q", "w_kv", "w_o")))
         for block, kind, matrices in blocks:  # it fuses the same projections as we do

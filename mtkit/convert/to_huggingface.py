@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from mtkit.config.architecture import Architecture
-from mtkit.config.prompt import SEVERAL, Direction
+from mtkit.config.prompt import SEVERAL
 from mtkit.convert import verify
 from mtkit.convert.card import model_card
 from mtkit.convert.layouts import SKIPPED_POSITIONS, hidden_order, links, permuted

@@ -1,27 +1,40 @@
 """Read a corpus as blocks of sentence pairs, from two aligned files or one bilingual file."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
 from mtkit.corpus.columns import Columns
 from mtkit.corpus.delimited import read_delimited
+from mtkit.corpus.formats import Format, detect_format
+from mtkit.corpus.po import read_po
 from mtkit.corpus.records import read_json_lines, read_parquet
 from mtkit.corpus.tables import Pair
-from mtkit.corpus.translation_memory import read_tmx, read_xliff
+from mtkit.corpus.tmx import read_tmx
+from mtkit.corpus.wmt import read_wmt
 from mtkit.corpus.workbooks import read_workbook
-from mtkit.text.lines import NotTextError, Reading, open_input, read_lines, read_text
+from mtkit.corpus.xliff import read_xliff
+from mtkit.text.lines import Reading, read_lines
 from mtkit.util.errors import MtkitError
 
 _BLOCK_LINES = 10_000
 _SEGMENT = re.compile(r"<seg\b[^>]*>(.*)</seg>", re.IGNORECASE)
-Reader = Callable[[Path, Columns, Reading], Iterator[Pair]]
+_READERS: dict[Format, Callable[[Path, Columns, Reading], Iterator[Pair]]] = {
+    "delimited": read_delimited,
+    "xlsx": read_workbook,
+    "json": read_json_lines,
+    "parquet": read_parquet,
+    "tmx": read_tmx,
+    "xliff": read_xliff,
+    "wmt": read_wmt,
+    "po": read_po,
+}
 
-SUFFIXES = (".tsv", ".csv", ".xlsx", ".jsonl", ".parquet", ".tmx", ".xlf", "xliff")
-_SNIFFED = 4096
+SUFFIXES = (".tsv", ".csv", ".xlsx", ".jsonl", ".parquet", ".tmx", ".xlf", "xliff", ".po")
 
 
 @dataclass(frozen=True)
@@ -102,26 +115,28 @@ def _segments(lines: Iterator[str], name: str) -> Iterator[str]:
 
 
 def read_bilingual(path: Path, columns: Columns, reading: Reading) -> Iterator[Pair]:
-    return _reader(path, replace(reading, quiet=True))(path, columns, reading)
+    if read := _READERS.get(detect_format(path, reading)):
+        return read(path, columns, reading)
+    raise MtkitError(
+        f"{path} is XML, but neither TMX nor XLIFF nor a WMT test set. Export it as one of them."
+    )
 
 
-def _reader(path: Path, reading: Reading) -> Reader:
-    magic, start = b"", ""
-    with open_input(path) as stream, suppress(Exception):
-        magic = stream.read(4)  # a fault is for the reader to report
-    if magic == b"PK\3\4":
-        return read_workbook
-    if magic == b"PAR1":
-        return read_parquet
-    if magic == b"\xd0\xcf\x11\xe0":
-        raise MtkitError(f"{path} is an old or protected Office file. Save it as .xlsx, or as CSV.")
-    with open_input(path) as stream, suppress(NotTextError):
-        for text in read_text(stream, str(path), reading):
-            if len(start := (start + text).lstrip()) > _SNIFFED:
-                break
-    if re.match(r"<(\?xml|!--|!DOCTYPE|(\w+:)?(tmx|xliff)\b)", start):
-        root = re.search(r"<(?:\w+:)?(tmx|xliff)\b", start)
-        if not root:
-            raise MtkitError(f"{path} is XML, but neither TMX nor XLIFF. Export it as one of them.")
-        return read_tmx if root[1] == "tmx" else read_xliff
-    return read_json_lines if re.match(r'(\[\s*)?\{\s*"', start) else read_delimited
+def require_languages(path: Path, languages: tuple[str, str]) -> None:
+    """Where several directions are read, a file must name the languages that it has."""
+
+    def has_pairs(wanted: tuple[str, str], most: int | None) -> bool:
+        pairs = read_bilingual(path, Columns(wanted), Reading(languages, quiet=True))
+        return any(pair.source and pair.target for pair in islice(pairs, most))
+
+    logging.disable(logging.WARNING)  # the real reading tells all that
+    try:
+        if not has_pairs(languages, None):
+            raise MtkitError(f"{path} has no pairs in {'-'.join(languages)}. Correct --langs.")
+        fits_any = False
+        with suppress(MtkitError):
+            fits_any = has_pairs(("qaa", "qab"), _BLOCK_LINES)  # codes that no language has
+    finally:
+        logging.disable(logging.NOTSET)
+    if fits_any:
+        raise MtkitError(f"{path} does not name its languages. Add a header, as in en, de and fr.")

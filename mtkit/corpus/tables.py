@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from mtkit.corpus.columns import Columns, Fit
 from mtkit.util.errors import MtkitError
+from mtkit.util.progress import format_count
 
 log = logging.getLogger(__name__)
 
 HEAD_ROWS = 30  # where a header may be
+MAX_COLUMNS = 2000
 Row = tuple[int, list[str]]  # its line, and its cells
 
 
@@ -22,6 +24,15 @@ class Pair(NamedTuple):
     fault: str = ""  # why the cells cannot be trusted
 
 
+def warn_of_unconfirmed(name: str, count: int, first_line: int) -> None:
+    if count:
+        log.warning(
+            "%s: passing over %s, first at line %d. Confirm those that are right in your "
+            "translation tool, and export again.",
+            *(name, format_count(count, "fuzzy, machine-made or rejected target"), first_line),
+        )
+
+
 def find_header(head: Sequence[Row], columns: Columns, name: str) -> tuple[int, int, int] | None:
     """Which of the rows it is, and the places of source and target.
 
@@ -29,13 +40,16 @@ def find_header(head: Sequence[Row], columns: Columns, name: str) -> tuple[int, 
     no data has come yet, and if it is wider or fits as well.
     """
     found, found_fit, found_width = None, Fit.NONE, 0
+    widths = [width_of(cells) for _, cells in head]
     for index, (line, cells) in enumerate(head):
+        if widths[index] > MAX_COLUMNS:
+            continue
         if found and any(
-            _width(between) >= _width(cells) and all(_cells_at(between, found[1:]))
-            for _, between in head[found[0] + 1 : index]
+            widths[between] >= widths[index] and all(_cells_at(head[between][1], found[1:]))
+            for between in range(found[0] + 1, index)
         ):
             continue
-        is_wider = _width(cells) > found_width
+        is_wider = widths[index] > found_width
         try:
             places = _named_places(cells, columns, f"{name}, line {line}")
         except MtkitError:
@@ -47,7 +61,7 @@ def find_header(head: Sequence[Row], columns: Columns, name: str) -> tuple[int, 
         fit = min(Fit.VARIANT, *(columns.fit(cells[at], side) for side, at in enumerate(places)))
         if is_wider or fit >= found_fit:
             is_form = any(cell.rstrip().endswith(":") for cell in cells)  # Source:, English
-            found, found_width = (index, *places), _width(cells)
+            found, found_width = (index, *places), widths[index]
             found_fit = Fit.NONE if is_form else fit
             if columns.stated_languages(cells):  # the rows below name languages, as data
                 break
@@ -87,15 +101,15 @@ def table_pairs(rows: Iterator[Row], columns: Columns, name: str, split: bool) -
         log.info(
             "%s: reading %r and %r from below line %d.", name, header[source], header[target], line
         )
-        width = _width(header)
+        width = width_of(header)
     else:
-        widths = sorted(_width(cells) for _, cells in head)
+        widths = sorted(width_of(cells) for _, cells in head)
         width = widths[len(widths) // 2]
         source, target = _without_header(head, width, columns, name)
-        width = max(width, *(len(cells) for _, cells in head if _width(cells) == width))
+        width = max(width, *(len(cells) for _, cells in head if width_of(cells) == width))
     # If rows are as long as the header and may end in an empty cell, an empty extra one counts.
     is_exact = 2 * sum(len(cells) == width for _, cells in head) > len(head)
-    count = len if is_exact and max(source, target) + 1 < width else _width
+    count = len if is_exact and max(source, target) + 1 < width else width_of
     stated = columns.stated_languages(header)
     for line, cells in chain(head, rows):
         if cells != header:  # joined files repeat it
@@ -108,12 +122,21 @@ def table_pairs(rows: Iterator[Row], columns: Columns, name: str, split: bool) -
             yield Pair(line, *texts, fault)
 
 
-def _width(cells: list[str]) -> int:
+def check_width(row: Row, name: str) -> None:
+    if any(cell.strip() for cell in row[1][MAX_COLUMNS:]):
+        raise MtkitError(
+            f"{name}, line {row[0]}: more than {MAX_COLUMNS:,} columns. Put one pair on each row, "
+            "and remove the columns that you do not need."
+        )
+
+
+def width_of(cells: list[str]) -> int:
     return next(count for count in range(len(cells), 0, -1) if cells[count - 1].strip())
 
 
 def _without_header(head: list[Row], width: int, columns: Columns, name: str) -> tuple[int, int]:
-    line, first = next(row for row in head if _width(row[1]) >= width)
+    line, first = next(row for row in head if width_of(row[1]) >= width)
+    check_width((line, first), name)
     if columns.numbers and max(columns.numbers) < max(len(cells) for _, cells in head):
         return columns.numbers
     is_header = any(columns.fit(cell, side) for cell in first for side in range(2)) or all(

@@ -2,7 +2,6 @@
 
 import hashlib
 import heapq
-from mtkit.data.description import listed
 import logging
 from collections.abc import Iterator
 from itertools import chain, compress
@@ -12,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from mtkit.data.cleaning import Cleaner, Pairs, join_pair
-from mtkit.data.description import Corpus
+from mtkit.data.description import Corpus, listed
 from mtkit.data.sources import Sources
 from mtkit.store.report import Drops
 from mtkit.text.lines import normalize

@@ -4,7 +4,7 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 from urllib.parse import unquote, urlsplit
 
-from pydantic import TypeAdapter, Field, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, TypeAdapter, field_validator, model_validator
 
 from mtkit.config.settings import RECIPES, Settings, find_settings, load_settings
 from mtkit.text.languages import split_pair

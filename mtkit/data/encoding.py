@@ -1,11 +1,8 @@
 """The last stage of `prepare`: encode the clean text on every core, and write the folder."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
-from mtkit.x import Borrowed, Lineage, LINEAGE_FILE, fit_warnings, array_names, text_names, TokenArray, learn_shortlist, SEVERAL, listed
-from mtkit.store.tokens import Integers
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import compress
@@ -13,14 +10,17 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
+from mtkit.config.prompt import SEVERAL
 from mtkit.data.clean_text import CleanText
 from mtkit.data.cleaning import Pairs, split_pairs
-from mtkit.data.description import Cleaning, Description
+from mtkit.data.description import Cleaning, Description, listed
 from mtkit.data.diagnostics import SAMPLE_PAIRS
 from mtkit.data.kinds import kind_of
-from mtkit.store.prepared import META_FILE, Meta, Share
+from mtkit.data.shortlist import learn_shortlist
+from mtkit.data.vocabulary import LINEAGE_FILE, Borrowed, Lineage, fit_warnings
+from mtkit.store.prepared import META_FILE, Meta, Share, array_names, text_names
 from mtkit.store.report import REASONS, REPORT_FILE, CorpusReport, Drops, Lengths, Report
-from mtkit.store.tokens import Sentences, write_tokens
+from mtkit.store.tokens import Integers, Sentences, TokenArray, write_tokens
 from mtkit.text.subwords import BOS, Subwords
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError
@@ -61,7 +61,13 @@ def assemble(
             shares.append([])
             for index, corpus in enumerate(part.train):
                 kept, drops = 0, text.corpora[index].drops.model_copy(deep=True)
-                for block in encode(text.blocks(index), subwords_folder, part.cleaning, starts, corpus.back_translated):
+                for block in encode(
+                    text.blocks(index),
+                    subwords_folder,
+                    part.cleaning,
+                    starts,
+                    corpus.back_translated,
+                ):
                     for side, sentences in enumerate(block.sides):
                         adders[side](sentences)
                         np.add.at(histograms[side], block.lengths[side], 1)
@@ -74,7 +80,9 @@ def assemble(
                 label = f" ({part.langs})" * (len(directions) > 1)
                 corpora.append(_corpus_report(corpus.name + label, kept, drops))
                 name, held_out = PurePath(corpus.name).name + label, text.held_out_share
-                shares[-1].append(Share(name=name, pairs=kept, weight=corpus.weight, held_out=held_out))
+                shares[-1].append(
+                    Share(name=name, pairs=kept, weight=corpus.weight, held_out=held_out)
+                )
             own = corpora[-len(part.train) :]
             if not any(corpus.kept for corpus in own):
                 raise nothing_left(part, sum((Counter(x.dropped) for x in own), Counter[str]()))
@@ -84,7 +92,11 @@ def assemble(
     with progress.track("Learning the shortlist"):
         learn_shortlist(next(arrays), next(arrays), subwords).write(folder)
     valid_seen, test_seen = (
-        sum(x in text.evaluation_sources for text in texts for x in split_pairs(getattr(text, part))[0])
+        sum(
+            x in text.evaluation_sources
+            for text in texts
+            for x in split_pairs(getattr(text, part))[0]
+        )
         for part in ("valid", "test")
     )
     report = Report(
@@ -121,9 +133,13 @@ def assemble(
     return report
 
 
-def _write_evaluation_sets(folder: Path, langs: str, directions: list[str], text: CleanText) -> None:
+def _write_evaluation_sets(
+    folder: Path, langs: str, directions: list[str], text: CleanText
+) -> None:
     for part, pairs in (("valid", text.valid), ("test", text.test)):
-        for name, lines in zip(text_names(part, langs, directions), split_pairs(pairs), strict=True):
+        for name, lines in zip(
+            text_names(part, langs, directions), split_pairs(pairs), strict=True
+        ):
             if lines:
                 (folder / name).write_bytes(("\n".join(lines) + "\n").encode())
 
@@ -137,7 +153,10 @@ def _tempered(directions: list[list[Share]], temperature: float) -> Iterator[Sha
 
 
 def _borrowing_warnings(
-    description: Description, texts: Sequence[CleanText], subwords: Subwords, borrowed: Borrowed | None
+    description: Description,
+    texts: Sequence[CleanText],
+    subwords: Subwords,
+    borrowed: Borrowed | None,
 ) -> Iterator[str]:
     if borrowed and not subwords.brackets:
         yield from fit_warnings(description, texts, subwords)
@@ -198,7 +217,11 @@ class Encoded:
 
 
 def encode(
-    blocks: Iterable[Pairs], subwords_folder: Path, settings: Cleaning, starts: Starts, back_translated: bool
+    blocks: Iterable[Pairs],
+    subwords_folder: Path,
+    settings: Cleaning,
+    starts: Starts,
+    back_translated: bool,
 ) -> Iterator[Encoded]:
     # Workers read the model themselves, once; its time stamp tells them when it is another.
     key = (subwords_folder, subwords_folder.stat().st_mtime_ns)
@@ -210,7 +233,9 @@ def _subwords(folder: Path, _written: int) -> Subwords:
     return Subwords.read(folder)
 
 
-def _encode_block(key: tuple[Path, int], settings: Cleaning, starts: Starts, tagged: bool, pairs: Pairs) -> Encoded:
+def _encode_block(
+    key: tuple[Path, int], settings: Cleaning, starts: Starts, tagged: bool, pairs: Pairs
+) -> Encoded:
     subwords, texts = _subwords(*key), split_pairs(pairs.text)
     sources, targets = subwords.encode(texts[0]), subwords.encode_target(texts[1])
     lengths = np.array([list(map(len, sources)), list(map(len, targets))], dtype=np.int64)
@@ -223,7 +248,9 @@ def _encode_block(key: tuple[Path, int], settings: Cleaning, starts: Starts, tag
     keep = (fits & is_even).tolist()
     tag = [BACK_TRANSLATED] * tagged
     if tag or any(starts):  # a source that has its own tag, such as >>deu<<, keeps that one
-        sources = [tag + starts[0] * (not x or not subwords.is_language_tag(x[0])) + x for x in sources]
+        sources = [
+            tag + starts[0] * (not x or not subwords.is_language_tag(x[0])) + x for x in sources
+        ]
         targets = [starts[1] + target for target in targets]
     source, target = (Sentences.of(list(compress(side, keep))) for side in (sources, targets))
     words = [sum(text.count(" ") + 1 for text in compress(side, keep)) for side in texts]

@@ -1,16 +1,14 @@
 """From the paths on a command line to a description of the dataset."""
 
-from mtkit.data.description import split_directions
-from mtkit.corpus.pairs import require_languages
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mtkit.corpus.archives import zip_members
-from mtkit.corpus.pairs import SUFFIXES
-from mtkit.data.description import Corpus, Description
+from mtkit.corpus.archives import is_zip, zip_members
+from mtkit.corpus.pairs import SUFFIXES, require_languages
+from mtkit.data.description import Corpus, Description, split_directions
 from mtkit.data.kinds import kind_of
-from mtkit.text.languages import COMPRESSED_SUFFIXES, split_pair
+from mtkit.text.languages import COMPRESSED_SUFFIXES
 from mtkit.util.errors import MtkitError, UsageError
 
 _EVALUATION = re.compile(r"(?<![a-z])(test|dev|val|valid|validation)(?![a-z])", re.IGNORECASE)
@@ -104,7 +102,7 @@ def _weights(text: str | None, count: int) -> list[float]:
 
 
 def _is_zip(path: Path) -> bool:
-    return path.suffix.lower() == ".zip" and path.is_file()
+    return is_zip(path) and path.is_file()
 
 
 def _endings(language: str) -> list[str]:

@@ -3,8 +3,6 @@
 Each stage leaves its result in a work folder, so an interrupted command goes on where it was.
 """
 
-from dataclasses import replace
-from mtkit.x import SHORTLIST_FILE
 import glob
 import hashlib
 import logging
@@ -12,6 +10,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from mtkit import __version__
@@ -23,7 +22,8 @@ from mtkit.data.sources import Sources
 from mtkit.data.vocabulary import LINEAGE_FILE, Borrowed, make_vocabulary
 from mtkit.store.prepared import META_FILE, Prepared, read_meta
 from mtkit.store.report import REPORT_FILE, Report, read_report
-from mtkit.text.subwords import SUBWORDS_FILE, TARGET_SUBWORDS_FILE, Subwords
+from mtkit.store.shortlist import SHORTLIST_FILE
+from mtkit.text.subwords import SUBWORDS_FILE, TARGET_SUBWORDS_FILE
 from mtkit.util.errors import MtkitError
 from mtkit.util.files import (
     Layout,
@@ -38,7 +38,15 @@ log = logging.getLogger(__name__)
 
 _LAYOUT = Layout(
     (META_FILE, REPORT_FILE),
-    (SUBWORDS_FILE, TARGET_SUBWORDS_FILE, SHORTLIST_FILE, "train.*.tokens", "train.*.offsets", "valid.*", "test.*"),
+    (
+        SUBWORDS_FILE,
+        TARGET_SUBWORDS_FILE,
+        SHORTLIST_FILE,
+        "train.*.tokens",
+        "train.*.offsets",
+        "valid.*",
+        "test.*",
+    ),
 )
 
 

@@ -1,14 +1,13 @@
 """Learn a lexical shortlist from parallel text, by word alignment."""
 
-from collections.abc import Sequence
-from mtkit.x import MtkitError, Sentences
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from mtkit.store.shortlist import Shortlist
-from mtkit.store.tokens import Integers, TokenArray
+from mtkit.store.tokens import Integers, Sentences, TokenArray
 from mtkit.text.subwords import EOS, PAD, Subwords
+from mtkit.util.errors import MtkitError
 
 _COMMON, _PER_PIECE = 100, 24
 _LEAST_PAIRS, _COVERAGE = 100, 0.997
@@ -21,11 +20,15 @@ _MOST_CELLS = 1 << 24
 _LEAST_LINK = 0.1  # probability
 
 
-def learn_shortlist(source: TokenArray, target: TokenArray, subwords: Subwords, common: int = _COMMON) -> Shortlist:
+def learn_shortlist(
+    source: TokenArray, target: TokenArray, subwords: Subwords, common: int = _COMMON
+) -> Shortlist:
     """The `common` most frequent pieces are always allowed."""
     size, every = len(subwords), -(-len(target.tokens) // _SAMPLE_TOKENS)
     # In blocks, so that only those parts of a large corpus are read.
-    pairs = (np.arange(0, len(target), every * _CHUNK_PAIRS)[:, None] + np.arange(_CHUNK_PAIRS)).ravel()
+    pairs = (
+        np.arange(0, len(target), every * _CHUNK_PAIRS)[:, None] + np.arange(_CHUNK_PAIRS)
+    ).ravel()
     pairs = pairs[pairs < len(target)]
     links, counts = np.unique(_align(source, target, pairs, size), return_counts=True)
     sources, targets = np.divmod(links, size)
@@ -53,7 +56,9 @@ def fit_shortlist(
     Little text aligns few of a large model's words, so more pieces must always be allowed.
     """
     if len(pairs) < _LEAST_PAIRS:
-        raise MtkitError(f"A shortlist needs at least {_LEAST_PAIRS} lines, and is best with 10,000.")
+        raise MtkitError(
+            f"A shortlist needs at least {_LEAST_PAIRS} lines, and is best with 10,000."
+        )
 
     def learn(chosen: Sequence[tuple[list[int], list[int]]], common: int) -> Shortlist:
         source, target = (TokenArray.of(Sentences.of(side)) for side in zip(*chosen, strict=True))

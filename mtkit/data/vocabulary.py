@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -54,10 +54,14 @@ class Borrowed:
             return cls(model.subwords, model.config.prompt, origin.corpora[origin.first_stage :])
         try:
             if len(subwords := Subwords.read(folder)):
-                return cls(subwords, read_meta(folder).prompt if (folder / META_FILE).exists() else None)
+                return cls(
+                    subwords, read_meta(folder).prompt if (folder / META_FILE).exists() else None
+                )
         except (OSError, RuntimeError):
             pass
-        raise MtkitError(f"{folder} has no whole {SUBWORDS_FILE}. Name a model, a run or a prepared folder.")
+        raise MtkitError(
+            f"{folder} has no whole {SUBWORDS_FILE}. Name a model, a run or a prepared folder."
+        )
 
 
 class Lineage(BaseModel):
@@ -85,16 +89,27 @@ def make_vocabulary(
     tokens = list(dict.fromkeys(words)) if prompt and prompt.uses_tokens else []
     if not borrowed:
         learned = _learn_from(texts, description.vocab_size - len(tokens), kind_of(pairs[0]))
-        return pieces.edited(learned, controls=tokens) if tokens else learned, Lineage(prompt=prompt)
+        return pieces.edited(learned, controls=tokens) if tokens else learned, Lineage(
+            prompt=prompt
+        )
 
     subwords, by_language = borrowed.subwords, _by_language(pairs, texts, _EXTENSION_PAIRS)
     if borrowed.extend:
-        poor = [x for x, lines in by_language.items() if _fault(subwords, x, lines)] or list(by_language)
-        lines = ([y for x in by_language if (x in poor) == wanted for y in by_language[x]] for wanted in (True, False))
+        poor = [x for x, lines in by_language.items() if _fault(subwords, x, lines)] or list(
+            by_language
+        )
+        lines = (
+            [y for x in by_language if (x in poor) == wanted for y in by_language[x]]
+            for wanted in (True, False)
+        )
         with progress.track(f"Learning {borrowed.extend:,} more subwords"):
             subwords = pieces.extended(subwords, next(lines), next(lines), borrowed.extend)
     new = [token for token in tokens if not subwords.pieces_named([token])]
-    related = dict(_related(earlier, prompt, directions, pairs, by_language)) if earlier and prompt else {}
+    related = (
+        dict(_related(earlier, prompt, directions, pairs, by_language))
+        if earlier and prompt
+        else {}
+    )
     subwords = pieces.edited(subwords, controls=new) if new else subwords
     if borrowed.trim:
         used = {x for each in directions if prompt for x in chain(*prompt.pieces(subwords, each))}
@@ -107,7 +122,9 @@ def make_vocabulary(
     return subwords, Lineage(prompt=prompt, derived_from=origin, related=related)
 
 
-def fit_warnings(description: Description, texts: Sequence[CleanText], subwords: Subwords) -> Iterator[str]:
+def fit_warnings(
+    description: Description, texts: Sequence[CleanText], subwords: Subwords
+) -> Iterator[str]:
     pairs = [part.languages for part in description.parts()]
     for language, lines in _by_language(pairs, texts, _FIT_PAIRS).items():
         if fault := _fault(subwords, language, lines):
@@ -140,7 +157,11 @@ def _by_language(
 
 
 def _related(
-    earlier: Prompt, prompt: Prompt, directions: Sequence[Direction], pairs: Sequence[tuple[str, str]], by_language: dict[str, list[str]]
+    earlier: Prompt,
+    prompt: Prompt,
+    directions: Sequence[Direction],
+    pairs: Sequence[tuple[str, str]],
+    by_language: dict[str, list[str]],
 ) -> Iterator[tuple[str, str]]:
     """Each new language's token, with that of the known language that its text looks most like."""
     for code, language in zip(chain(*directions), chain(*pairs), strict=True):
@@ -158,7 +179,10 @@ def _all_text(text: CleanText) -> Iterator[tuple[list[str], list[str]]]:
 
 
 def _learn_from(texts: Sequence[CleanText], size: int, kind: ParallelText) -> Subwords:
-    learn, is_large = partial(_learn, texts, size, kind), sum(x.kept for x in texts) > SAMPLE_PAIRS / 4
+    learn, is_large = (
+        partial(_learn, texts, size, kind),
+        sum(x.kept for x in texts) > SAMPLE_PAIRS / 4,
+    )
     with progress.track(f"Learning {size:,} subwords"):
         subwords = Subwords(in_subprocess(learn) if is_large else learn())
     if len(subwords) < size:

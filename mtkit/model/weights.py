@@ -36,7 +36,9 @@ def load(model: Model, folder: Path) -> Transformer:
     return transformer.eval()
 
 
-def load_weights(transformer: Transformer, folder: Path, weights: dict[str, Tensor] | None = None) -> None:
+def load_weights(
+    transformer: Transformer, folder: Path, weights: dict[str, Tensor] | None = None
+) -> None:
     weights = weights or load_file(verified_weights(folder))
     stored = {name: tuple(tensor.shape) for name, tensor in weights.items()}
     wanted = {name: tuple(tensor.shape) for name, tensor in transformer.state_dict().items()}

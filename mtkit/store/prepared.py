@@ -1,18 +1,17 @@
 """The prepared folder, which `prepare` writes and `train` reads."""
 
-from mtkit.store.tokens import DATA_REMEDY
-from collections.abc import Sequence
-from itertools import chain
-from mtkit.config.prompt import Prompt
-from mtkit.store.shortlist import SHORTLIST_FILE, Shortlist
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from pydantic import BaseModel
 
+from mtkit.config.prompt import Prompt
 from mtkit.store.header import Header, read_header
-from mtkit.store.tokens import OFFSET_TYPE, TokenArray, token_type
+from mtkit.store.shortlist import SHORTLIST_FILE, Shortlist
+from mtkit.store.tokens import DATA_REMEDY, OFFSET_TYPE, TokenArray, token_type
 from mtkit.text.lines import read_lines
 from mtkit.text.subwords import SUBWORDS_FILE, TARGET_SUBWORDS_FILE, Subwords
 from mtkit.util.errors import DamagedError, MtkitError
@@ -107,13 +106,17 @@ class Prepared:
                 "or name another with data=FOLDER."
             )
         meta, arrays = read_meta(folder), []
-        for name, tokens in zip(meta.array_names, (meta.source_tokens, meta.target_tokens), strict=True):
+        for name, tokens in zip(
+            meta.array_names, (meta.source_tokens, meta.target_tokens), strict=True
+        ):
             for path, size in (
                 (folder / f"{name}.tokens", tokens * token_type(meta.vocab_size).itemsize),
                 (folder / f"{name}.offsets", (meta.pairs + 1) * OFFSET_TYPE.itemsize),
             ):
                 if not path.is_file() or path.stat().st_size != size:
-                    raise DamagedError(f"{path} is missing or is not {size:,} bytes long", DATA_REMEDY)
+                    raise DamagedError(
+                        f"{path} is missing or is not {size:,} bytes long", DATA_REMEDY
+                    )
                 if thoroughly or size < _QUICK_TO_HASH:
                     verify(path, meta.checksums.get(path.name), DATA_REMEDY)
             arrays.append(TokenArray.open(folder, name, meta.vocab_size))

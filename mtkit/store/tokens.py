@@ -1,6 +1,5 @@
 """Token arrays on disk. NAME.tokens holds the sentences end to end, NAME.offsets their bounds."""
 
-from mtkit.util.errors import DamagedError
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtkit.text.subwords import EOS
+from mtkit.util.errors import DamagedError
 
 _LONGEST = 1 << 20
 DATA_REMEDY = "Copy the folder again, or run `mtkit prepare` with --force."

@@ -1,7 +1,5 @@
 """Load each update's pairs as micro-batches on the device."""
 
-from mtkit.store.tokens import DATA_REMEDY
-from mtkit.util.errors import DamagedError
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +14,8 @@ from mtkit.data.plan import Plan, Split
 from mtkit.data.subword_dropout import SubwordDropout
 from mtkit.model.packing import Batch
 from mtkit.store.prepared import Prepared
-from mtkit.store.tokens import Integers, Sentences, TokenArray
+from mtkit.store.tokens import DATA_REMEDY, Integers, Sentences, TokenArray
+from mtkit.util.errors import DamagedError
 
 
 @dataclass(frozen=True)

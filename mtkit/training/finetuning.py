@@ -1,24 +1,26 @@
 """What a run takes from the model that it starts from (`init`), besides the weights."""
 
 import unicodedata
-from itertools import accumulate, chain
-import torch
-import torch.nn.functional as F
-from torch import Tensor
-from safetensors.torch import load_file
-from mtkit.x import subwords_hash, weights, Transformer, verified_weights, Subwords, UNK
 from contextlib import suppress
+from itertools import accumulate, chain
 from pathlib import Path
 
-from torch import nn
+import torch
+import torch.nn.functional as F
+from safetensors.torch import load_file
+from torch import Tensor, nn
 
 from mtkit.config.recipe import Recipe
 from mtkit.convert.hub import locate
 from mtkit.data.shortlist import learn_shortlist
-from mtkit.store.model import Model, Origin, read_config
+from mtkit.data.vocabulary import subwords_hash
+from mtkit.model import weights
+from mtkit.model.transformer import Transformer
+from mtkit.store.model import Model, Origin, read_config, verified_weights
 from mtkit.store.prepared import Prepared
 from mtkit.store.run import checkpoint_path, checkpoint_steps, read_run_recipe
 from mtkit.store.shortlist import Shortlist
+from mtkit.text.subwords import UNK, Subwords
 from mtkit.util.errors import MtkitError
 
 
@@ -75,7 +77,11 @@ def freeze(transformer: nn.Module, parts: str | None) -> None:
 
 def origin_of(recipe: Recipe, data: Prepared, predecessor: Path | None) -> Origin:
     """`predecessor` is the starting model, or the checkpoint that a run resumes from."""
-    earlier = read_config(predecessor).origin if predecessor else Origin(first_stage=len(data.meta.corpora))
+    earlier = (
+        read_config(predecessor).origin
+        if predecessor
+        else Origin(first_stage=len(data.meta.corpora))
+    )
     new = (share for share in data.meta.corpora if share not in earlier.corpora)
     changes = {
         "corpora": (*earlier.corpora, *new),

@@ -1,6 +1,5 @@
 """The training loop. Every process runs it, and takes the same steps and decisions."""
 
-from mtkit.x import load_start, split_pair
 import logging
 import math
 import signal
@@ -27,12 +26,13 @@ from mtkit.store.model import Model, ModelConfig, Origin, Validation
 from mtkit.store.prepared import Prepared
 from mtkit.store.run import State, checkpoint_path
 from mtkit.store.tokens import Sentences
+from mtkit.text.languages import split_pair
 from mtkit.training.batches import Loader, Update
 from mtkit.training.checkpoints import CheckpointWriter, open_run, restore
 from mtkit.training.chunked_loss import fastest_loss
 from mtkit.training.distributed import Group, StopRequest
 from mtkit.training.fast_paths import FastPaths, choose_fast_paths
-from mtkit.training.finetuning import find_init, freeze, origin_of, shortlist_of
+from mtkit.training.finetuning import find_init, freeze, load_start, origin_of, shortlist_of
 from mtkit.training.loss import Objective
 from mtkit.training.memory import explaining_memory_errors, micro_batch_tokens
 from mtkit.training.metrics import Meter, MetricsLog
@@ -261,7 +261,7 @@ class Trainer:
         log.info(
             "Step %s: validation perplexity %.2f, greedy %s %.2f%s.",
             *(f"{self.state.step:,}", found.perplexity, found.label, found.score),
-"".join(f", {langs} {score:.2f}" for langs, score in each),
+            "".join(f", {langs} {score:.2f}" for langs, score in each),
         )
         return found
 

@@ -1,16 +1,14 @@
 """Perplexity and greedy BLEU or F1 on the validation set, with the work shared among processes."""
 
-from statistics import fmean
-from mtkit.backends.base import Pair
-from mtkit.x import split_pair
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from statistics import fmean
 
 import torch
 
 from mtkit import native
-from mtkit.backends.base import Backend
+from mtkit.backends.base import Backend, Pair
 from mtkit.backends.pytorch.backend import PyTorchBackend
 from mtkit.config.options import Options
 from mtkit.data.plan import Split
@@ -19,6 +17,7 @@ from mtkit.scoring.metrics import validation_of
 from mtkit.store.model import Model, Validation
 from mtkit.store.prepared import Prepared
 from mtkit.store.tokens import Sentences
+from mtkit.text.languages import split_pair
 from mtkit.training.batches import Update
 from mtkit.training.distributed import Group
 from mtkit.training.loss import Objective
@@ -41,18 +40,27 @@ def validate(
         for langs, (sources, targets) in data.valid.items():
             options = _GREEDY.updated({"langs": langs if model.config.prompt else None})
             pair = translator.segmenter(options).pair
-            pairs += [pair(source, target, 0)[0] for source, target in zip(sources, targets, strict=True)]
+            pairs += [
+                pair(source, target, 0)[0] for source, target in zip(sources, targets, strict=True)
+            ]
             outputs[langs] = _translate(translator, sources, options, group)
-        perplexity = _perplexity(pairs, model.max_pieces, objective, replace(split, threads=1), group)
+        perplexity = _perplexity(
+            pairs, model.max_pieces, objective, replace(split, threads=1), group
+        )
     objective.train()
-    found = {x: validation_of(perplexity, outputs[x], data.valid[x][1], split_pair(x)[1]) for x in outputs}
+    found = {
+        x: validation_of(perplexity, outputs[x], data.valid[x][1], split_pair(x)[1])
+        for x in outputs
+    }
     first, scores = next(iter(found.values())), {langs: x.score for langs, x in found.items()}
     if len(found) == 1:
         return first
     return first.model_copy(update={"score": fmean(scores.values()), "directions": scores})
 
 
-def _perplexity(pairs: list[Pair], most: int, objective: Objective, split: Split, group: Group) -> float:
+def _perplexity(
+    pairs: list[Pair], most: int, objective: Objective, split: Split, group: Group
+) -> float:
     """Per piece, EOS included, without label smoothing."""
     source, target = (Sentences.of([x[:most] for x in side]) for side in zip(*pairs, strict=True))
     update = Update.of(source, target, split, group.device)
@@ -60,7 +68,9 @@ def _perplexity(pairs: list[Pair], most: int, objective: Objective, split: Split
     return torch.tensor(loss, dtype=torch.float64).exp().item()  # math.exp raises on overflow
 
 
-def _translate(translator: Translator, sources: list[str], options: Options, group: Group) -> list[str]:
+def _translate(
+    translator: Translator, sources: list[str], options: Options, group: Group
+) -> list[str]:
     own = translator.search_block(sources[group.rank :: group.size], Task(""), options, warn=False)
     outputs = [""] * len(sources)
     for rank, share in enumerate(group.gather([best.text for best, *_ in own])):

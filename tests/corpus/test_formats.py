@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import error_of, mtkit, write_corpus
-from writers import delimited, json_lines, parquet, raw_tsv, tmx, xliff, xlsx, zipped
+from writers import delimited, json_lines, parquet, po, raw_tsv, tmx, xliff, xlsx, zipped
 
 from mtkit.corpus.columns import Columns
 from mtkit.corpus.pairs import read_bilingual
@@ -44,6 +44,7 @@ WRITERS = {
     "a.tmx": tmx,
     "1.xliff": xliff,
     "2.xlf": lambda pairs: xliff(pairs, 2),
+    "de.po": po,
     "a.xlsx": lambda pairs: xlsx([("English", "German"), *pairs]),
     "flat.parquet": parquet,
     "nested.parquet": lambda pairs: parquet(pairs, nested=True),
@@ -270,6 +271,8 @@ def test_inline_tags_do_not_leak(write, markup):
         ("text,translation,source\na,b,wiki", "'text' and 'source' fit equally well"),
         ("Prose, with commas\nor without\nand more, again", "--columns"),
         ("one column\nof text", "--columns"),
+        ("en,de" + ",x" * 16_000 + "\na,b" + ",y" * 16_000, "line 1: more than 2,000 columns"),
+        (xlsx([["en", "de", *[None] * 16_000, "x"]]), "line 1: more than 2,000 columns"),
         ("en,de,German\na,b,c", "'de' and 'German' fit equally well"),
         ('en,de\na,b\n"c,d\ne,f\n', "line 3: a quoted cell does not end"),
         ('en,de\n"a,b\n' + "c,d\n" * 40_000, "line 2: .* more than 131,072"),
