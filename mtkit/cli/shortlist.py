@@ -71,7 +71,7 @@ def shortlist(
         shutil.copyfile(verified_weights(folder), partial / WEIGHTS_FILE)
         replace(old, config=config, shortlist=learned).write(partial)
     log.info(
-        "Wrote %s. Its shortlist always allows %s pieces, and has %.2f%% of those in held-out lines.",
-        *(out, f"{len(learned.always):,}", 100 * coverage),
+        "Wrote %s. Its shortlist always allows %s pieces, and misses %.2f%% of those needed.",
+        *(out, f"{len(learned.always):,}", 100 * (1 - coverage)),
     )
     suggest("translate", "FILE", "--model", out, *(["--langs", langs] if langs else []), "--fast")

@@ -20,6 +20,7 @@ class Training(Settings):
     batch_tokens: PositiveInt = 25_000
     label_smoothing: Rate = 0.1
     subword_dropout: Rate = 0.0
+    noise: Annotated[float, Field(ge=0, le=1)] = 0.0  # the share of pairs that get some
     r_drop: NonNegativeFloat = 0.0
     freeze: str | None = None  # parts of the model, with commas between
 

@@ -1,7 +1,7 @@
 """What a dataset is: where its text lies, how it is cleaned, and its vocabulary's size."""
 
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlsplit
 
 from pydantic import Field, PositiveInt, TypeAdapter, field_validator, model_validator
@@ -113,7 +113,7 @@ class Description(Settings):
     @classmethod
     def _one_or_several(cls, value: object) -> object:
         """A plain union would report the faults of both forms."""
-        kind = list[Corpus] if isinstance(value, list) else Corpus | None
+        kind: Any = list[Corpus] if isinstance(value, list) else Corpus | None
         return TypeAdapter(kind).validate_python(value)
 
     @property

@@ -5,6 +5,7 @@ number of devices and after a resume. Batching by length happens inside the upda
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,8 +13,6 @@ import numpy as np
 
 from mtkit.store.prepared import Share
 from mtkit.store.tokens import Integers, TokenArray
-
-_CHUNK = 1 << 20  # pairs handled at once, to bound temporary arrays
 
 
 class Plan:
@@ -54,11 +53,11 @@ class Plan:
         random = np.random.RandomState([self._seed, epoch])
         self._order = np.concatenate([_draw(own, count, random) for own, count in self._draws])
         random.shuffle(self._order)
-        lengths = np.empty(len(self._order), dtype=np.int64)
-        for start in range(0, len(lengths), _CHUNK):
-            chunk = slice(start, start + _CHUNK)
-            lengths[chunk] = self._target.lengths(self._order[chunk])
-        self._bounds = _even_bounds(np.cumsum(lengths, out=lengths), self.updates_per_epoch)
+        # Two bytes a pair are read at random far sooner than the offsets' eight.
+        lengths, offsets = np.empty(len(self._target), np.uint16), self._target.offsets
+        np.subtract(offsets[1:], offsets[:-1], out=lengths, casting="unsafe")
+        totals = lengths[self._order].astype(np.int64)
+        self._bounds = _even_bounds(np.cumsum(totals, out=totals), self.updates_per_epoch)
         self._epoch = epoch
 
 
@@ -72,16 +71,19 @@ class Split:
     threads: int = 1  # threads of a process that each take a share
 
     def __call__(self, source_lengths: Integers, target_lengths: Integers) -> list[list[Integers]]:
-        """The micro-batches of each thread, as places in the given lengths."""
-        widths = np.maximum(source_lengths, target_lengths)
+        """The micro-batches of each thread, as places in the given lengths.
+
+        All threads of all processes get as many, with equal work, so none waits for another.
+        """
+        widths, shares = np.maximum(source_lengths, target_lengths), self.processes * self.threads
         order = np.argsort(-widths, kind="stable")
         # Padding costs next to nothing, so equal numbers of real tokens are equal work.
         work = np.cumsum((source_lengths + target_lengths)[order])
-        shares = np.split(order, _even_bounds(work, self.processes * self.threads)[1:-1])
-        return [
-            [own[part] for part in batches_by_length(widths[own], self.micro_batch_tokens)]
-            for own in shares[self.rank * self.threads : (self.rank + 1) * self.threads]
+        batches = [
+            order[x] for x in _even_batches(widths[order], work, self.micro_batch_tokens, shares)
         ]
+        first = self.rank * self.threads
+        return [batches[share::shares] for share in range(first, first + self.threads)]
 
 
 def batches_by_length(falling_lengths: Integers, tokens: int) -> list[slice]:
@@ -92,6 +94,30 @@ def batches_by_length(falling_lengths: Integers, tokens: int) -> list[slice]:
         batches.append(slice(start, stop))
         start = stop
     return batches
+
+
+def _even_batches(widths: Integers, work: Integers, tokens: int, multiple: int) -> list[slice]:
+    """The fewest that fit and are a multiple of that many, with the least work in the largest.
+
+    `widths` fall, and `work` is a running total.
+    """
+    count = min(
+        math.ceil(len(batches_by_length(widths, tokens)) / multiple) * multiple, len(widths)
+    )
+
+    def cut(most_work: int) -> list[slice]:
+        batches: list[slice] = []
+        start = 0
+        while start < len(widths) and len(batches) <= count:
+            by_work = int(np.searchsorted(work, most_work + (start and work[start - 1]), "right"))
+            for_the_rest = len(widths) - (count - len(batches) - 1)
+            stop = max(start + 1, min(start + tokens // int(widths[start]), by_work, for_the_rest))
+            batches.append(slice(start, stop))
+            start = stop
+        return batches
+
+    total = int(work[-1]) if count else 0
+    return cut(bisect_left(range(total), True, key=lambda most_work: len(cut(most_work)) <= count))
 
 
 def _draw(own: range, count: int, random: np.random.RandomState) -> Integers:

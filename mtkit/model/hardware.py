@@ -51,7 +51,8 @@ def is_out_of_memory(error: BaseException) -> bool:
 def device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return f"CPU, {format_count(torch.get_num_threads(), 'thread')}"
+    name = torch.cpu.get_capabilities().get("cpu_name", "")
+    return f"CPU, {format_count(torch.get_num_threads(), 'thread')}{f' of {name}' * bool(name)}"
 
 
 def has_native_bf16(device: torch.device) -> bool:

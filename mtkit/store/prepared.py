@@ -1,7 +1,7 @@
 """The prepared folder, which `prepare` writes and `train` reads."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -38,7 +38,7 @@ class Meta(Header):
     directions: tuple[str, ...] = ()  # if there are several
     prompt: Prompt | None = None  # whose pieces start the sentences in the arrays
     derived_from: str | None = None  # the hash of the subwords that these were edited from
-    related: dict[str, str] = {}  # for a new language's token, the one to start it from
+    related: Mapping[str, str] = {}  # for a new language's token, the one to start it from
     vocab_size: int
     pairs: int
     corpora: tuple[Share, ...] = ()
@@ -130,3 +130,9 @@ class Prepared:
         }
         shortlist = Shortlist.read(folder / SHORTLIST_FILE) if SHORTLIST_FILE in optional else None
         return cls(meta, Subwords.read(folder), arrays[0], arrays[1], valid, shortlist)
+
+    def starts(self) -> list[tuple[list[int], list[int]]]:
+        """For each direction, the pieces that start its sources and its targets."""
+        if not (prompt := self.meta.prompt):
+            return [([], [])]
+        return [prompt.pieces(self.subwords, prompt.direction(x)) for x in self.meta.all_directions]

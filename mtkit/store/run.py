@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from mtkit.config.recipe import Precision, Recipe, load_recipe
 from mtkit.store.header import Header, read_header
 from mtkit.store.model import CONFIG_FILE, WEIGHTS_FILE, Validation, read_config
@@ -23,10 +25,24 @@ METRICS_FILE = "metrics.jsonl"
 AVERAGE = "model"
 
 
+class Launch(BaseModel):
+    """One `mtkit train` that started or resumed the run."""
+
+    step: int  # that it went on from
+    time: str
+    command: str
+    versions: dict[str, str]
+    commit: str | None = None  # of mtkit's checkout, with `-dirty` if that had edits
+    devices: str
+    init: str | None = None  # the starting model: its name, and the SHA-256 of its weights
+    init_sha256: str | None = None
+
+
 class RunInfo(Header):
     data: str  # a fingerprint, so the folder may move
     device: str
     precision: Precision
+    launches: tuple[Launch, ...] = ()
 
 
 class State(Header):

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from mtkit.config.recipe import Recipe
+from mtkit.data.noise import Noise
 from mtkit.data.plan import Plan, Split
 from mtkit.data.subword_dropout import SubwordDropout
 from mtkit.model.packing import Batch
@@ -50,6 +51,8 @@ class Loader:
         self.plan = Plan(data.target, recipe.train.batch_tokens, recipe.seed, data.meta.corpora)
         rate = recipe.train.subword_dropout
         self._dropout = SubwordDropout(data.subwords, rate, data.meta.longest) if rate else None
+        rate = recipe.train.noise
+        self._noise = Noise(data.subwords, rate, data.meta.longest, data.starts()) if rate else None
 
     def load(self, step: int, share: float = 1.0) -> Update:
         """Update number `step`, or a share of its pairs."""
@@ -58,6 +61,10 @@ class Loader:
         source, target = self._data.source.take(pairs), self._data.target.take(pairs)
         if not (source.tokens.all() and target.tokens.all()):  # large arrays were not hashed
             raise DamagedError("The training data holds zeros in place of tokens", DATA_REMEDY)
+        if self._noise:
+            source, target = self._noise(
+                source, target, np.random.RandomState([self._seed, step, 1])
+            )
         if self._dropout:
             random = np.random.RandomState([self._seed, step, 0])
             source, target = self._dropout(source, random), self._dropout(target, random)

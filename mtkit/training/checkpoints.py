@@ -26,6 +26,7 @@ from mtkit.store.run import (
     CHECKPOINTS,
     RECIPE_FILE,
     RUN_FILE,
+    Launch,
     RunInfo,
     State,
     best_checkpoints,
@@ -72,10 +73,12 @@ def open_run(
     is_new = not ((run / RUN_FILE).exists() or checkpoint_steps(run))
     if is_new and (run.is_file() or any(not path.name.startswith(".") for path in run.glob("*"))):
         raise MtkitError(f"{run} exists and is not a run. Choose another --out.")
+    launches: tuple[Launch, ...] = ()
     with exclusive(run, f"Another job is training {run}. Stop it, or choose another --out."):
         if checkpoint_steps(run):
             info, earlier = read_run_info(run), read_run_recipe(run)
             _check_resume(run, earlier, recipe, same_data=info.data == data)
+            launches = info.launches
             is_automatic = recipe.train.precision == "auto" == earlier.train.precision
             is_emulated = info.precision == "bf16" and not has_native_bf16(device)
             if is_automatic and info.device == device.type and not is_emulated:
@@ -86,9 +89,15 @@ def open_run(
             raise MtkitError(
                 f"{run} holds a model, but no checkpoint to resume from. Choose another --out."
             )
-        RunInfo(data=data, device=device.type, precision=precision).write(run / RUN_FILE)
+        info = RunInfo(data=data, device=device.type, precision=precision, launches=launches)
+        info.write(run / RUN_FILE)
         write_text(run / RECIPE_FILE, recipe.to_yaml())
         yield Start(step, precision)
+
+
+def record_launch(run: Path, launch: Launch) -> None:
+    info = read_run_info(run)
+    info.model_copy(update={"launches": (*info.launches, launch)}).write(run / RUN_FILE)
 
 
 def _check_resume(run: Path, earlier: Recipe, recipe: Recipe, same_data: bool) -> None:

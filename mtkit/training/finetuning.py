@@ -1,6 +1,7 @@
 """What a run takes from the model that it starts from (`init`), besides the weights."""
 
 import unicodedata
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import accumulate, chain
 from pathlib import Path
@@ -102,7 +103,7 @@ def load_start(folder: Path, transformer: Transformer, data: Prepared) -> None:
     weights.load_weights(transformer, folder, tensors)
 
 
-def _sources_of(new: Subwords, old: Subwords, related: dict[str, str]) -> tuple[Tensor, Tensor]:
+def _sources_of(new: Subwords, old: Subwords, related: Mapping[str, str]) -> tuple[Tensor, Tensor]:
     """For each piece, the old ones whose mean it starts from: all in a row, and their offsets."""
     index = {name: piece for piece, name in enumerate(old.names(range(len(old))))}
     bags = []

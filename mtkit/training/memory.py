@@ -7,6 +7,8 @@ from functools import partial
 import numpy as np
 import torch
 
+from mtkit.config.architecture import Architecture
+from mtkit.config.recipe import Training
 from mtkit.model.hardware import is_out_of_memory
 from mtkit.model.packing import Batch
 from mtkit.store.tokens import Sentences
@@ -14,12 +16,30 @@ from mtkit.text.subwords import EOS, UNK
 from mtkit.training.distributed import Group
 from mtkit.training.loss import Objective
 from mtkit.util.errors import MtkitError
+from mtkit.util.processes import memory_bytes
+from mtkit.util.progress import format_bytes
 
 # On a CPU, small batches are the fast ones too: they stay in cache and pad little.
-CPU_TOKENS, _THREAD_TOKENS = 1536, 1152
+CPU_TOKENS, _THREAD_TOKENS = 1536, 2304
 _MOST_GPU_TOKENS = 16384  # more would only add padding to attention
 _SHRINK = 0.75
 _MARGIN = 0.1  # of a GPU's memory, for fragmentation and NCCL
+
+
+def check_size(
+    shape: Architecture, vocab_size: int, settings: Training, device: torch.device
+) -> None:
+    """Before the model is built, which would take long and end in a kill."""
+    parameters = shape.parameters(vocab_size)
+    copies = 1 if settings.freeze else 3 if settings.optimizer == "muon" else 4
+    available = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else memory_bytes()
+    if 4 * copies * parameters > available:
+        raise MtkitError(
+            f"This model has {parameters:,} parameters. With their gradients and the optimiser "
+            f"they need {format_bytes(4 * copies * parameters)}, and the device has "
+            f"{format_bytes(available)}. Lower model.d_model, model.d_ff or the layers, or freeze "
+            "parts with train.freeze."
+        )
 
 
 def micro_batch_tokens(

@@ -24,20 +24,22 @@ from mtkit.model.packing import Batch
 from mtkit.scoring.metrics import bleu_metric
 from mtkit.store.model import Model, ModelConfig, Origin, Validation
 from mtkit.store.prepared import Prepared
-from mtkit.store.run import State, checkpoint_path
+from mtkit.store.run import State, checkpoint_path, checkpoint_steps, read_metrics
 from mtkit.store.tokens import Sentences
 from mtkit.text.languages import split_pair
 from mtkit.training.batches import Loader, Update
-from mtkit.training.checkpoints import CheckpointWriter, open_run, restore
+from mtkit.training.checkpoints import CheckpointWriter, open_run, record_launch, restore
 from mtkit.training.chunked_loss import fastest_loss
 from mtkit.training.distributed import Group, StopRequest
 from mtkit.training.fast_paths import FastPaths, choose_fast_paths
 from mtkit.training.finetuning import find_init, freeze, load_start, origin_of, shortlist_of
 from mtkit.training.loss import Objective
-from mtkit.training.memory import explaining_memory_errors, micro_batch_tokens
+from mtkit.training.memory import check_size, explaining_memory_errors, micro_batch_tokens
 from mtkit.training.metrics import Meter, MetricsLog
 from mtkit.training.optimizer import Optimizer, learning_rate, share_spent
+from mtkit.training.provenance import describe_launch
 from mtkit.training.validation import validate
+from mtkit.training.verdict import has_diverged, verdict
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError, StoppedError
 
@@ -67,6 +69,9 @@ def train(recipe: Recipe, run: Path, group: Group) -> State:
         if group.is_first:
             metrics = MetricsLog(run, start.step, recipe.train.tensorboard)
             trainer.metrics = stack.enter_context(closing(metrics))
+            if not trainer.is_finished():
+                init = None if start.step else earlier
+                record_launch(run, describe_launch(recipe, start.step, init, group))
         trainer.train(run, stop)
         return trainer.state
 
@@ -88,6 +93,8 @@ class Trainer:
             keep_freed_memory()
         if precision == "bf16" and not has_native_bf16(group.device):
             log.warning("This device has no native bf16, so train.precision=fp32 is far faster.")
+
+        check_size(recipe.model, data.meta.vocab_size, settings, group.device)
 
         torch.manual_seed(recipe.seed)
         self.model = Model(_config_of(recipe, data, origin or Origin()), data.subwords)
@@ -156,7 +163,7 @@ class Trainer:
         return total
 
     def train(self, run: Path, stop: StopRequest) -> None:
-        if self._is_finished():
+        if self.is_finished():
             log.info(
                 "%s has ended already, so nothing is trained. To go on, raise train.steps, "
                 "train.minutes or train.patience. To start anew, choose another --out.",
@@ -179,7 +186,7 @@ class Trainer:
                     self._loop(run, writer, stop, task)
             finally:
                 writer.check(wait=True)
-        self._conclude()
+        self._conclude(run)
 
     def _loop(
         self, run: Path, writer: CheckpointWriter, stop: StopRequest, task: progress.Task
@@ -195,7 +202,7 @@ class Trainer:
             self.state = self.state.model_copy(update={"seconds": seconds})
 
             step = self.state.step
-            is_due = step % settings.save_every == 0 or self._is_finished()
+            is_due = step % settings.save_every == 0 or self.is_finished()
             is_logged = step % settings.log_every == 0 or is_due or stopping
             summary = self._log(run, meter, rate) if is_logged else summary
             task.done, task.status = (
@@ -205,9 +212,9 @@ class Trainer:
             # Checkpoints of a run that is failing would push the good ones out.
             if (is_due or stopping) and not self._is_failing():
                 self._save(run, writer, validates=is_due)
-            elif stopping or self._is_finished():
+            elif stopping or self.is_finished():
                 raise self._divergence(run)
-            if self._is_finished():
+            if self.is_finished():
                 return
             if stopping:
                 raise StoppedError(
@@ -253,8 +260,9 @@ class Trainer:
 
     def _validate(self, run: Path) -> Validation:
         found = validate(self.model, self.objective, self.data, self.loader.split, self.group)
-        if not math.isfinite(found.perplexity):
-            raise self._divergence(run)
+        size, warmup = self.data.meta.vocab_size, self.recipe.train.warmup
+        if self.state.step and has_diverged(found.perplexity, size, self.state.step, warmup):
+            raise self._divergence(run, found.perplexity)
         name, each = f"valid_{found.metric}", found.directions.items()
         scores = {name: found.score} | {f"{name}_{langs}": score for langs, score in each}
         self._record(valid_perplexity=found.perplexity, **scores)
@@ -270,7 +278,7 @@ class Trainer:
             seconds = round(self.state.seconds, 2)
             self.metrics.append({"step": self.state.step, **values, "seconds": seconds})
 
-    def _conclude(self) -> None:
+    def _conclude(self, run: Path) -> None:
         state, warmup = self.state, self.recipe.train.warmup
         if self._is_out_of_patience():
             log.info("Stopped early: no gain in %d validations.", state.stale_validations)
@@ -283,8 +291,8 @@ class Trainer:
         if (start := state.start) and (best := state.best):
             scores = start.label, start.score, best.score
             log.info("Validation %s: %.2f at the start, %.2f at best.", *scores)
-            if best.score <= start.score:
-                log.warning("Fine-tuning gained nothing. Try another train.lr, in a new --out.")
+        if line := verdict(read_metrics(run), state.start, state.best):
+            log.log(logging.WARNING if "ended below" in line else logging.INFO, "%s", line)
 
     def _spent(self) -> float:
         return share_spent(self.recipe.train, self.state.step, self.state.seconds)
@@ -293,7 +301,7 @@ class Trainer:
         patience = self.recipe.train.patience
         return patience is not None and self.state.stale_validations >= patience
 
-    def _is_finished(self) -> bool:
+    def is_finished(self) -> bool:
         return self._spent() >= 1 or self._is_out_of_patience()
 
     def _is_failing(self) -> bool:
@@ -301,11 +309,19 @@ class Trainer:
         harmless = MOST_SKIPS_IN_A_ROW // 2 if self.objective.precision == "fp16" else 1
         return int(self.optimizer.skipped_in_a_row) > harmless
 
-    def _divergence(self, run: Path) -> MtkitError:
+    def _divergence(self, run: Path, perplexity: float = math.nan) -> MtkitError:
         first = self.state.step - max(int(self.optimizer.skipped_in_a_row), 1) + 1
+        sign = f"the loss or its gradient has not been finite since step {first}"
+        if not math.isnan(perplexity):
+            sign = (
+                f"at step {self.state.step} its validation perplexity is {perplexity:.3g}, worse "
+                "than a blind guess"
+            )
+        remedy = "Its checkpoints are intact. Resume" if checkpoint_steps(run) else "Run it again"
+        in_half = ", or with train.precision=fp32" * (self.objective.precision != "fp32")
         return MtkitError(
-            f"The loss or its gradient has not been finite since step {first}, so {run} stops with "
-            "its checkpoints intact. Resume with a lower train.lr, or with train.precision=fp32."
+            f"{run} has diverged: {sign}. {remedy} with a lower train.lr or a longer "
+            f"train.warmup{in_half}."
         )
 
 
@@ -317,6 +333,8 @@ def open_data(recipe: Recipe) -> Prepared:
             f"{recipe.data} has a sentence of {data.meta.longest} tokens. "
             "Raise model.max_positions to that or more."
         )
+    if recipe.train.noise and data.subwords.brackets:
+        raise MtkitError("train.noise is for translation. Leave it out for a parser.")
     for langs in data.valid:
         bleu_metric(split_pair(langs)[1])
     return data

@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 # Forking would copy the locks of the display's thread, and CUDA's state.
 CONTEXT = multiprocessing.get_context("spawn")
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_MEMORY_QUOTA = Path("/sys/fs/cgroup/memory.max")
 _MOST_WORKERS = 32  # as many as one reader can feed
 _WORTH_A_POOL = 4  # items; fewer are done before a pool has started
 
@@ -31,6 +32,15 @@ def core_count() -> int:
     except (OSError, ValueError):  # no such file, or "max"
         return cores or 1
     return min(cores or 1, -(-quota // period))
+
+
+def memory_bytes() -> int:
+    """The machine's, or the container's."""
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    try:
+        return min(physical, int(_MEMORY_QUOTA.read_text()))
+    except (OSError, ValueError):
+        return physical
 
 
 def thread_count() -> int:
