@@ -18,6 +18,7 @@ LAYERS = [
     "model",
     "backends",
     "convert",
+    "documents",
     "translate",
     "training",
     "cli",

@@ -1,0 +1,1 @@
+"""One adapter for each format of document: text units out, translations in."""

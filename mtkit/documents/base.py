@@ -1,0 +1,177 @@
+"""What all formats share. A document is its own text, in which some spans are replaced.
+
+No file is parsed and written anew, so whatever is not translated stays byte for byte.
+"""
+
+import codecs
+import io
+import re
+from abc import ABC, abstractmethod
+from bisect import bisect_right, insort
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+from mtkit.documents.tags import Piece, boundaries, has_words, kind_of, merged, text_of, trim
+from mtkit.text.languages import language_names
+from mtkit.text.lines import NotTextError, Reading, read_text
+from mtkit.text.markup import Markup
+from mtkit.util.errors import MtkitError
+
+MAX_BYTES = 30_000_000
+MAX_PASSAGE = 200_000  # characters; some parsers take quadratic time in a paragraph or message
+MAX_ELEMENT_DEPTH = 256
+MAX_DEPTH = 50  # of all else that nests, which takes more of Python's stack for each level
+
+# White space, and what XML, UTF-8 or a format of lines cannot hold.
+_BLANK = re.compile("[\0- \x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]+")
+
+
+@dataclass(frozen=True)
+class Unit:
+    markup: Markup
+    line: int  # in the user's file; in DOCX, the paragraph's number
+
+
+class Template:
+    """A text and its edits. An edit may quote a span of the text that has edits of its own."""
+
+    def __init__(self, text: str, first_line: int = 1) -> None:
+        self.text, self._first_line = text, first_line
+        self._edits: list[tuple[int, int, Piece]] = []
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *(end.end() for end in re.finditer("\n", self.text))]
+
+    def line(self, offset: int) -> int:
+        return self._first_line + bisect_right(self.line_starts, offset) - 1
+
+    def replace(self, start: int, end: int, piece: Piece) -> None:
+        insort(self._edits, (start, end, piece), key=lambda edit: edit[0])
+
+    def span(self, start: int, end: int) -> Piece:
+        """With the edits that start after its first character."""
+        return lambda: self._write(start, end, start, end - 1)
+
+    def write(self) -> str:
+        return self._write(0, len(self.text), -1, len(self.text))
+
+    def _write(self, position: int, stop: int, after: int, last: int) -> str:
+        parts = []
+        low, high = (bisect_right(self._edits, x, key=lambda edit: edit[0]) for x in (after, last))
+        for start, end, piece in self._edits[low:high]:
+            if start >= position:  # or it lies inside the edit before
+                parts += [self.text[position:start], text_of(piece)]
+                position = end
+        return "".join(parts) + self.text[position:stop]
+
+
+class Document(ABC):
+    """A format reads its file when it is made, and adds the text that it finds."""
+
+    def __init__(self, name: str, languages: tuple[str, str]) -> None:
+        self.name, self.languages = name, languages
+        self.target = languages[1].replace("_", "-")  # as BCP 47 spells it
+        self.units: list[Unit] = []
+        self._translations: list[Markup] = []
+
+    def render(self, translations: Sequence[Markup]) -> bytes:
+        """The file, given one translation for each unit."""
+        pairs = zip(translations, self.units, strict=True)
+        self._translations = [_cleaned(translation) or unit.markup for translation, unit in pairs]
+        return self._write()
+
+    @abstractmethod
+    def _write(self) -> bytes: ...
+
+    def add(self, markup: Markup, line: int) -> Callable[[], Markup]:
+        """Cut a passage into units. While rendering, the result gives the passage translated."""
+        markup = merged(markup)
+        parts: list[Markup | int] = []
+        for low, high in pairwise([-1, *boundaries(markup), len(markup)]):
+            before, core, after = trim(markup[low + 1 : high])
+            steps = ({"open": 1, "close": -1}.get(kind_of(x), 0) for x in (*before, *core))
+            self.limit(max(accumulate(steps, initial=0)), MAX_ELEMENT_DEPTH, "nested tags", line)
+            parts += [before, core, after, markup[high : high + 1]]
+            if has_words(core):
+                parts[-3] = len(self.units)
+                self.units.append(Unit(core, line))
+        return lambda: merged(
+            each for x in parts for each in (self._translations[x] if isinstance(x, int) else x)
+        )
+
+    def decode(self, content: bytes, declared: str | None = None) -> str:
+        parts: list[str] = []
+        try:
+            reading = Reading(self.languages[:1], declared=declared)
+            parts.extend(read_text(io.BytesIO(content), self.name, reading))
+        except NotTextError as error:
+            raise self.error("".join(parts).count("\n") + 1, str(error)) from None
+        if "\0" in (text := "".join(parts)):
+            raise self.error(None, "it has zero bytes, so it is not text. Save it as UTF-8.")
+        return text
+
+    def error(self, line: int | None, message: str) -> MtkitError:
+        return MtkitError(f"{self.name}{f', line {line}' if line else ''}: {message}")
+
+    def limit(self, value: int, most: int, what: str, line: int | None = None) -> None:
+        if value > most:
+            raise self.error(line, f"more than {most:,} {what}. Split or simplify it.")
+
+    def check_target(self, stated: str, line: int) -> None:
+        """Refuse to mix two languages in a bilingual file."""
+        if stated and re.split("[-_@. ]", stated)[0].lower() not in language_names(self.target):
+            raise self.error(
+                line,
+                f"its target language is {stated}, not {self.target}. "
+                "Use a model for that language, or correct the file.",
+            )
+
+
+class TextDocument(Document):
+    """A file of text. It is written as UTF-8, with its kind of line end and byte-order mark."""
+
+    # Where a file of the format names its encoding, as the first group.
+    ENCODING = r"(?!)"
+
+    def __init__(self, content: bytes, name: str, languages: tuple[str, str]) -> None:
+        super().__init__(name, languages)
+        self.limit(len(content), MAX_BYTES, "bytes")
+        declared = re.search(self.ENCODING, content[:20_000].decode("latin-1"))
+        text = self.decode(content, declared and _codec(declared[1]))
+        marks = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        self._mark = "\ufeff" * content.startswith(marks)
+        self._line_end = end[0] if (end := re.search("\r\n?|\n", text)) else "\n"
+        text = re.sub("\r\n?", "\n", text)
+        declared = re.search(self.ENCODING, text[:20_000])
+        if declared and declared[1].lower() != "utf-8":
+            text = f"{text[: declared.start(1)]}UTF-8{text[declared.end(1) :]}"
+        self.template = Template(text)
+        self._read(text)
+
+    @abstractmethod
+    def _read(self, text: str) -> None: ...
+
+    def _write(self) -> bytes:
+        text = self._mark + self.template.write().replace("\n", self._line_end)
+        return text.encode(errors="backslashreplace")  # JSON may spell half a surrogate pair
+
+
+def _codec(name: str) -> str | None:
+    try:
+        if "a".encode(name) != b"a" or (name := codecs.lookup(name).name) in ("ascii", "utf-8"):
+            return None
+    except (LookupError, UnicodeError):  # such as a template's CHARSET
+        return None
+    return "cp1252" if name == "iso8859-1" else name  # as browsers take it
+
+
+def _cleaned(translation: Markup) -> Markup:
+    parts = [_BLANK.sub(" ", x) if isinstance(x, str) else x for x in merged(translation)]
+    if parts and isinstance(parts[0], str):
+        parts[0] = parts[0].lstrip()
+    if parts and isinstance(parts[-1], str):
+        parts[-1] = parts[-1].rstrip()
+    return merged(parts)

@@ -1,0 +1,170 @@
+"""A tree of HTML or XML elements that knows where each one stands in the text."""
+
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from html import escape, unescape
+from xml.parsers import expat
+
+from mtkit.documents.base import MAX_ELEMENT_DEPTH, Document, Template
+from mtkit.documents.tags import Piece, tag, written
+from mtkit.text.markup import Tag
+
+TEXT, OTHER = "#text", "#other"  # the other nodes are comments, declarations and stray end tags
+XML_ENCODING = r"""\A[^<]{0,8}<\?xml[^>]{0,80}encoding\s*=\s*["']([\w.-]+)"""
+
+_ATTRIBUTE = re.compile(r"""([^\s/>=]+)(?:\s*=\s*("[^"]*"|'[^']*'|[^\s>]*))?""")
+_CDATA = re.compile(r"<!\[CDATA\[(.*?)]]>", re.DOTALL)
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    template: Template
+    name: str
+    attributes: dict[str, str]
+    start: int
+    inner_end: int = sys.maxsize  # where its end tag starts; without one, where it ends
+    end: int = sys.maxsize
+    children: list["Node"] = field(default_factory=list)
+
+    @property
+    def inner_start(self) -> int:
+        return self.children[0].start if self.children else self.inner_end
+
+    @property
+    def local(self) -> str:
+        return self.name.rpartition(":")[2]
+
+    @property
+    def prefix(self) -> str:
+        return self.name.removesuffix(self.local)
+
+    @property
+    def line(self) -> int:
+        return self.template.line(self.start)
+
+    @property
+    def raw(self) -> str:
+        return self.template.text[self.start : self.end]
+
+    @property
+    def source(self) -> Piece:
+        """With the edits inside it."""
+        return self.template.span(self.start, self.end)
+
+    @property
+    def text(self) -> str:
+        parts = (_CDATA.split(node.raw) for node in self.walk() if node.name == TEXT)
+        return "".join(x if i % 2 else unescape(x) for each in parts for i, x in enumerate(each))
+
+    def walk(self) -> Iterator["Node"]:
+        pending = [self]
+        while pending:
+            yield (node := pending.pop())
+            pending += reversed(node.children)
+
+    def find(self, local: str) -> "Node | None":
+        return next((child for child in self.children if child.local == local), None)
+
+    def pair(self) -> tuple[Tag, Tag]:
+        return (
+            tag("open", self.template.span(self.start, self.inner_start), self.name),
+            tag("close", self.template.span(self.inner_end, self.end), self.name),
+        )
+
+    def set(self, name: str, value: Piece) -> None:
+        """Replace or add an attribute. The value is escaped already."""
+        text, start = self.template.text, self.start + len(self.name) + 1
+        end, before, quote = start, f" {name}=", '"'
+        for found in _ATTRIBUTE.finditer(text, start, self.inner_start):
+            start = end = found.end()
+            if found[1].lower() == name.lower():
+                start, before = (found.start(2), "") if found[2] is not None else (end, "=")
+                break
+        edit = [tag("mark", x) for x in (before + quote, value, quote)]
+        self.template.replace(start, end, lambda: written([*edit], str))
+
+    def translate(self, name: str, document: Document, line: int) -> None:
+        """Translate an attribute."""
+        count, translated = len(document.units), document.add([self.attributes[name]], line)
+        if len(document.units) > count:
+            self.set(name, lambda: written(translated(), escape_text).replace('"', "&quot;"))
+
+
+def escape_text(text: str) -> str:
+    return escape(text, quote=False).replace("\r", "&#13;")
+
+
+class TreeBuilder:
+    """Takes the offset at which each token starts, which is also where the one before ends."""
+
+    def __init__(self, document: Document, template: Template) -> None:
+        self._document, self._template = document, template
+        self.open = [Node(template, "", {}, 0)]
+        self._last: Node | None = None  # the node that the last token completed
+
+    def leaf(self, offset: int, name: str, attributes: dict[str, str] | None = None) -> Node:
+        if not (name == TEXT and self._last and self._last.name == TEXT):
+            self._end_last(offset)
+            self._last = Node(self._template, name, attributes or {}, offset)
+            self.open[-1].children.append(self._last)
+        return self.open[-1].children[-1]
+
+    def start(self, offset: int, name: str, attributes: dict[str, str]) -> None:
+        self.open.append(self.leaf(offset, name, attributes))
+        self._last = None
+        if (depth := len(self.open) - 1) > MAX_ELEMENT_DEPTH:
+            self._document.limit(depth, MAX_ELEMENT_DEPTH, "nested elements", self.open[-1].line)
+
+    def end(self, offset: int) -> None:
+        self._end_last(offset)
+        self._last = self.open.pop()
+        self._last.inner_end = offset
+
+    def finish(self, offset: int) -> Node:
+        root = self.open[0]
+        while self.open:
+            self.end(offset)
+        self._end_last(offset)
+        return root
+
+    def _end_last(self, offset: int) -> None:
+        if self._last:
+            self._last.inner_end, self._last.end = min(self._last.inner_end, offset), offset
+
+
+def parse_xml(document: Document, template: Template, is_fragment: bool = False) -> Node:
+    """The root element. No entity is expanded, and nothing is fetched."""
+    text = template.text
+    if is_fragment:  # inside a root, a declaration can only pass as a processing instruction
+        text = "<r>" + re.sub(r"\A(\s*)<\?xml", r"\1<?___", text) + "</r>"
+    data, tree, parser = text.encode(), TreeBuilder(document, template), expat.ParserCreate("utf-8")
+    byte, character = 0, -len("<r>") * is_fragment
+
+    def offset() -> int:
+        nonlocal byte, character
+        character += len(data[byte : parser.CurrentByteIndex].decode())
+        byte = parser.CurrentByteIndex
+        return character
+
+    def refuse(name: str, *_: object) -> None:
+        message = f"it declares {name} in a DTD, which is not read. Remove the declaration."
+        raise document.error(parser.CurrentLineNumber, message)
+
+    parser.UseForeignDTD(True)  # makes &nbsp; a skipped entity, not an error
+    parser.StartElementHandler = lambda name, attributes: tree.start(offset(), name, attributes)
+    parser.EndElementHandler = lambda _: tree.end(offset())
+    parser.DefaultHandler = lambda _: tree.leaf(offset(), TEXT)
+    parser.CommentHandler = lambda _: tree.leaf(offset(), OTHER)
+    parser.ProcessingInstructionHandler = lambda *_: tree.leaf(offset(), OTHER)
+    parser.EntityDeclHandler = parser.AttlistDeclHandler = refuse
+    try:
+        parser.Parse(data, True)
+    except expat.ExpatError as error:
+        raise document.error(
+            error.lineno,
+            f"the XML is broken or cut short ({expat.ErrorString(error.code)}). "
+            "Export it again; in text, write & as &amp; and < as &lt;.",
+        ) from None
+    return next(x for x in tree.finish(len(template.text)).children if x.name not in (TEXT, OTHER))

@@ -1,0 +1,69 @@
+"""The formats of whole documents: which one a file has, and how to open it."""
+
+import re
+from collections.abc import Collection, Sequence
+from importlib import import_module
+from pathlib import PurePath
+
+from mtkit.documents.base import Document
+from mtkit.util.errors import MtkitError, UsageError
+
+# Each format's module, class and suffixes. A module and its library are imported on first use.
+FORMATS = {
+    "html": ("html", "Html", ".html .htm .xhtml"),
+    "markdown": ("markdown", "Markdown", ".md .markdown"),
+    "po": ("po", "Po", ".po .pot"),
+    "xliff": ("xliff", "Xliff", ".xlf .xliff .sdlxliff .mqxliff"),
+    "srt": ("subtitles", "Srt", ".srt"),
+    "vtt": ("subtitles", "WebVtt", ".vtt"),
+    "docx": ("docx", "Docx", ".docx"),
+    "json": ("json", "Json", ".json .arb"),
+    "html-fragment": ("html", "HtmlFragment", ""),
+    "xml-fragment": ("html", "XmlFragment", ""),
+}
+SUFFIXES = {suffix: name for name, (*_, all_) in FORMATS.items() for suffix in all_.split()}
+
+_OPENINGS = {
+    "xliff": r"\A(?=<)[\s\S]{0,500}<xliff\b",
+    "html": r"(?i)\A(?=<)[\s\S]{0,500}(?<![^\n>])<(!doctype html|html)\b|\A<(!doctype html|html)\b",
+    "vtt": r"\AWEBVTT\b",
+    "srt": r"\A\d+ *\n\d+:\d\d:\d\d[,.]\d+ *-->",
+    "po": r'(?m)^msgid ".*"\n(".*"\n)*msg(str|id_plural) "',
+    "docx": r"\APK\x03\x04",
+    "json": r'\A\{ *\n\s*"[^"\n]*" *:',
+    "markdown": r"(?m)\A---\n\w+:|\A#{1,2} \w.*\n\n|^```\w*$",
+}
+
+
+def format_of(name: str) -> str | None:
+    """By the suffix."""
+    return SUFFIXES.get(PurePath(name).suffix.lower())
+
+
+def looks_like_document(name: str, first_lines: Sequence[str]) -> str | None:
+    """The format that a file's name or first lines suggest."""
+    text = "\n".join(line[:500].rstrip("\r\n") for line in first_lines[:50]).lstrip("\ufeff \n")
+    found = (format for format, opening in _OPENINGS.items() if re.search(opening, text))
+    return format_of(name) or next(found, None)
+
+
+def open_document(
+    content: bytes,
+    name: str,
+    languages: tuple[str, str],
+    format: str | None = None,
+    *,
+    ignore_tags: Collection[str] = (),
+) -> Document:
+    """`ignore_tags` names the elements of an xml-fragment that are kept whole."""
+    if format and format not in FORMATS:
+        raise UsageError(f"{format} is not a format. Choose one of: {', '.join(FORMATS)}.")
+    if not (format := format or format_of(name)):
+        raise MtkitError(
+            f"{name} has no suffix of a known format. Rename it to one of: {' '.join(SUFFIXES)}"
+        )
+    module, kind, _ = FORMATS[format]
+    adapter = getattr(import_module(f"mtkit.documents.{module}"), kind)
+    extra = [ignore_tags] if format == "xml-fragment" else []
+    document: Document = adapter(content, name, languages, *extra)
+    return document

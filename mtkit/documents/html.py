@@ -1,0 +1,268 @@
+"""HTML pages, and fragments of HTML and XML."""
+
+import re
+from collections.abc import Collection
+from html.parser import HTMLParser
+
+from mtkit.documents.base import Document, Template, TextDocument
+from mtkit.documents.elements import OTHER, TEXT, Node, TreeBuilder, escape_text, parse_xml
+from mtkit.documents.tags import LETTER, fixed, has_words, tag, written
+from mtkit.text.languages import base_language
+from mtkit.text.markup import Markup, Tag
+
+
+def _names(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+_VOID = _names("area base br col embed hr img input link meta param source track wbr")
+_PHRASES = _names(
+    "a abbr acronym b bdi bdo big cite data del dfn em font i ins mark nobr q ruby s small span "
+    "strike strong sub sup time u"
+)
+_CODE = _names("code kbd samp tt var math svg rt rp")
+_INLINE = _PHRASES | _CODE | {"br", "img", "input", "wbr", OTHER}
+_RAW_TEXT = ("script", "style", "textarea", "xmp", "iframe", "noembed")
+_KEPT = _CODE | {"pre", *_RAW_TEXT}
+# The open elements that a start tag ends, since HTML lets their end tags be left out.
+_ENDS = {
+    **dict.fromkeys(_names("p div ul ol dl table pre blockquote section form hr"), ("p",)),
+    **dict.fromkeys(_names("h1 h2 h3 h4 h5 h6"), ("p",)),
+    **dict.fromkeys(("dd", "dt"), ("p", "dd", "dt")),
+    **dict.fromkeys(("td", "th"), ("p", "td", "th")),
+    "tr": ("p", "td", "th", "tr"),
+    "li": ("p", "li"),
+    "option": ("option",),
+    "a": ("a",),
+}
+_ATTRIBUTES = _names("alt title placeholder label summary aria-label aria-description")
+_META = re.compile(r"(og:|twitter:)?(title|description|keywords)", re.IGNORECASE)
+
+# For HTML inside other text: one tag, or an element that is kept with its content.
+INLINE_HTML = (
+    r"<(?P<kept>code|kbd|samp|tt|var|(?=[^<>]{0,200}(?:translate=.?no|notranslate))\w+)\b"
+    r"[^<>\0]*>[^\0]{0,1000}?</(?P=kept)>"
+    r"|</?\w[\w:.-]*(?:\s[^<>\0]*)?/?>"
+)
+
+
+def inline_tag(raw: str, source: str | Template, closed: Collection[str]) -> Tag:
+    """For a match of INLINE_HTML. `closed` has the names of the end tags in the same text."""
+    piece = source if isinstance(source, str) else source.write
+    name = re.split(r"[\s/>]", raw.lstrip("</"))[0].lower()
+    if name == "br":
+        return tag("space", piece)
+    if name in _ENDS and name != "a":
+        return fixed(piece)
+    if raw.startswith("</"):
+        return tag("close", piece, name)
+    if name in closed and raw.count("<") == 1 and not raw.endswith("/>"):
+        return tag("open", piece, name)
+    return tag("word", piece, text=re.sub("<[^<>]*>", "", raw))  # as in "cp <file>"
+
+
+def end_tags(text: str) -> set[str]:
+    return set(re.findall(r"</([\w:.-]+)", text.lower()))
+
+
+class _Parser(HTMLParser):
+    """Python's tokenizer, since it tells where each token is. libxml2 and html5lib do not."""
+
+    CDATA_CONTENT_ELEMENTS = _RAW_TEXT  # type: ignore[misc]
+
+    def __init__(self, document: Document, template: Template) -> None:
+        super().__init__()
+        self.tree, self._line_starts = TreeBuilder(document, template), template.line_starts
+
+    def position(self) -> int:
+        line, column = self.getpos()
+        return self._line_starts[line - 1] + column
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        for node in reversed(self.tree.open) if tag in _ENDS else ():
+            if node.name in _ENDS[tag]:
+                self._end_inside(node)
+                self.tree.end(self.position())
+            elif node.name not in _INLINE:
+                break
+        add = self.tree.leaf if tag in _VOID else self.tree.start
+        add(self.position(), tag, {name: value or "" for name, value in reversed(attrs)})
+
+    def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.tree.leaf(self.position(), tag, {name: value or "" for name, value in attrs})
+
+    def handle_endtag(self, tag: str) -> None:
+        if node := next((x for x in reversed(self.tree.open) if x.name == tag), None):
+            self._end_inside(node)
+            self.tree.end(self.position())
+        else:
+            self.tree.leaf(self.position(), "#stray")
+
+    def _end_inside(self, node: Node) -> None:
+        while self.tree.open[-1] is not node:
+            self.tree.end(self.position())
+
+    def handle_data(self, data: str) -> None:
+        self.tree.leaf(self.position(), TEXT)
+
+    def handle_comment(self, data: str) -> None:
+        self.tree.leaf(self.position(), OTHER)
+
+    def parse_marked_section(self, i: int, report: int = 1) -> int:
+        """Browsers take <![...]> as a comment, where older Pythons may raise."""
+        return self.parse_bogus_comment(i)
+
+    handle_decl = handle_pi = unknown_decl = handle_comment  # type: ignore[assignment]
+
+
+def parse_html(document: Document, template: Template) -> Node:
+    """It ends before a tag or comment that is never closed."""
+    parser = _Parser(document, template)
+    # The space ends a last entity. `close` would take quadratic time on unclosed tags.
+    parser.feed(template.text + " ")
+    return parser.tree.finish(min(parser.position(), len(template.text)))
+
+
+class Flow:
+    """Reads each stretch of text and inline elements between two blocks as one passage."""
+
+    def __init__(self, document: Document, root: Node) -> None:
+        self._document, self._template = document, root.template
+        self._passage: Markup = []
+        self._start = 0
+        self._own_languages = {"", base_language(document.languages[0])}
+        self._read(root, is_kept=False)
+        self._flush(root.inner_end, root.inner_end)
+
+    def _read(self, parent: Node, is_kept: bool) -> None:
+        has_text = any(LETTER.search(x.text) for x in parent.children if x.name == TEXT)
+        for node in parent.children:
+            if node.name == TEXT:
+                self._passage += [] if is_kept else [node.text]
+                continue
+            keeps = self._keeps(node, is_kept)
+            if not keeps:
+                self._read_attributes(node)
+            is_unclosed = node.children and node.inner_end == node.end
+            if is_kept or is_unclosed or not self._is_inline(node, has_text):
+                self._flush(node.start, node.inner_start)
+                self._read(node, keeps)
+                self._flush(node.inner_end, node.end)
+            elif keeps or not node.children:
+                kind = "word" if keeps else self._kind(node)
+                self._passage.append(tag(kind, node.source, text=node.text))
+            else:
+                start, end = node.pair()
+                self._passage.append(start)
+                self._read(node, is_kept=False)
+                self._passage.append(end)
+
+    def _flush(self, end: int, next_start: int) -> None:
+        if has_words(self._passage):
+            raw = self._template.text[self._start : end]
+            line = self._template.line(end - len(raw.lstrip()))
+            translated = self._document.add(self._passage, line)
+            self._template.replace(self._start, end, lambda: written(translated(), self._escape))
+        self._passage, self._start = [], next_start
+
+    def _escape(self, text: str) -> str:
+        return escape_text(text).replace("\xa0", "&nbsp;")
+
+    def _is_inline(self, node: Node, has_text: bool) -> bool:
+        """Links with no words around them are a menu, not a sentence."""
+        return node.name in _INLINE and (has_text or node.name != "a")
+
+    def _kind(self, node: Node) -> str:
+        return {"br": "space", "img": "word", "input": "word"}.get(node.name, "mark")
+
+    def _keeps(self, node: Node, inherited: bool) -> bool:
+        get = node.attributes.get
+        language, choice = base_language(get("lang", "")), get("translate", "-").lower()
+        if node.name in ("html", "body"):  # a template's language is often wrong
+            self._own_languages.add(language)
+        if node.name == "textarea" and not inherited and choice != "no":
+            self._read_attributes(node)
+        if node.name in _RAW_TEXT or choice in ("no", "yes", ""):
+            return node.name in _RAW_TEXT or choice == "no"
+        is_marked = "notranslate" in get("class", "").split()
+        return inherited or is_marked or node.name in _KEPT or language not in self._own_languages
+
+    def _read_attributes(self, node: Node) -> None:
+        get = node.attributes.get
+        is_button = get("type", "").lower() in ("button", "reset", "submit") and not get("name")
+        for name in node.attributes:
+            if name in ("lang", "xml:lang"):
+                node.set(name, self._document.target)
+            elif (
+                (name in _ATTRIBUTES and node.name != "link")
+                or (name == "value" and node.name == "input" and is_button)
+                or (name == "content" and _META.fullmatch(get("name") or get("property", "")))
+            ):
+                node.translate(name, self._document, node.line)
+
+
+class _XmlFlow(Flow):
+    def __init__(self, document: Document, root: Node, ignored: Collection[str]) -> None:
+        self._ignored = ignored
+        super().__init__(document, root)
+
+    def _escape(self, text: str) -> str:
+        return escape_text(text)
+
+    def _is_inline(self, node: Node, has_text: bool) -> bool:
+        """Elements with no words around them are structure, unless they stand for a word."""
+        return has_text or not node.children or node.name in self._ignored
+
+    def _kind(self, node: Node) -> str:
+        return {"br": "space", OTHER: "mark"}.get(node.name, "word")
+
+    def _keeps(self, node: Node, inherited: bool) -> bool:
+        return inherited or node.name in self._ignored or node.attributes.get("translate") == "no"
+
+    def _read_attributes(self, node: Node) -> None:
+        pass
+
+
+class HtmlFragment(TextDocument):
+    def _read(self, text: str) -> None:
+        self.root = parse_html(self, self.template)
+        if text[self.root.end :].strip():
+            message = (
+                "a tag, comment or script is never closed. Close it; in text, write < as &lt;."
+            )
+            raise self.error(self.template.line(self.root.end), message)
+        Flow(self, self.root)
+
+
+class Html(HtmlFragment):
+    ENCODING = r"""(?i)<(?:\?xml|meta)[^<>]{0,80}(?:encoding|charset)\s*=\s*["']?([\w.-]+)"""
+
+    def _read(self, text: str) -> None:
+        from babel import Locale, localedata
+
+        # XHTML may name its encoding twice, and only the first has been changed.
+        charset = r"""(?i)(<meta[^<>]{0,80}charset\s*=\s*["']?)(?!utf-8)[\w.-]+"""
+        self.template = Template(re.sub(charset, r"\1UTF-8", text, count=1))
+        super()._read(self.template.text)
+        if not (html := self.root.find("html")) or html.attributes.get("translate") == "no":
+            return
+        language = base_language(self.target)
+        direction = Locale(language).text_direction if localedata.exists(language) else "ltr"
+        if "lang" not in html.attributes:
+            html.set("lang", self.target)
+        if direction != html.attributes.get("dir", "ltr"):
+            html.set("dir", direction)
+        if (head := html.find("head")) and not re.search(self.ENCODING, text):
+            # Or a browser would take the new text for Windows-1252.
+            self.template.replace(head.inner_start, head.inner_start, '<meta charset="utf-8"/>')
+
+
+class XmlFragment(TextDocument):
+    def __init__(
+        self, content: bytes, name: str, languages: tuple[str, str], ignored: Collection[str] = ()
+    ) -> None:
+        self._ignored = ignored
+        super().__init__(content, name, languages)
+
+    def _read(self, text: str) -> None:
+        _XmlFlow(self, parse_xml(self, self.template, is_fragment=True), self._ignored)
