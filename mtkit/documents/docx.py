@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from mtkit.documents.base import MAX_BYTES, MAX_DEPTH, Document, Template
 from mtkit.documents.elements import TEXT, Node, escape_text, parse_xml
-from mtkit.documents.tags import LETTER, Piece, fixed, source_of, tag, text_of
+from mtkit.documents.tags import LETTER, Piece, fixed, joined, source_of, tag
 from mtkit.text.languages import base_language, home_region
 from mtkit.text.markup import Markup, Tag
 
@@ -29,6 +29,7 @@ _RANGE = re.compile(r"(bookmark|perm|\w+Range)(Start|End)")
 # Word starts a new run where these change, though nothing shows.
 _UNSEEN = re.compile(r'<[\w:]*(?:lang|noProof)\b[^>]*/>|</?[\w:]*rPr/?>|<[\w:]+ \w+:hint="\w+"/>')
 _STYLE = "#style"  # the name of a pair whose source is a run's properties
+_NO_STYLE = "#tag"
 
 
 class _Text(NamedTuple):
@@ -147,10 +148,7 @@ def _pieces(nodes: list[Node], w: str) -> Iterator[tuple[Node, str | None]]:
 
 
 def _tag(node: Node, style: str | None, w: str) -> Tag:
-    def in_run() -> str:
-        return f"<{w}r>{style}{text_of(node.source)}</{w}r>"
-
-    source: Piece = node.source if style is None else in_run
+    source = node.source if style is None else joined(f"<{w}r>{style}", node.source, f"</{w}r>")
     if found := _RANGE.fullmatch(node.local):
         name = found[1] + node.attributes.get(f"{w}id", "")
         return tag("open" if found[2] == "Start" else "close", source, name)
@@ -167,16 +165,16 @@ def _join_field(
 ) -> None:
     """A link's text is translated. Word computes any other field, so it is one word."""
 
-    def joined(parts: list[_Text | Tag]) -> Piece:
-        return lambda: "".join([source_of(x) if isinstance(x, Tag) else _run(*x, w) for x in parts])
+    def source(parts: list[_Text | Tag]) -> Piece:
+        return joined(*(x.payload.source if isinstance(x, Tag) else _run(*x, w) for x in parts))
 
     result = results[0] if results else len(items)
     if results and "".join(instruction).lstrip().startswith("HYPERLINK"):
-        items[-1] = tag("close", joined(items[-1:]))
-        items[start:result] = [tag("open", joined(items[start:result]))]
+        items[-1] = tag("close", source(items[-1:]))
+        items[start:result] = [tag("open", source(items[start:result]))]
     else:
         shown = "".join(x.text for x in items[result:] if isinstance(x, _Text))
-        items[start:] = [tag("word" if shown else "mark", joined(items[start:]), text=shown)]
+        items[start:] = [tag("word" if shown else "mark", source(items[start:]), text=shown)]
 
 
 def _styled(items: list[_Text | Tag]) -> tuple[Markup, str]:
@@ -184,25 +182,21 @@ def _styled(items: list[_Text | Tag]) -> tuple[Markup, str]:
     styles: dict[str, str] = {}
     lengths: Counter[str] = Counter()
 
-    def style_of(item: _Text | Tag) -> str | None:
+    def style_of(item: _Text | Tag) -> str:
         if isinstance(item, Tag):
-            return None
+            return _NO_STYLE
         return styles.setdefault(_UNSEEN.sub("", item.style), item.style)
 
     groups = [(style, list(group)) for style, group in groupby(items, style_of)]
     for style, group in groups:
-        if style is not None:
-            lengths[style] += sum(len(x.text) for x in group)
+        lengths[style] += sum(len(x.text) for x in group if isinstance(x, _Text))
     usual = lengths.most_common(1)[0][0]
     markup: Markup = []
     for style, group in groups:
         parts = [x if isinstance(x, Tag) else x.text for x in group]
-        is_plain = style is None or style == usual
-        markup += (
-            parts
-            if is_plain
-            else [tag("open", style or "", _STYLE), *parts, tag("close", "", _STYLE)]
-        )
+        if style not in (_NO_STYLE, usual):
+            parts = [tag("open", style, _STYLE), *parts, tag("close", "", _STYLE)]
+        markup += parts
     return markup, usual
 
 

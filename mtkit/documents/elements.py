@@ -8,7 +8,7 @@ from html import escape, unescape
 from xml.parsers import expat
 
 from mtkit.documents.base import MAX_ELEMENT_DEPTH, Document, Template
-from mtkit.documents.tags import Piece, tag, written
+from mtkit.documents.tags import Piece, joined, tag, written
 from mtkit.text.markup import Tag
 
 TEXT, OTHER = "#text", "#other"  # the other nodes are comments, declarations and stray end tags
@@ -75,15 +75,14 @@ class Node:
 
     def set(self, name: str, value: Piece) -> None:
         """Replace or add an attribute. The value is escaped already."""
-        text, start = self.template.text, self.start + len(self.name) + 1
-        end, before, quote = start, f" {name}=", '"'
-        for found in _ATTRIBUTE.finditer(text, start, self.inner_start):
+        start = end = self.start + len(self.name) + 1
+        before = f' {name}="'
+        for found in _ATTRIBUTE.finditer(self.template.text, start, self.inner_start):
             start = end = found.end()
             if found[1].lower() == name.lower():
-                start, before = (found.start(2), "") if found[2] is not None else (end, "=")
+                start, before = found.end(1), '="'
                 break
-        edit = [tag("mark", x) for x in (before + quote, value, quote)]
-        self.template.replace(start, end, lambda: written([*edit], str))
+        self.template.replace(start, end, joined(before, value, '"'))
 
     def translate(self, name: str, document: Document, line: int) -> None:
         """Translate an attribute."""

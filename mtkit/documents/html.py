@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 
 from mtkit.documents.base import Document, Template, TextDocument
 from mtkit.documents.elements import OTHER, TEXT, Node, TreeBuilder, escape_text, parse_xml
-from mtkit.documents.tags import LETTER, fixed, has_words, tag, written
+from mtkit.documents.tags import LETTER, Piece, fixed, has_words, tag, written
 from mtkit.text.languages import base_language
 from mtkit.text.markup import Markup, Tag
 
@@ -38,17 +38,16 @@ _ENDS = {
 _ATTRIBUTES = _names("alt title placeholder label summary aria-label aria-description")
 _META = re.compile(r"(og:|twitter:)?(title|description|keywords)", re.IGNORECASE)
 
-# For HTML inside other text: one tag, or an element that is kept with its content.
-INLINE_HTML = (
+# For HTML inside other text: an element that is kept with its content, and that or any one tag.
+KEPT_HTML = (
     r"<(?P<kept>code|kbd|samp|tt|var|(?=[^<>]{0,200}(?:translate=.?no|notranslate))\w+)\b"
-    r"[^<>\0]*>[^\0]{0,1000}?</(?P=kept)>"
-    r"|</?\w[\w:.-]*(?:\s[^<>\0]*)?/?>"
+    r"[^<>\0]{0,1000}>[^\0]{0,1000}?</(?P=kept)>"
 )
+INLINE_HTML = KEPT_HTML + r"|</?\w[\w:.-]*(?:\s[^<>\0]*)?/?>"
 
 
-def inline_tag(raw: str, source: str | Template, closed: Collection[str]) -> Tag:
+def inline_tag(raw: str, piece: Piece, closed: Collection[str]) -> Tag:
     """For a match of INLINE_HTML. `closed` has the names of the end tags in the same text."""
-    piece = source if isinstance(source, str) else source.write
     name = re.split(r"[\s/>]", raw.lstrip("</"))[0].lower()
     if name == "br":
         return tag("space", piece)
@@ -83,7 +82,7 @@ class _Parser(HTMLParser):
             if node.name in _ENDS[tag]:
                 self._end_inside(node)
                 self.tree.end(self.position())
-            elif node.name not in _INLINE:
+            elif node.name not in _PHRASES:
                 break
         add = self.tree.leaf if tag in _VOID else self.tree.start
         add(self.position(), tag, {name: value or "" for name, value in reversed(attrs)})
@@ -130,6 +129,7 @@ class Flow:
         self._document, self._template = document, root.template
         self._passage: Markup = []
         self._start = 0
+        self.open_kept = ""  # the name of a kept element that the text leaves open
         self._own_languages = {"", base_language(document.languages[0])}
         self._read(root, is_kept=False)
         self._flush(root.inner_end, root.inner_end)
@@ -144,6 +144,8 @@ class Flow:
             if not keeps:
                 self._read_attributes(node)
             is_unclosed = node.children and node.inner_end == node.end
+            if keeps and not is_kept and node.inner_end == len(self._template.text):
+                self.open_kept = node.name * (node.name not in _VOID and "/>" not in node.raw[-2:])
             if is_kept or is_unclosed or not self._is_inline(node, has_text):
                 self._flush(node.start, node.inner_start)
                 self._read(node, keeps)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from mtkit.documents.base import MAX_DEPTH, TextDocument
-from mtkit.documents.messages import Message, Syntax, plural_samples
+from mtkit.documents.messages import Message, Syntax, plural_numbers
 
 _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[{}\[\]:,]')
 _TEXT_KEYS = {"message", "defaultMessage"}
@@ -33,7 +33,9 @@ class Json(TextDocument):
                 stem, _, category = path[-1].rpartition("_") if path else ("", "", "")
                 if category == "other" and not stem.endswith("_ordinal"):
                     self._add_plurals((*path[:-1], stem), paths, key, value)
-                self._read_value(value, syntax, plural_samples(self.target).get(category))
+                self._read_value(
+                    value, syntax, plural_numbers(self.target).get(category, [None])[0]
+                )
 
     def _strings(self, text: str) -> Iterator[tuple[_Path, re.Match[str], re.Match[str]]]:
         """Each string that is a value, with its keys and the last key's token."""
@@ -74,8 +76,8 @@ class Json(TextDocument):
 
         before = key.string[max(key.start() - 200, 0) : key.start()]
         indent, colon = before[len(before.rstrip()) :], key.string[key.end() : value.start()]
-        samples = plural_samples(self.target) if has("one") or "{{count" in value[0] else {}
-        new = {x: self._message(value, Syntax(), samples[x]) for x in samples if not has(x)}
+        numbers = plural_numbers(self.target) if has("one") or "{{count" in value[0] else {}
+        new = {x: self._message(value, Syntax(), numbers[x][0]) for x in numbers if not has(x)}
 
         def write() -> str:
             return "".join(f'"{stem[-1]}_{x}"{colon}{new[x]()},{indent}' for x in new)

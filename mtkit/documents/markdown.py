@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from markdown_it import MarkdownIt, rules_inline
@@ -9,7 +11,7 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from mtkit.documents.base import MAX_DEPTH, MAX_PASSAGE, Template, TextDocument
-from mtkit.documents.html import INLINE_HTML, Flow, end_tags, inline_tag, parse_html
+from mtkit.documents.html import KEPT_HTML, Flow, end_tags, inline_tag, parse_html
 from mtkit.documents.tags import fixed, merged, plain, source_of, tag
 from mtkit.text.markup import Markup, Tag
 
@@ -20,14 +22,16 @@ _KEPT = re.compile(
     r"|\A\[[ xX]\] |\{[#:][^{}\n]*\}|\{%[^{}]*%\})"
     r"|(?P<mark>\[\^[^\]\s]{1,99}\])"
     r"|(?P<word>\{\{[^{}]*\}\}|\$\$[^$]+\$\$|(?<!\w)\$[^\s$\d`](?:[^$\n`]*[^\s$`])?\$(?!\w))"
-    rf"|(?=<[^<>]*>[^\0]{{0,1000}}?</)(?P<element>{INLINE_HTML.partition('|</?')[0]})"
+    rf"|(?P<element>{KEPT_HTML})"
 )
 _INLINE_SYNTAX = re.compile(r"[\\`*\[\]<${]|(?<![^\W_])_|_(?![^\W_])|~(?!\w)|^~|&(?=#?\w+;)|!$")
 _BLOCK_SYNTAX = re.compile(
-    r"^ *(?:\d{1,9}(?=[.)](?: |$))|(?=#{1,6}(?: |$)|[-+*](?: |$)|[-=_*:| ]+$|>|<[A-Za-z/!?]|```|~~~"
+    r"^(?:\d{1,9}(?=[.)](?: |$))|(?=#{1,6}(?: |$)|[-+*](?: |$)|[-=_*:| ]+$|>|<[A-Za-z/!?]|```|~~~"
     r"|:::|!!!|\[[^\]]*\]:))"
 )
-_EMPHASIS = {"em": "em", "strong": "strong", "s": "del"}  # with their names in HTML
+_EMPHASIS = {"*": "em", "_": "em", "**": "strong", "__": "strong", "~~": "del"}  # and in HTML
+_CELLS = ("th_open", "td_open")
+_TEXTS = ("text", "text_special")
 
 _Rule = Callable[[StateInline, bool], bool]
 
@@ -78,55 +82,49 @@ class Markdown(TextDocument):
         self._references: dict[str, Any] = {}
         front = found[0] if (found := _FRONT_MATTER.match(text)) else ""
         tokens = self._parser.parse("\n" * front.count("\n") + text[len(front) :], self._references)
-        lines, starts, position = text.split("\n"), self.template.line_starts, 0
-        for index, token in enumerate(tokens):
+        lines, starts, end, open_kept = text.split("\n"), self.template.line_starts, 0, ""
+        for before, token in pairwise([Token("", "", 0), *tokens]):
             first = token.map[0] if token.map else 0
             # Beyond its own limit, the library drops text unseen.
-            self.limit(token.level, MAX_DEPTH, "nested lists and quotations", first + 1)
-            if token.type not in ("inline", "html_block") or not token.content.strip():
+            self.limit(token.level, MAX_DEPTH, "levels of lists and quotations", first + 1)
+            content, known = token.content.strip(" \t\n"), len(self.units)
+            if open_kept or not content or token.type not in ("inline", "html_block"):
+                open_kept *= f"</{open_kept}>" not in content  # as of <div translate="no">
                 continue
-            content, parent = token.content.strip(" \t\n"), tokens[index - 1].tag
-            if token.type == "inline" and parent in ("td", "th"):
+            if before.type in _CELLS:
                 raw = content.replace("|", "\\|")
-                start = text.index(raw, max(position, starts[first]))
-                position = start + len(raw)
+                start = text.index(raw, max(end, starts[first]))
+                end = start + len(raw)
             else:  # the content is its lines less their markers, so it is sought from the right
                 own = [line.strip(" \t") for line in content.split("\n")]
                 last = first + len(own) - 1
                 start = starts[first] + lines[first].rindex(own[0])
-                position = starts[last] + lines[last].rindex(own[-1]) + len(own[-1])
-            known = len(self.units)
-            write = (
-                self._html(content, first + 1).write
-                if token.block and token.type != "inline"
-                else self._inline(content, first + 1, parent)
-            )
+                end = starts[last] + lines[last].rindex(own[-1]) + len(own[-1])
+            if token.type == "html_block":
+                html = Template(content, first + 1)
+                write, open_kept = html.write, Flow(self, parse_html(self, html)).open_kept
+            else:
+                is_first = text.rfind("|", starts[first], start) < 0
+                write = self._inline(content, first + 1, before, is_first)
             if len(self.units) > known:
-                indent = (
-                    re.sub(r"[^>\s]", " ", text[starts[first] : start]) if "\n" in content else ""
-                )
-                self._replace(start, position, write, indent)
-
-    def _replace(self, start: int, end: int, write: Callable[[], str], indent: str) -> None:
-        self.template.replace(start, end, lambda: write().replace("\n", "\n" + indent))
-
-    def _html(self, text: str, line: int) -> Template:
-        template = Template(text, line)
-        Flow(self, parse_html(self, template))
-        return template
+                margin = start - (len(token.content) - len(token.content.lstrip(" ")))
+                markers = text[starts[first] : max(margin, 0)] if "\n" in content else ""
+                self.template.replace(start, end, partial(_indented, write, markers))
 
     def _tokens(self, text: str) -> list[Token]:
         return self._parser.inline.parse(text, self._parser, self._references, [])
 
-    def _inline(self, text: str, line: int, parent: str) -> Callable[[], str]:
+    def _inline(self, text: str, line: int, parent: Token, starts_line: bool) -> Callable[[], str]:
         self.limit(len(text), MAX_PASSAGE, "characters in a paragraph", line)
         translated = self.add(self._markup(self._tokens(text), line, end_tags(text)), line)
 
         def write() -> str:
-            text = self._write_inline(translated(), starts_block=parent == "p" or parent[0] == "h")
-            if parent in ("td", "th"):
-                return text.replace("|", "\\|")
-            return re.sub(r"(?<= )(?=#+$)", r"\\", text) if parent[0] == "h" else text
+            if parent.type in _CELLS:
+                text = self._write_inline(translated(), starts_line).replace("|", "\\|")
+                return text + " " * text.endswith("\\")
+            if parent.markup.startswith("#"):
+                return re.sub(r"(?<![^ ])(?=#+$)", r"\\", self._write_inline(translated()))
+            return self._write_inline(translated(), starts_line)
 
         return write
 
@@ -139,21 +137,18 @@ class Markdown(TextDocument):
                 markup.append(token.content if name == "text" else " ")
             elif token.type in ("hardbreak", "fixed"):  # a break cannot move to a paragraph's end
                 markup.append(fixed(source or "  \n"))
+            elif token.type == "html_inline" and token.content[1] in "!?":
+                markup.append(fixed(token.content))  # at a line's start, it would begin a block
             elif token.type == "html_inline":
-                is_tag = token.content[1] not in "!?"  # a comment at a line's start is a block
-                html = self._html(token.content, line)
-                markup.append(
-                    inline_tag(token.content, html, closed) if is_tag else fixed(token.content)
-                )
+                Flow(self, parse_html(self, html := Template(token.content, line)))  # for its alt
+                markup.append(inline_tag(token.content, html.write, closed))
             elif token.type == "image":
                 markup.append(self._image(token, line))
             elif side in ("open", "close") and token.info != "auto":
                 markup.append(tag(side, source or token.markup or "[", name))
             else:
-                kind = "mark" if token.type == "mark" else "word"
-                markup.append(
-                    tag(kind, source, text=token.content or re.sub("<[^<>]*>", "", source))
-                )
+                shown = token.content or re.sub("<[^<>]*>", "", source)
+                markup.append(tag("mark" if name == "mark" else "word", source, text=shown))
         return markup
 
     def _image(self, token: Token, line: int) -> Tag:
@@ -161,29 +156,39 @@ class Markdown(TextDocument):
         ends = tag("open", "[", "link"), tag("close", token.meta["source"], "link")
         return tag("word", lambda: "!" + self._write_inline([ends[0], *text(), ends[1]]))
 
-    def _write_inline(self, markup: Markup, starts_block: bool = False) -> str:
-        """The plainest spelling that reads back as the same text."""
+    def _write_inline(self, markup: Markup, starts_line: bool = False) -> str:
+        """The plainest spelling that reads back as the same text, in the same nesting."""
         markup = _tidied(markup)
         sources = {part: source_of(part) for part in markup if isinstance(part, Tag)}
-        expected = "".join(plain(markup).split()), len(sources)
-        for level in range(3):
+        expected = [_step(part) for part in sources], "".join(plain(markup).split())
+        for escapes, uses_html in ((False, False), (True, False), (True, True)):
             parts: list[str] = []
             for part in markup:
                 if isinstance(part, str):
-                    text = _INLINE_SYNTAX.sub(r"\\\g<0>", part) if level else part
-                    if parts[-1].rstrip(" ").endswith("\n") if parts else starts_block:
-                        text = _BLOCK_SYNTAX.sub(r"\g<0>\\", text)
+                    text = _INLINE_SYNTAX.sub(r"\\\g<0>", part) if escapes else part
+                    if parts[-1].rstrip(" \t").endswith("\n") if parts else starts_line:
+                        text = _BLOCK_SYNTAX.sub(r"\g<0>\\", text.lstrip(" \t"))
                     parts.append(text.replace("\xa0", "&nbsp;").replace("\n", "&#10;"))
-                elif level == 2 and part.payload.name in _EMPHASIS and sources[part][0] != "<":
-                    # Asterisks do not work everywhere, as between a letter and a quote mark.
-                    parts.append(f"<{'/' * (part.kind == 'close')}{_EMPHASIS[part.payload.name]}>")
+                elif uses_html and _step(part):  # * does not work between a letter and a bracket
+                    parts.append(f"<{'/' * (part.kind == 'close')}{_EMPHASIS[sources[part]]}>")
                 else:
                     parts.append(sources[part])
             tokens = _without_autolinks(self._tokens("".join(parts)))
-            texts = [x.content for x in tokens if x.type.startswith("text")]
-            if ("".join("".join(texts).split()), len(tokens) - len(texts)) == expected:
+            steps = [x.nesting * (x.markup in _EMPHASIS) for x in tokens if x.type not in _TEXTS]
+            text = "".join(x.content for x in tokens if x.type in _TEXTS)
+            if (steps, "".join(text.split())) == expected:
                 break
         return "".join(parts)
+
+
+def _indented(write: Callable[[], str], markers: str) -> str:
+    """Keep further lines inside the lists and quotations that the first line's markers open."""
+    return write().replace("\n", "\n" + re.sub(r"[^>\s]", " ", markers))
+
+
+def _step(part: Tag) -> int:
+    """Into emphasis, or out of it."""
+    return {"open": 1, "close": -1}.get(part.kind, 0) * (part.payload.source in _EMPHASIS)
 
 
 def _without_autolinks(tokens: list[Token]) -> list[Token]:
@@ -196,21 +201,11 @@ def _tidied(markup: Markup) -> Markup:
     """Without what Markdown cannot spell: empty emphasis, and two code spans that touch."""
     tidy: Markup = []
     for part in markup:
-        last = tidy[-1] if tidy else ""
-        if isinstance(part, Tag) and isinstance(last, Tag):
-            if (last.kind, part.kind) == ("open", "close") and last.payload.source in (
-                "*",
-                "**",
-                "_",
-                "__",
-                "~~",
-            ):
+        if tidy and isinstance(last := tidy[-1], Tag) and isinstance(part, Tag):
+            if (_step(last), _step(part)) == (1, -1):
                 tidy.pop()
                 continue
-            if all(
-                isinstance(x, str) and x.endswith("`")
-                for x in (last.payload.source, part.payload.source)
-            ):
+            if all(str(x.payload.source).endswith("`") for x in (last, part)):
                 tidy.append(" ")
         tidy.append(part)
     return merged(tidy)

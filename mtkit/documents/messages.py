@@ -8,7 +8,7 @@ from html import unescape
 
 from mtkit.documents.base import MAX_DEPTH, MAX_PASSAGE, Document
 from mtkit.documents.html import INLINE_HTML, end_tags, inline_tag
-from mtkit.documents.tags import Piece, fixed, plain, source_of, tag, written
+from mtkit.documents.tags import Piece, fixed, joined, plain, source_of, tag
 from mtkit.text.languages import base_language
 from mtkit.text.markup import Markup, Tag
 
@@ -33,7 +33,7 @@ def _tokens(doubled: str) -> re.Pattern[str]:
     is_printf = "%" in doubled
     words = [
         r"%(?:\d+\$|\([^()\0]*\))?" + " ?" * is_printf + _CONVERSION,
-        r"%L?\d+|%%|%<\w+>\w?|\$t\([^()\0]*\)|\$\w+\$?|'[{}]+'",
+        r"%L?\d+|%%|%<\w+>\w?|\$t\([^()\0]*\)|\$[A-Za-z_]\w*\$?|\$\d(?![.,]?\d)|'[{}]+'",
         r"[$%]?\{(?:[^{}\0]|\{[^{}\0]*\})*\}",
         *map(re.escape, doubled),
     ]
@@ -55,13 +55,16 @@ def _tokens(doubled: str) -> re.Pattern[str]:
 
 
 @cache
-def plural_samples(language: str) -> dict[str, int]:
-    """A number for each of a language's CLDR plural categories."""
+def plural_numbers(language: str) -> dict[str, list[int]]:
+    """Some numbers of each CLDR plural category that a language has."""
     from babel import Locale, localedata
 
     code = base_language(language)
     category = Locale(code if localedata.exists(code) else "en").plural_form
-    return {category(number): number for number in (10**6, 0, *range(200, 0, -1))}
+    numbers: dict[str, list[int]] = {}
+    for number in (*range(1, 200), 0, 10**6):
+        numbers.setdefault(category(number), []).append(number)
+    return numbers
 
 
 class Message:
@@ -85,7 +88,7 @@ class Message:
         self._codes, self._closed = codes or {}, end_tags(text)
         self._is_html = bool(self._closed or re.search(r"&#?\w{1,32};|<br\b", text))
         self._has_ampersand = bool(re.search(r"&(?!#?\w{1,32};)", text))
-        self._sigils = {x[0] for x in re.findall(r"[%$][\w(]", text)} - set(syntax.doubled)
+        self._sigils: set[str] = set()  # the first characters of its placeholders
         self._quotes_braces = "'{" in text
         self.write = self._passage(0, 0, count)[0]
 
@@ -125,6 +128,7 @@ class Message:
             case "hash" if not depth:
                 return raw
             case "word" | "hash":
+                self._sigils |= {raw[0]} - set(self._syntax.doubled)
                 is_count = count is not None and _COUNT.fullmatch(raw)
                 return tag("word", source, text=str(count) if is_count else raw)
             case "shortcut":
@@ -135,26 +139,25 @@ class Message:
 
     def _choice(self, head: re.Match[str], depth: int, count: int | None) -> tuple[Tag, int]:
         text, escape, position = self._text, self._syntax.escape, head.end()
-        samples = plural_samples(self._document.target) if head["type"] == "plural" else {}
+        numbers = plural_numbers(self._document.target) if head["type"] == "plural" else {}
         pieces: list[Piece] = [escape(head[0])]
         seen = set()
         while branch := _BRANCH.match(text, position):
-            name = branch[1]
-            seen.add(name)
-            write, end = self._passage(branch.end(), depth + 1, samples.get(name, count))
+            seen.add(name := branch[1])
+            write, end = self._passage(branch.end(), depth + 1, numbers.get(name, [count])[0])
             # Copies of a branch with choices of its own would multiply.
             is_simple = name == "other" and not re.search(_CHOICE, text[branch.end() : end])
-            for category, number in samples.items() if is_simple else ():
-                if self._syntax.adds_plurals and category not in seen and number < 10**6:
-                    copy = self._passage(branch.end(), depth + 1, number)[0]
+            for category in numbers if is_simple and self._syntax.adds_plurals else ():
+                rest = [n for n in numbers[category] if f"={n}" not in seen and n < 10**6]
+                if rest and category not in seen:
+                    copy = self._passage(branch.end(), depth + 1, rest[0])[0]
                     pieces += [branch[0].replace(name, category), copy, "}"]
             pieces += [escape(branch[0]), write, "}"]
             position = end + 1
         if not (seen and (close := _END.match(text, position))):
             message = "a message's plural or select is broken. Check its braces."
             raise self._document.error(self._line, message)
-        parts: Markup = [tag("mark", piece) for piece in (*pieces, escape(close[0]))]
-        return tag("word", lambda: written(parts, str)), close.end()
+        return tag("word", joined(*pieces, escape(close[0]))), close.end()
 
     def _with_arguments(self, translation: Markup, source: Markup) -> Markup:
         """A bare %s takes the next argument, so it may move only if it can get a number."""
@@ -195,11 +198,13 @@ class Message:
         """The source's own syntax is in tags, so any in the text is the model's invention."""
         for character in self._syntax.doubled:
             text = text.replace(character, 2 * character)
-        for sigil in self._sigils:
-            text = re.sub(rf"(?<=[{sigil}])(?=[\w(])", " ", text)
+        if "%" in self._sigils:
+            text = re.sub(r"%(?=[\w(])", "% ", text)
+        if "$" in self._sigils:
+            text = text.replace("$", "＄")
         if "{" not in self._syntax.doubled:  # no escape for them works in every library
             text = text.replace("{", "(").replace("}", ")")
-        if depth:
+        if depth:  # in a plural, it is the number
             text = text.replace("#", "＃")
         if self._is_html:
             text = re.sub(r"&(?=#?\w+;)" if self._has_ampersand else "&", "&amp;", text)

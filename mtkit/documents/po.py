@@ -16,7 +16,7 @@ from mtkit.text.languages import base_language
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 _MSGSTR = rf"msgstr(?:\[\d+\])?[ \t]*{_STRING}(?:\s*{_STRING})*"
 _TRANSLATION = re.compile(rf"^[ \t]*({_MSGSTR}(?:\s*{_MSGSTR})*)", re.MULTILINE)
-_HEADER = re.compile(rf'\A(?:[ \t]*(?:#.*)?\n)*[ \t]*msgid[ \t]*""\s*({_MSGSTR})')
+_HEADER = re.compile(rf'^[ \t]*msgid[ \t]*""\s*({_MSGSTR})', re.MULTILINE)
 _FLAGS = re.compile(r"^[ \t]*(?:(#,)|#\||msgctxt|msgid)", re.MULTILINE)  # or what follows them
 _OPEN_STRING = re.compile(rf'^[ \t]*(?:msg[\w\[\]]+[ \t]*)?(?!{_STRING}[ \t]*$)"', re.MULTILINE)
 
@@ -54,7 +54,7 @@ class Po(TextDocument):
 
     def _read_header(self, catalogue: Any, text: str) -> list[list[int]]:
         """Give the numbers that each plural form is for."""
-        header, old = _HEADER.match(text), catalogue.metadata
+        header, old = _HEADER.search(text), catalogue.metadata
         line = self.template.line(header.start(1)) if header else 1
         self.check_target(old.get("Language", ""), line)
         new = old | {

@@ -5,7 +5,6 @@ pysubs2 reads the timings. Its writer is not used, since it drops cue settings, 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from html import escape, unescape
 from itertools import accumulate, pairwise
 
@@ -13,21 +12,13 @@ import regex
 from pysubs2.formats.subrip import SubripFormat
 from pysubs2.formats.webvtt import WebVTTFormat
 
-from mtkit.documents.base import MAX_PASSAGE, TextDocument
-from mtkit.documents.tags import (
-    has_words,
-    kind_of,
-    merged,
-    pairs,
-    plain,
-    tag,
-    trim,
-    unpaired,
-    written,
-)
+from mtkit.documents import tags
+from mtkit.documents.base import TextDocument
+from mtkit.documents.tags import has_words, kind_of, merged, plain, tag, trim, written
 from mtkit.text.languages import space_of
 from mtkit.text.markup import Markup, Tag
 
+MAX_LINE = 10_000  # characters
 MAX_PAUSE = 2000  # milliseconds inside a sentence
 MAX_LINES = 12  # of a sentence, since automatic captions have no full stops
 
@@ -50,21 +41,21 @@ class _Line:
     voice: str
     starts_cue: bool
     starts_sentence: bool
+    ends_sentence: bool
 
 
 class Srt(TextDocument):
-    TIMING: type[SubripFormat] = SubripFormat
-
     def _read(self, text: str) -> None:
         sentence: list[_Line] = []
         for line in self._lines(text):
-            last = sentence[-1] if sentence else line
-            is_over = _STOP.search(plain(last.text)[-9:]) or "♪" in written(last.after, str)
-            is_other = line.voice not in ("", sentence[0].voice) if sentence else False
-            if line.starts_sentence or is_over or is_other or len(sentence) == MAX_LINES:
+            is_other = sentence and line.voice not in ("", sentence[0].voice)
+            if line.starts_sentence or is_other:
                 self._add_sentence(sentence)
                 sentence = []
             sentence += [line] if line.text else []
+            if line.ends_sentence or len(sentence) == MAX_LINES:
+                self._add_sentence(sentence)
+                sentence = []
         self._add_sentence(sentence)
 
     def _lines(self, text: str) -> Iterator[_Line]:
@@ -72,14 +63,12 @@ class Srt(TextDocument):
         timings = [index for index, line in enumerate(lines) if self._is_timing(line)]
         self._check(text, bool(timings))
         for timing, following in pairwise([*timings, len(lines)]):
-            if len(stamps := self.TIMING.TIMESTAMP.findall(lines[timing][:200])) < 2:
+            if len(times := _times(lines[timing][:200])) < 2:
                 raise self.error(timing + 1, "this timing cannot be read. Correct it.")
-            start, end = map(self.TIMING.timestamp_to_ms, stamps[:2])
-            is_late, cue_end = start - cue_end > MAX_PAUSE, end
+            is_late, cue_end = times[0] - cue_end > MAX_PAUSE, times[1]
             cue = self._cue(lines[timing + 1 : following], following == len(lines))
-            for index, raw in enumerate(cue, timing + 1):
-                is_first = index == timing + 1
-                yield self._line(raw, index, is_first, is_first and is_late)
+            for index, raw in enumerate(cue):
+                yield self._line(raw, timing + 1 + index, not index, is_late and not index)
 
     def _is_timing(self, line: str) -> bool:
         return "-->" in line and line.lstrip()[:1].isdigit() and ":" in line.partition("-->")[0]
@@ -94,20 +83,22 @@ class Srt(TextDocument):
         return lines[:-1] if has_number else lines
 
     def _line(self, raw: str, index: int, starts_cue: bool, is_late: bool) -> _Line:
-        self.limit(len(raw), MAX_PASSAGE, "characters in a line", index + 1)
+        self.limit(len(raw), MAX_LINE, "characters in a line", index + 1)
         parts = enumerate(_TAG.split(raw))
         markup = merged(_tag(x) if i % 2 else self._unescape(x) for i, x in parts)
         first = next((i for i, x in enumerate(markup) if isinstance(x, str)), 0)
         if dash := _SPEAKER.match(plain(markup[first : first + 1])):
             rest = plain([markup[first]])[dash.end() :]
             markup[first : first + 1] = merged([tag("mark", self._escape(dash[0])), rest])
-        for half in unpaired(markup):  # its other half is on another line
+        for half in tags.unpaired(markup):  # its other half is on another line
             markup[half] = tag("mark", written([markup[half]], str))
         before, text, after = trim(markup)
         voice = found[1] if (found := regex.search(r"<v[ .]([^<>]*)>", raw)) else ""
-        is_new = is_late or bool(dash) or plain(text).startswith(("[", "("))
+        is_alone = bool(regex.search(r"<\d[\d:.]+>|[♪♫]", raw))  # a timing must stay in its cue
+        starts = is_alone or is_late or bool(dash) or plain(text).startswith(("[", "("))
+        ends = is_alone or bool(_STOP.search(plain(text)[-9:]))
         start = self.template.line_starts[index]
-        return _Line(start, start + len(raw), before, text, after, voice, starts_cue, is_new)
+        return _Line(start, start + len(raw), before, text, after, voice, starts_cue, starts, ends)
 
     def _add_sentence(self, lines: list[_Line]) -> None:
         space = space_of(self.languages[0])
@@ -116,13 +107,17 @@ class Srt(TextDocument):
             return
         translated = self.add(markup, self.template.line(lines[0].start))
 
-        def write(index: int) -> str:
-            line, share = lines[index], _share(translated(), lines)[index]
-            text = written([*line.before, *share, *line.after], self._escape)
-            return "\n" * bool(share) + text.replace("-->", "→")  # an empty line would end the cue
+        def write() -> str:
+            parts, position = [], lines[0].start - 1
+            for line, share in zip(lines, _share(translated(), lines), strict=True):
+                text = written([*line.before, *share, *line.after], self._escape)
+                line_end = "\n" * bool(share)  # an empty line would end the cue
+                parts += [self.template.text[position : line.start - 1], line_end]
+                parts.append(text.replace("-->", "→"))
+                position = line.end
+            return "".join(parts)
 
-        for index, line in enumerate(lines):
-            self.template.replace(line.start - 1, line.end, partial(write, index))
+        self.template.replace(lines[0].start - 1, lines[-1].end, write)
 
     def _unescape(self, text: str) -> str:
         return text
@@ -133,8 +128,6 @@ class Srt(TextDocument):
 
 
 class WebVtt(Srt):
-    TIMING = WebVTTFormat
-
     def _is_timing(self, line: str) -> bool:
         return "-->" in line and ":" in line.partition("-->")[0]
 
@@ -151,7 +144,13 @@ class WebVtt(Srt):
         return unescape(text)
 
     def _escape(self, text: str) -> str:
-        return escape(text, quote=False)
+        return super()._escape(escape(text, quote=False))
+
+
+def _times(line: str) -> list[int]:
+    """In milliseconds. Files of either format have the other's kind too."""
+    kinds = (SubripFormat, WebVTTFormat)
+    return max(([x.timestamp_to_ms(t) for t in x.TIMESTAMP.findall(line)] for x in kinds), key=len)
 
 
 def _tag(raw: str) -> Tag:
@@ -209,7 +208,7 @@ def _balanced(words: list[Markup], low: int, high: int) -> Markup:
     """Some of the words. A pair that reaches beyond them is closed, and opened again."""
     markup = [part for word in words for part in word]
     start, end = (sum(map(len, words[:index])) for index in (low, high))
-    spans = sorted(pairs(markup).items())
+    spans = sorted(tags.pairs(markup).items())
     opening = [markup[first] for first, last in spans if first < start <= last]
     closing = [markup[last] for first, last in reversed(spans) if first < end <= last]
     share = merged(markup[start:end])

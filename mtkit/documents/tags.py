@@ -36,6 +36,10 @@ def text_of(piece: Piece) -> str:
     return piece if isinstance(piece, str) else piece()
 
 
+def joined(*pieces: Piece) -> Callable[[], str]:
+    return lambda: "".join([text_of(piece) for piece in pieces])
+
+
 def source_of(part: Tag) -> str:
     return text_of(part.payload.source)
 

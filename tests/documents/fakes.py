@@ -1,4 +1,7 @@
-"""Stand-ins for the translator, which keep to its contract."""
+"""Stand-ins for the translator, which keep to its contract, and for Word."""
+
+import io
+import zipfile
 
 from mtkit.documents.formats import open_document
 
@@ -42,3 +45,11 @@ def reverse(markup):
             levels[-1].append([part])
     (top,) = levels
     return [part for each in reversed(top) for part in each]
+
+
+def docx(body, **others):
+    output = io.BytesIO()
+    with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, xml in {"document": body, **others}.items():
+            archive.writestr(f"word/{name}.xml", f'<w:root xmlns:w="w">{xml}</w:root>')
+    return output.getvalue()

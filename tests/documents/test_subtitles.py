@@ -1,0 +1,63 @@
+import pytest
+from fakes import saying, translate, units
+
+
+def srt(*cues, pause=0):
+    times = [(index * (1 + pause), index * (1 + pause) + 1) for index in range(len(cues))]
+    return "\n".join(
+        f"{index + 1}\n00:00:{start:02},000 --> 00:00:{end:02},000\n{cue}\n"
+        for index, (cue, (start, end)) in enumerate(zip(cues, times, strict=True))
+    )
+
+
+@pytest.mark.parametrize(
+    ("cues", "expected"),
+    [
+        (["I think\nthat", "it works.", "Good."], ["I think that it works.", "Good."]),
+        (["- Well\n- No, I", "did not."], ["Well", "No, I did not."]),
+        (["{\\an8}<i>It is</i>", "<i>very <b>far</b>.</i>"], ["It is very ‹far›."]),
+        (["<v Ann>I was", "<v Ann>there", "<v Bob>and I"], ["I was there", "and I"]),
+        (["So", "[door slams]", "♪ la la ♪", "on"], ["So", "[door slams]", "la la", "on"]),
+        (["a <00:00:00.500>b", "c"], ["a ·b", "c"]),
+        (["a"] * 13, [" ".join("a" * 12), "a"]),
+    ],
+)
+def test_a_unit_is_one_speakers_sentence(cues, expected):
+    assert units(srt(*cues), "a.srt") == expected
+
+
+def test_a_pause_ends_a_sentence():
+    assert units(srt("One", "two", pause=3), "a.srt") == ["One", "two"]
+
+
+@pytest.mark.parametrize(
+    ("cues", "translation", "expected"),
+    [
+        (["aa", "bb cc dd"], "s t u v w x y z", ["s t", "u v w x y z"]),
+        (["- <i>aa bb\ncc dd</i>"], "w x y z", ["- <i>w x\ny z</i>"]),
+        (["aa bb,", "cc dd"], "w, x y z", ["w,", "x y z"]),
+        (["aa\nbb", "cc\ndd"], "x y", ["x", "y"]),
+        (["aa", "bb"], "Ja.", ["Ja.", "Ja."]),
+        (["aa", "bb"], "我们走吧。", ["我们", "走吧。"]),
+    ],
+)
+def test_the_translation_is_shared_out(cues, translation, expected):
+    assert translate(srt(*cues), "a.srt", saying(translation)) == srt(*expected)
+
+
+def test_a_pair_is_closed_at_the_end_of_a_cue():
+    def stretch(markup):
+        _, start, _, end, _ = markup
+        return ["w ", start, "x y", end, " z"]
+
+    result = translate(srt("a <i>b</i>", "c d"), "a.srt", stretch)
+    assert result == srt("w <i>x</i>", "<i>y</i> z")
+
+
+def test_webvtt_keeps_all_but_its_cues_text():
+    file = (
+        "WEBVTT\nLanguage: {}\n\nSTYLE\n::cue {{ color: red }}\n\nintro\n"
+        "00:01.000 --> 00:02.000 align:start\n<v Ann>{}</v>\n\nNOTE keep this\n"
+    )
+    source, expected = file.format("en", "you &amp; me"), file.format("de", "YOU &amp; ME")
+    assert translate(source, "a.vtt") == expected
