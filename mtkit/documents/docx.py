@@ -46,7 +46,7 @@ class Docx(Document):
         if not (parts and parts[0][0].filename.startswith("word/document")):
             raise self.error(None, "it has no word/document.xml. Save it as a Word document.")
         self._templates: dict[str, Template] = {}
-        self._paragraphs = 0
+        self._paragraphs = self._style_size = 0
         for member, data in parts:
             self.name = f"{name} ({member.filename})"  # for errors
             self._templates[member.filename] = Template(self._with_language(self.decode(data)))
@@ -111,6 +111,8 @@ class Docx(Document):
         items: list[_Text | Tag] = []
         fields: list[tuple[int, list[str], list[int]]] = []  # start, instruction, result's start
         for node, style in _pieces(nodes, w):
+            self._style_size += len(style or "")  # each piece of a run gets a copy
+            self.limit(self._style_size, 2 * MAX_BYTES, "characters of formatting")
             inner = node.find("sdtContent") or node
             if node.name == f"{w}t":
                 items.append(_Text(node.text, style or ""))

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 
 from mtkit.documents.base import Document, Template, TextDocument
 from mtkit.documents.elements import OTHER, TEXT, Node, TreeBuilder, escape_text, parse_xml
-from mtkit.documents.tags import LETTER, Piece, fixed, has_words, tag, written
+from mtkit.documents.tags import LETTER, Piece, fixed, has_words, plain, tag, written
 from mtkit.text.languages import base_language
 from mtkit.text.markup import Markup, Tag
 
@@ -255,8 +255,12 @@ class Html(HtmlFragment):
         if direction != html.attributes.get("dir", "ltr"):
             html.set("dir", direction)
         if (head := html.find("head")) and not re.search(self.ENCODING, text):
-            # Or a browser would take the new text for Windows-1252.
-            self.template.replace(head.inner_start, head.inner_start, '<meta charset="utf-8"/>')
+            self.template.replace(head.inner_start, head.inner_start, self._charset)
+
+    def _charset(self) -> str:
+        """Without it, a browser takes the new text for Windows-1252."""
+        texts = (self.template.text, *map(plain, self._translations))
+        return "" if all(map(str.isascii, texts)) else '<meta charset="utf-8"/>'
 
 
 class XmlFragment(TextDocument):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 from markdown_it import MarkdownIt, rules_inline
@@ -116,6 +116,9 @@ class Markdown(TextDocument):
 
     def _inline(self, text: str, line: int, parent: Token, starts_line: bool) -> Callable[[], str]:
         self.limit(len(text), MAX_PASSAGE, "characters in a paragraph", line)
+        steps = (1 if bracket == "[" else -1 for bracket in re.findall(r"(?<!\\)[][]", text))
+        depths = accumulate(steps, lambda depth, step: max(depth + step, 0), initial=0)
+        self.limit(max(depths), MAX_DEPTH, "nested brackets", line)
         translated = self.add(self._markup(self._tokens(text), line, end_tags(text)), line)
 
         def write() -> str:

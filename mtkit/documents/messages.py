@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from html import unescape
+from itertools import pairwise
 
 from mtkit.documents.base import MAX_DEPTH, MAX_PASSAGE, Document
 from mtkit.documents.html import INLINE_HTML, end_tags, inline_tag
-from mtkit.documents.tags import Piece, fixed, joined, plain, source_of, tag
+from mtkit.documents.tags import Piece, fixed, joined, source_of, tag
 from mtkit.text.languages import base_language
 from mtkit.text.markup import Markup, Tag
 
@@ -33,7 +34,7 @@ def _tokens(doubled: str) -> re.Pattern[str]:
     is_printf = "%" in doubled
     words = [
         r"%(?:\d+\$|\([^()\0]*\))?" + " ?" * is_printf + _CONVERSION,
-        r"%L?\d+|%%|%<\w+>\w?|\$t\([^()\0]*\)|\$[A-Za-z_]\w*\$?|\$\d(?![.,]?\d)|'[{}]+'",
+        r"%L?\d+|%%|%<\w+>\w?|\$t\([^()\0]*\)|\$[A-Za-z_](?a:\w*)\$?|\$\d(?![.,]?\d)|'[{}]+'",
         r"[$%]?\{(?:[^{}\0]|\{[^{}\0]*\})*\}",
         *map(re.escape, doubled),
     ]
@@ -187,11 +188,14 @@ class Message:
 
     def _write(self, markup: Markup, depth: int) -> str:
         parts = [self._escape(x, depth) if isinstance(x, str) else source_of(x) for x in markup]
-        for index, following in enumerate([*parts[1:], "}" * depth][: len(parts)]):
-            # In ICU, an apostrophe before its syntax starts a quotation.
-            is_exposed = following.startswith(("{", "}", "#")) and not self._quotes_braces
-            if is_exposed and not self._syntax.doubled and plain([markup[index]]).endswith("'"):
-                parts[index] = parts[index][:-1] + "’"
+        for index, (part, following) in enumerate(pairwise([*parts, "}" * depth])):
+            if isinstance(markup[index], str):
+                # In ICU, an apostrophe before its syntax starts a quotation.
+                is_exposed = following.startswith(("{", "}", "#")) and not self._syntax.doubled
+                if part.endswith("'") and is_exposed and not self._quotes_braces:
+                    parts[index] = part[:-1] + "’"
+            elif re.fullmatch(r"\$[A-Za-z_]\w* \w|(\$|%L?)\d+ \d", f"{part} {following[:1]}", re.A):
+                parts[index] += " "  # or the placeholder's name would grow
         return "".join(parts)
 
     def _escape(self, text: str, depth: int) -> str:

@@ -60,7 +60,7 @@ FILES = [
     ("html", "<p>@<b>@</b><br>@</p>", read_html),
     ("xml-fragment", "@<b>@</b><x/>@", read_xml),
     ("markdown", "@\n\n[r]: /u", read_markdown),
-    ("markdown", "# @\n\n@\n---\n> - @  \n>   @", read_markdown),
+    ("markdown", "# @\n\n@\n===\n> - @  \n>   @", read_markdown),
     ("markdown", "@ *@* @ [@](u) @ `1` @ **@**", read_markdown),
     ("markdown", "|@| @ |\n|-|-|\n@ | @", read_markdown),
     ("vtt", f"WEBVTT\n\n{TIMING}\n@ <i>@</i> @", lambda x: read_html(x.split(TIMING)[1])),
@@ -146,12 +146,14 @@ def zip_bomb():
     return bytes(content)
 
 
+WIDE_RUN = f"<w:p><w:r><w:rPr>{' ' * 10**6}</w:rPr>{'<w:br/>' * 99}</w:r></w:p>"
 REFUSED = [
     ("a.html", "\n" + "<div>" * 100_000, ", line 2: more than 256 nested elements"),
     ("a.html", "<p>a\n<!-- b", ", line 2: a tag, comment or script is never closed"),
     ("a.html", b"<p>\n\x81\x8d", ", line 2: byte 0x81 does not fit"),
     ("a.md", "> " * 100_000 + "a", ", line 1: more than 50 levels"),
     ("a.md", "[" * 200_001, ", line 1: more than 200,000 characters"),
+    ("a.md", "[" * 99_999, ", line 1: more than 50 nested brackets"),
     ("a.md", "a" + "\0" * 3 + "b" * 99, ": it has zero bytes"),
     ("a.json", "[" * 100_000, ", line 1: more than 50 nested values"),
     ("a.json", '{"a":\n"b",}', ", line 2: the JSON is broken"),
@@ -170,6 +172,7 @@ REFUSED = [
     ("a.docx", docx("<w:p/>")[:-30], ": it is damaged"),
     ("a.docx", zip_bomb(), ": more than 300,000,000 bytes unpacked"),
     ("a.docx", docx("<w:p>" * 300), " (word/document.xml), line 1: more than 256 nested"),
+    ("a.docx", docx(WIDE_RUN), " (word/document.xml): more than 60,000,000 characters"),
     ("a.txt", "a", " has no suffix of a known format"),
 ]
 
