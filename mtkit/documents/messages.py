@@ -49,6 +49,7 @@ def _tokens(doubled: str) -> re.Pattern[str]:
         "word": "|".join(words),
         "hash": "#",
         "shortcut": r"(?:(?<!\S)|(?<=\b[A-Z]))[_&](?=[^\W\d_]+\b)",  # _File, E&xit
+        "colour": r"\x1b\[[\d;]*m",
         "gap": r"\s{2,}|[^\S \xa0\u202f\u3000]",
         "fixed": r"[{}|\x01-\x1f]",
     }
@@ -132,7 +133,7 @@ class Message:
                 self._sigils |= {raw[0]} - set(self._syntax.doubled)
                 is_count = count is not None and _COUNT.fullmatch(raw)
                 return tag("word", source, text=str(count) if is_count else raw)
-            case "shortcut":
+            case "shortcut" | "colour":
                 return tag("mark", source)
             case "gap" if raw.count("\n") == 1:
                 return tag("space", source)

@@ -45,9 +45,11 @@ class Po(TextDocument):
         remedy = "this is not valid PO. `msgfmt -c` tells what to correct."
         if fault := _OPEN_STRING.search(text):  # polib lets it pass
             raise self.error(self.template.line(fault.start()), remedy)
+        # polib does not know the octal escapes of terminals, and ends lines at too much.
+        text = re.sub(r"\\\\|\\(00[1-7]|033)", lambda x: chr(int(x[1], 8)) if x[1] else x[0], text)
+        text = re.sub("[\v\f\x1c-\x1e\x85\u2028\u2029]", " ", text)
         try:
-            # polib ends lines at these too, and opens a text that could be a file's name.
-            return polib.pofile(re.sub("[\v\f\x1c-\x1e\x85\u2028\u2029]", " ", text) + "\n")
+            return polib.pofile(text + "\n")  # or it could be a file's name, which polib would open
         except OSError as error:
             line = re.search(r"line (\d+)", str(error))
             raise self.error(line and int(line[1]), remedy) from None
@@ -61,10 +63,11 @@ class Po(TextDocument):
             "Language": old.get("Language") or self.target.replace("-", "_"),
             "Content-Type": old.get("Content-Type", "text/plain; charset=UTF-8"),
         }
-        # A template may have the source language's rule.
-        is_own = old.get("Language") or any(any(x.msgstr_plural.values()) for x in catalogue)
+        has_plurals = any(any(entry.msgstr_plural.values()) for entry in catalogue)
+        is_own = has_plurals or old.get("Language")  # a template may have the source's rule
         if not (is_own and _forms(old.get("Plural-Forms", ""))):
-            codes = (new["Language"], base_language(self.target), "en")
+            # Existing translations were made for gettext's default, which is English's rule.
+            codes = ["en"] if has_plurals else [new["Language"], base_language(self.target), "en"]
             new["Plural-Forms"] = str(get_plural(next(filter(localedata.exists, codes))))
         if new != old:
             field = _field("msgstr", "".join(f"{key}: {value}\n" for key, value in new.items()))
@@ -105,7 +108,8 @@ def _forms(rule: str) -> list[list[int]]:
         return []
     try:
         plural = gettext.c2py(found[2].strip())
-        return [[n for n in range(200) if plural(n) == form] for form in range(int(found[1]))]
+        numbers = (*range(200), 10**6)  # French has a form for millions
+        return [[n for n in numbers if plural(n) == form] for form in range(int(found[1]))]
     except (ValueError, SyntaxError, ZeroDivisionError):
         return []
 

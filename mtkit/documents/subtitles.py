@@ -124,7 +124,7 @@ class Srt(TextDocument):
 
     def _escape(self, text: str) -> str:
         """SRT has no escapes, so what would start a tag becomes a look-alike."""
-        return regex.sub(r"\{(?=\\|\w:)", "(", regex.sub(r"<(?=/?\w)", "‹", text))
+        return regex.sub(r"\{(?=\\|\w:)", "(", regex.sub(r"<(?=/?[A-Za-z])", "‹", text))
 
 
 class WebVtt(Srt):

@@ -104,7 +104,7 @@ def test_any_text_stays_text_in_a_message(text):
 def test_no_text_adds_a_cue_or_a_style_to_srt(text):
     result = translate(f"1\n{TIMING}\nx\ny\n\n2\n{TIMING}\nz\n", "a.srt", saying(f"a {text} a a"))
     assert len(pysubs2.SSAFile.from_string(result, "srt")) == result.count("-->") == 2
-    assert not re.search(r"</?\w|\{\\|\n\n\D", result)
+    assert not re.search(r"</?[a-z]|\{\\|\n\n\D", result)
 
 
 @pytest.mark.skipif(not shutil.which("msgfmt"), reason="needs gettext's msgfmt")

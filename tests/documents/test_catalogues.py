@@ -74,6 +74,16 @@ def test_arguments_that_change_places_still_get_their_values(flag, source, expec
     assert result.endswith(f'msgstr "{expected}"\n')
 
 
+def test_the_plural_rule_fits_existing_translations():
+    file = 'msgid "a"\nmsgid_plural "b"\nmsgstr[0] "c"\nmsgstr[1] "d"\n'
+    assert "nplurals=2;" in translate(file, "a.po", languages=("en", "ru"))
+
+
+def test_a_terminals_colours_stay():
+    result = translate('msgid "\\033[1mred\\033[0m\\\\033"\nmsgstr ""', "a.po")
+    assert result.endswith('msgstr "\x1b[1mRED\x1b[0m\\\\033"')
+
+
 @pytest.mark.parametrize(
     ("message", "expected"),
     [
