@@ -63,12 +63,13 @@ class Po(TextDocument):
             "Language": old.get("Language") or self.target.replace("-", "_"),
             "Content-Type": old.get("Content-Type", "text/plain; charset=UTF-8"),
         }
-        has_plurals = any(any(entry.msgstr_plural.values()) for entry in catalogue)
-        is_own = has_plurals or old.get("Language")  # a template may have the source's rule
+        counts = {len(x.msgstr_plural) for x in catalogue if any(x.msgstr_plural.values())}
+        is_own = counts or old.get("Language")  # a template may have the source's rule
         if not (is_own and _forms(old.get("Plural-Forms", ""))):
-            # Existing translations were made for gettext's default, which is English's rule.
-            codes = ["en"] if has_plurals else [new["Language"], base_language(self.target), "en"]
-            new["Plural-Forms"] = str(get_plural(next(filter(localedata.exists, codes))))
+            codes = filter(localedata.exists, (new["Language"], base_language(self.target), "en"))
+            # Existing translations may have been made for gettext's default, English's rule.
+            rule = max(map(get_plural, codes), key=lambda rule: rule.num_plurals in counts)
+            new["Plural-Forms"] = str(rule)
         if new != old:
             field = _field("msgstr", "".join(f"{key}: {value}\n" for key, value in new.items()))
             if header:
