@@ -20,7 +20,6 @@ class Segment:
     source: list[int]  # without EOS
     limit: int  # the most pieces that the output may have
     prefix: Sequence[int] = ()  # that the output must start with; it counts as certain
-    terms: Sequence[list[int]] = ()  # that the output must contain
     seed: tuple[int, int] = (0, 0)  # its line, and its number in that line: for sampling
 
 
@@ -38,7 +37,6 @@ class SearchOptions:
     margin: float | None = None  # prune hypotheses that trail the best by this much log P
     no_repeat: int | None = None
     shortlist: bool = False
-    constrained: bool = False  # segments may have terms
     sample: bool = False
     temperature: float = 1.0
     top_k: int | None = None

@@ -64,9 +64,7 @@ class NativeBackend(Backend):
         self._check_probe()
 
     def unsupported(self, options: SearchOptions) -> str | None:
-        if self._model.subwords.brackets:
-            return "parsing"
-        return "a glossary" if options.constrained else None
+        return "parsing" if self._model.subwords.brackets else None
 
     def batch_tokens(self, options: SearchOptions) -> int:
         """Enough rows for the products to run at full speed, and no more, so that caches last."""

@@ -54,15 +54,17 @@ def attention(
 
     folder = locate(model)
     loaded = Model.read(folder)
-    segmenter = segmenter_for(loaded, Options(langs=langs, split=False))
+    segmenter = segmenter_for(loaded, Options(langs=langs, split=False, protect=False))
     line = segmenter.split(sentence, 1)
     if len(line.segments) != 1 or len(line.segments[0].source) > _MOST_PIECES:
         raise UsageError(f"Give one sentence of 1 to {_MOST_PIECES} pieces.")
     backend, search = PyTorchBackend.load([(loaded, folder)], None, False), loaded.config.search
-    (best,) = segmenter.join(
-        line, backend.search(line.segments, SearchOptions(search.beam, search.alpha))
+    found = backend.search(line.segments, SearchOptions(search.beam, search.alpha))
+    (best,) = segmenter.join(line, found, backend.attention)
+    pair, kinds = (
+        (line.segments[0].source, found[0][0].pieces),
+        [each.value for each in kind or Kind],
     )
-    (pair,), kinds = best.pairs, [each.value for each in kind or Kind]
     source, target = map(loaded.subwords.names, pair)
     with progress.track("Drawing"):
         draw_attention(backend.all_attention(pair), source, target, kinds, layer or (), out)

@@ -47,7 +47,7 @@ def shortlist(
 
     check_folder_replaceable(out, MODEL_LAYOUT, force)
     folder = locate(model)
-    translator = Translator.load(folder, langs=langs, beam=1, int8=True, split=False)
+    translator = Translator.load(folder, langs=langs, beam=1, int8=True, split=False, protect=False)
     segmenter, old = translator.segmenter(translator.options), translator.model
     direction = segmenter.direction
     sources = list(islice(read_lines(source, Reading(direction[:1])), _MOST_LINES))

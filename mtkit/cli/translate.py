@@ -49,8 +49,11 @@ def translate(
     alpha: Annotated[float | None, _number("Length penalty. By default the model's.")] = None,
     nbest: Annotated[int | None, _count("Print N translations of each line, with scores.")] = None,
     split: Annotated[bool, Option(help="Translate each sentence of a line by itself.")] = True,
+    protect: Annotated[
+        bool, Option(help="Keep tags, placeholders, addresses and capitals.")
+    ] = True,
     glossary: Annotated[
-        Path | None, Option(metavar="FILE", help="Terms to use: source, a tab, target.")
+        Path | None, Option(metavar="FILE", help="Terms to use: TSV, CSV, xlsx, TBX or OmegaT's.")
     ] = None,
     no_repeat: Annotated[int | None, _count("Let no run of N pieces occur twice.")] = None,
     backend: Annotated[

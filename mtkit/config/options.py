@@ -27,6 +27,7 @@ class Options(Settings):
     alpha: Annotated[float, Field(ge=0, le=10)] | None = None
     nbest: Width = 1
     split: bool = True
+    protect: bool = True
     align: bool = False
     no_repeat: PositiveInt | None = None
     glossary: Path | dict[str, str] | None = None
@@ -49,8 +50,8 @@ class Options(Settings):
     def _fit_together(self) -> "Options":
         if not self.samples and (self.top_k or self.top_p or self.temperature != 1):
             raise ValueError("--temperature, --top-k and --top-p need --sample or --mbr.")
-        if self.samples and (self.glossary or self.beam or self.prune):
-            raise ValueError("--sample and --mbr have no beam: no --beam, --prune or --glossary.")
+        if self.samples and (self.beam or self.prune):
+            raise ValueError("--sample and --mbr have no beam: no --beam or --prune.")
         if self.nbest > (self.mbr or self.beam or self.nbest):
             raise ValueError(f"--nbest {self.nbest} needs at least that --beam or --mbr.")
         return self

@@ -1,7 +1,20 @@
-"""Text with inline tags, as documents give it to the translator and get it back."""
+"""Text with inline tags: how it is held, and how a line with HTML or XML tags is read."""
 
+import html
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
+
+_NAME = r"[A-Za-z][\w:.-]*"
+_TAG = (
+    rf"<!--[^<>]*-->|</(?P<closes>{_NAME}) ?>|<(?P<opens>{_NAME})"
+    rf"""(?: {_NAME}(?: ?= ?(?:"[^"]*"|'[^']*'|[^ "'<>]+))?)* ?(?P<empty>/)?>"""
+)
+_ENTITY = r"(&#?\w{1,32};)"
+_KEPT = r"""(?i)<(code|kbd|samp|tt|var|script|style|ph(?= id)|bpt|ept)\b|translate=["']?no|notranslate"""
+_BREAKS = ("br", "hr", "lb")
+_DEEPEST = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,3 +34,76 @@ class Tag:
 
 # Strings are plain text, with no entities. A translation has the same Tag objects, each once.
 Markup = list[str | Tag]
+
+
+class TaggedLine:
+    """A line of text, which may hold tags. They need not be well formed."""
+
+    def __init__(self, line: str) -> None:
+        self.markup: Markup = [line]
+        self._entities: dict[int, str] = {}  # how the line writes a character
+        if "<" in line and (tags := list(re.finditer(_TAG, line))):
+            self.markup = []
+            self._read(line, tags)
+
+    def write(self, translation: Iterable[str | Tag]) -> str:
+        return "".join(
+            x.translate(self._entities) if isinstance(x, str) else x.payload for x in translation
+        )
+
+    def _read(self, line: str, tags: list[re.Match[str]]) -> None:
+        closing, position = _pairs(tags), 0
+        closers = set(closing.values())
+        for tag in tags:
+            if tag.start() < position:  # inside code
+                continue
+            self._add_text(line[position : tag.start()])
+            position = tag.end()
+            if tag in closing and re.search(_KEPT, tag[0]):
+                position = closing[tag].end()
+                self.markup.append(Tag("word", payload=line[tag.start() : position]))
+            elif tag in closing or tag in closers:
+                self.markup.append(Tag("open" if tag in closing else "close", payload=tag[0]))
+            elif (tag["opens"] or "").lower() in _BREAKS:
+                self.markup.append(Tag("space", payload=tag[0]))
+            else:  # between spaces it takes a word's place, as in: Type <name> here
+                is_free = (
+                    line[tag.start() - 1 : tag.start()] == " " and not line[position:][:1].isalnum()
+                )
+                self.markup.append(
+                    Tag("word" if is_free and tag["opens"] else "mark", payload=tag[0])
+                )
+        self._add_text(line[position:])
+        # What the model adds must not become markup, but a bare & or > stays as it was.
+        bare = re.sub(f"{_TAG}|{_ENTITY}", "", line)
+        self._entities = {ord(c): html.escape(c) for c in "&<>" if c not in bare} | self._entities
+
+    def _add_text(self, text: str) -> None:
+        plain = ""
+        for index, part in enumerate(re.split(_ENTITY, text)):
+            meant = html.unescape(part) if index % 2 else part
+            if index % 2 and (len(meant) != 1 or not meant.isprintable() or meant == " "):
+                kind: Any = "space" if meant.isspace() else "mark" if len(meant) < 2 else "word"
+                self.markup += [plain, Tag(kind, payload=part)]
+                plain = ""
+                continue
+            if index % 2:
+                self._entities[ord(meant)] = part
+            plain += meant
+        self.markup.append(plain)
+
+
+def _pairs(tags: list[re.Match[str]]) -> dict[re.Match[str], re.Match[str]]:
+    """The closing tag of each opening one, where they nest."""
+    closing = {}
+    opened: list[re.Match[str]] = []
+    for tag in tags:
+        if tag["opens"] and not tag["empty"] and len(opened) < _DEEPEST:
+            opened.append(tag)
+        elif tag["closes"] and any(
+            each["opens"].lower() == tag["closes"].lower() for each in opened
+        ):
+            while (last := opened.pop())["opens"].lower() != tag["closes"].lower():
+                pass
+            closing[last] = tag
+    return closing

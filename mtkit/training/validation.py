@@ -24,7 +24,7 @@ from mtkit.training.loss import Objective
 from mtkit.translate.translator import Translator
 from mtkit.util.progress import Task
 
-_GREEDY = Options(beam=1, split=False)
+_GREEDY = Options(beam=1, split=False, protect=False)
 
 
 def validate(

@@ -1,60 +1,150 @@
-"""A user's terms, and where they occur in a text."""
+"""A user's terms: where they occur in a source, and whether a translation has them."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import regex
+import snowballstemmer
 
-from mtkit.corpus.glossary import read_glossary
+from mtkit.corpus.glossary import Entry, read_glossary
+from mtkit.text.languages import base_language, english_name
 from mtkit.text.lines import normalize
 from mtkit.util.errors import MtkitError
 
-# Chinese, Japanese and Thai mark no word ends, so each of their characters counts as a word.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = regex.compile(rf"[^\W{_UNSPACED}]+|\S")  # unlike re, it keeps vowel signs in their word
-Words = tuple[str, ...]
+# These scripts mark no word ends, so each of their characters counts as a word.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
+_WORD = regex.compile(
+    rf"[^\W{_UNSPACED}]+|\S\p{{M}}*"
+)  # unlike re, it keeps vowel signs in their word
+_PARTICLES = re.compile(
+    "(?<=[가-힣A-Za-z])들?(?:에게서|에게|에서|한테|으로서?|로서?|부터|까지|처럼|보다|마다|이나|이랑|이다|입니다|[이가을를의에와과나랑])?[은는도만의]?$"
+)
+_ENGLISH_ENDINGS = {
+    "s": [""],
+    "es": [""],
+    "ies": ["y"],
+    "ied": ["y"],
+    "ed": ["", "e"],
+    "ing": ["", "e"],
+}
+_COMPOUNDING = ("de", "nl", "sv", "da", "nb", "nn", "no", "fi", "et", "hu", "is", "af")
+_SHORTEST_STEM = 3
+
+
+class Match(NamedTuple):
+    start: int
+    end: int
+    targets: tuple[str, ...]  # the preferred one first
 
 
 class Glossary:
-    def __init__(self, entries: Iterable[tuple[str, str, str]]) -> None:
-        """Each entry is where it was written, the source term and the target term."""
-        self.origins: dict[str, str] = {}  # of each target term
-        self._targets: dict[Words, str] = {}
-        self._lengths: dict[str, set[int]] = defaultdict(set)  # by the first word, lower-cased
-        for origin, source, target in entries:
-            words, target = tuple(_WORD.findall(normalize(source))), normalize(target)
-            if not (words and target):
-                raise MtkitError(f"{origin}: a term is empty. Give a source and a target term.")
-            if (earlier := self._targets.setdefault(words, target)) != target:
+    def __init__(self, entries: Iterable[Entry], languages: tuple[str, str]) -> None:
+        self._languages = base_language(languages[0]), base_language(languages[1])
+        self.has_matched = False
+        # By each form of the first word.
+        self._terms: dict[str, list[tuple[list[str], tuple[str, ...]]]] = defaultdict(list)
+        for entry in entries:
+            words, targets = (
+                _WORD.findall(normalize(entry.source)),
+                tuple(map(normalize, entry.targets)),
+            )
+            if not (words and all(targets)):
                 raise MtkitError(
-                    f"{origin}: {normalize(source)!r} already has the translation {earlier!r}. "
-                    "Keep one."
+                    f"{entry.origin}: a term is empty. Give a source and a target term."
                 )
-            self.origins.setdefault(target, origin)
-            self._lengths[words[0].lower()].add(len(words))
+            self._terms[_stemmer(self._languages[0])(words[0].lower())].append((words, targets))
 
     @classmethod
     def of(cls, terms: Path | dict[str, str], languages: tuple[str, str]) -> "Glossary":
         if isinstance(terms, dict):
-            return cls((f"The glossary's entry {s!r}", s, t) for s, t in terms.items())
-        return cls((e.origin, e.source, e.targets[0]) for e in read_glossary(terms, languages))
+            return cls(
+                (Entry(f"The glossary's entry {s!r}", s, (t,)) for s, t in terms.items()), languages
+            )
+        return cls(read_glossary(terms, languages), languages)
 
-    def find(self, text: str) -> Iterator[tuple[int, str]]:
-        """Where each match starts, and its target term.
+    def find(self, text: str) -> Iterator[Match]:
+        """Matches are whole words, which may be inflected. The leftmost wins, then the longest.
 
-        Matches are whole words and do not overlap: the leftmost wins, then the longest. A source
-        term in lower case matches any case.
+        A term in small letters matches any case, and so does text in capitals.
         """
-        found = list(_WORD.finditer(text))
-        start = 0
+        found, language, start = list(_WORD.finditer(text)), self._languages[0], 0
+        stem = _stemmer(language)
         while start < len(found):
-            taken = 1
-            for length in sorted(self._lengths.get(found[start][0].lower(), ()), reverse=True):
-                words = tuple(word[0] for word in found[start : start + length])
-                lower = tuple(word.lower() for word in words)
-                if target := self._targets.get(words) or self._targets.get(lower):
-                    yield found[start].start(), target
-                    taken = length
-                    break
+            best = None
+            for key in sorted(_stems(found[start][0].lower(), language)):
+                for words, targets in self._terms.get(key, ()):
+                    own = [word[0] for word in found[start : start + len(words)]]
+                    pairs = list(zip(own, words, strict=False))
+                    if len(own) == len(words) and all(
+                        stem(term.lower()) in _stems(word.lower(), language)
+                        and (
+                            word.isupper()
+                            or term.islower()
+                            or (word[:1] == term[:1] and word[1:2] == term[1:2])
+                        )
+                        for word, term in pairs
+                    ):
+                        rank = (
+                            len(words),
+                            own == words,
+                            sum(x.lower() == y.lower() for x, y in pairs),
+                        )
+                        best = (rank, targets) if best is None or rank > best[0] else best
+            taken = best[0][0] if best else 1
+            if best:
+                self.has_matched = True
+                yield Match(found[start].start(), found[start + taken - 1].end(), best[1])
             start += taken
+
+    def occurrences(self, targets: Sequence[str], translation: str) -> list[tuple[int, int]]:
+        """Where the translation has one of these terms: as it is, inflected, or in a compound."""
+        found, language = list(_WORD.finditer(translation)), self._languages[1]
+        stem, spans = _stemmer(language), []
+
+        def is_form(word: str, term: str) -> bool:
+            root = stem(term)
+            is_part = language in _COMPOUNDING and len(root) > _SHORTEST_STEM and root in stem(word)
+            return word == term or root in _stems(word, language) or is_part
+
+        terms = [[word.lower() for word in _WORD.findall(target)] for target in targets]
+        for start in range(len(found)):
+            for words in terms if not spans or found[start].start() >= spans[-1][1] else ():
+                own = found[start : start + len(words)]
+                if len(own) == len(words) and all(map(is_form, (x[0].lower() for x in own), words)):
+                    spans.append((own[0].start(), own[-1].end()))
+                    break
+        return spans
+
+    def count(self, source: str, translation: str) -> tuple[int, int]:
+        """How many of the source's terms the translation has, and how many there are."""
+        wanted = [match.targets for match in self.find(source)]
+        have = (min(wanted.count(x), len(self.occurrences(x, translation))) for x in set(wanted))
+        return sum(have), len(wanted)
+
+
+@lru_cache(1 << 16)
+def _stems(word: str, language: str) -> frozenset[str]:
+    """Those of the terms that this word may be a form of."""
+    stems = {word, _stemmer(language)(word)}
+    if language == "ko":
+        stems |= {word[:end] for end in range(1, len(word)) if _PARTICLES.match(word, end)}
+    for ending, replacements in _ENGLISH_ENDINGS.items() if language == "en" else ():
+        if word.endswith(ending) and len(root := word.removesuffix(ending)) >= _SHORTEST_STEM:
+            stems |= {root + x for x in replacements} | {
+                root[:-1] if root[-1] == root[-2] else word
+            }
+    return frozenset(stems)
+
+
+@cache
+def _stemmer(language: str) -> Callable[[str], str]:
+    """Not English's, which would take `computer` for a form of `compute`."""
+    name = english_name(language).lower().split()[0]
+    if language == "en" or name not in snowballstemmer.algorithms():
+        return str
+    # A stemmer holds its word, so threads cannot share one.
+    return lru_cache(1 << 16)(lambda word: str(snowballstemmer.stemmer(name).stemWord(word)))

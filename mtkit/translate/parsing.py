@@ -1,13 +1,12 @@
 """The segmenter of a constituency parser: words in, a tree out."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
-from mtkit.backends.base import Hypothesis, Pair, Segment
+from mtkit.backends.base import Pair
 from mtkit.config.options import Options
 from mtkit.store.model import Model
 from mtkit.text.trees import as_penn, from_sequence, parse_trees
-from mtkit.translate.segmenter import Candidate, Line, Segmenter
+from mtkit.translate.segmenter import Attend, Candidate, Line, Output, Segmenter, Sentence
 from mtkit.util.errors import UsageError
 
 
@@ -15,28 +14,25 @@ class TreeSegmenter(Segmenter):
     def __init__(self, model: Model, options: Options) -> None:
         if options.glossary or options.no_repeat:
             raise UsageError("A parser takes neither --glossary nor --no-repeat.")
-        super().__init__(model, options)
-
-    def join(self, line: Line, found: Sequence[list[Hypothesis]]) -> list[Candidate]:
-        return [
-            replace(each, text=as_penn(from_sequence(each.text.split(), line.raw.split())))
-            for each in super().join(line, found)
-        ]
+        super().__init__(model, options.updated({"protect": False}))
 
     def pair(self, source: str, target: str, number: int) -> tuple[Pair, int]:
         list(parse_trees([target], "The given trees", number))  # so that an error has its line
         return super().pair(source, target, number)
 
-    def _sentences(self, line: Line) -> list[str]:
-        return [line.text]
-
-    def _encode(self, sentences: list[str]) -> list[list[int]]:
+    def _sentences(self, line: Line) -> Iterator[Sentence]:
         """No word may be cut."""
-        words = self._subwords.encode(sentences[0].split())
-        return [[piece for word in words for piece in word[: self._longest]]]
+        if words := self._subwords.encode(line.protected.text.split()):
+            yield Sentence(
+                0, line.protected.text, pieces=[x for word in words for x in word[: self._longest]]
+            )
 
-    def _decode(self, line: Line, segment: Segment, hypotheses: list[Hypothesis]) -> list[str]:
+    def _decode(self, pieces: list[int], unknown: Sequence[str]) -> str:
         """One item for each bracket and word."""
-        subwords = self._subwords
-        items = (subwords.names(filter(subwords.starts_word, each.pieces)) for each in hypotheses)
-        return [" ".join(name[1:] or "_" for name in names) for names in items]
+        names = self._subwords.names(filter(self._subwords.starts_word, pieces))
+        return " ".join(name[1:] or "_" for name in names)
+
+    def _candidate(self, line: Line, outputs: Sequence[Output], attend: Attend) -> Candidate:
+        items = [item for each in outputs for item in each.text.split()]
+        tree = as_penn(from_sequence(items, line.raw.split()))
+        return Candidate(tree, sum(each.score for each in outputs), [tree], outputs, line.warnings)

@@ -3,45 +3,81 @@
 import heapq
 import math
 import re
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
-from itertools import accumulate
+from typing import TYPE_CHECKING
 
-from mtkit.backends.base import Hypothesis, Pair, Segment
+from mtkit.backends.base import Attention, Hypothesis, Pair, Segment
 from mtkit.config.options import Options
 from mtkit.config.prompt import SEVERAL, TAG, Direction
 from mtkit.store.model import Model
+from mtkit.text.casing import Style, Truecaser, style_of
 from mtkit.text.languages import space_of
 from mtkit.text.lines import normalize
+from mtkit.text.markup import Markup, TaggedLine
 from mtkit.text.sentences import split_sentences
 from mtkit.text.subwords import UNK
-from mtkit.translate.glossary import Glossary
+from mtkit.translate.alignment import PieceAlignment, carried_over, piece_ends, word_alignment
+from mtkit.translate.checks import check
 from mtkit.translate.mbr import by_agreement
-from mtkit.util.errors import MtkitError, UsageError
+from mtkit.translate.protection import Protected, Slot, protect
+from mtkit.translate.restoration import Restorer, Translated
+from mtkit.util.errors import UsageError
 
-_TAG = re.compile(r"(>>(\w+)<<) ?")
+if TYPE_CHECKING:
+    from mtkit.translate.glossary import Glossary
+
+Attend = Callable[[Sequence[Pair]], list[Attention]]
+Warnings = tuple[tuple[str, str], ...]  # each is a kind and a message
+_LANGUAGE_TAG = re.compile(r"\s*(>>(\w+)<<)\s*")
+_LETTER = re.compile(r"[^\W\d_]")
+
+
+@dataclass
+class Sentence:
+    """Or a part of one that is too long."""
+
+    start: int  # in the line's protected text
+    text: str  # as the model reads it
+    style: Style | None = None  # that was taken off it
+    pieces: list[int] = field(default_factory=list)  # without words it has none, and is copied
+    unknown: list[str] = field(default_factory=list)  # what each UNK of those stands for
 
 
 @dataclass
 class Line:
     raw: str
-    text: str  # normalised
+    markup: Markup
+    write: Callable[[Markup], str]
+    protected: Protected
     direction: Direction
     starts: Pair  # the pieces that tell the model that direction
-    unknown: list[str] = field(default_factory=list)  # what each UNK of the source stands for
-    segments: list[Segment] = field(default_factory=list)  # a blank line has none
-    warnings: list[str] = field(default_factory=list)  # each goes on from "Line 7"
+    warnings: Warnings = ()
+    sentences: list[Sentence] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)  # one for each sentence with pieces
+
+
+@dataclass(frozen=True)
+class Output:
+    """One translation of one sentence."""
+
+    sentence: Sentence
+    text: str
+    score: float = 0.0
+    pieces: list[int] = field(default_factory=list)
+    unknown: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A translation, and the pieces that it was made from."""
+    """One translation of a line."""
 
     text: str
     score: float  # log P / length penalty, summed over the line's sentences
-    pairs: tuple[Pair, ...] = ()
+    markup: Markup
+    outputs: Sequence[Output] = ()
+    warnings: Warnings = ()
 
 
 class Segmenter:
@@ -52,147 +88,237 @@ class Segmenter:
             raise UsageError(f"This model has no single direction. {self._prompt.describe()}")
         self._starts = cache(partial(self._prompt.pieces, model.subwords))
         self._longest = min(model.config.max_source_length, model.max_pieces)
-        self._glossary = Glossary.of(options.glossary or {}, self.direction)
-        self._terms = {term: self._encode_term(term) for term in self._glossary.origins}
+        self._truecase = Truecaser(model.subwords)
+        self.glossary: Glossary | None = None
+        if options.glossary:
+            from mtkit.translate import glossary  # slow to import
 
-    def split(self, text: str, number: int) -> Line:
-        line = self._line(text, number)
-        start, prefix = line.starts
+            self.glossary = glossary.Glossary.of(options.glossary, self.direction)
+
+    def split(self, text: str | Markup, number: int) -> Line:
+        """A line of text, or a unit of a document."""
+        line = self._line(text, number, self._options.protect)
+        (start, prefix), protected = line.starts, line.protected
         longest = max(1, min(self._longest, self._model.max_pieces - len(start)))
-        sentences = self._sentences(line)
-        encoded = self._encode(sentences)
-        if any(len(pieces) > longest for pieces in encoded):
-            line.warnings.append(
-                f" has a sentence of more than {longest} pieces, which is translated in parts."
-            )
-        if any(UNK in pieces for pieces in encoded):
-            line.unknown = [
-                x for sentence in sentences for x in self._subwords.unknown_text(sentence)
+        for sentence in self._sentences(line):
+            if len(sentence.pieces) > longest:
+                message = f"a sentence has more than {longest} pieces, and is translated in parts."
+                line.warnings = (*line.warnings, ("long", message))
+            line.sentences += self._within_limit(sentence, longest)
+        for index, pieces in enumerate(x.pieces for x in line.sentences if x.pieces):
+            most = max(len(pieces) + self._model.config.search.extra_length, 2)
+            limit = min(most + len(prefix), self._model.max_pieces)
+            line.segments.append(Segment([*start, *pieces], limit, prefix, (number, index)))
+        if self.glossary and line.segments:
+            matches = self.glossary.find(protected.masked)
+            protected.slots += [
+                Slot(a, b, [targets[0]], targets=targets) for a, b, targets in matches
             ]
-        parts = [part for pieces in encoded for part in self._within_limit(pieces, longest)]
-        for index, (part, terms) in enumerate(zip(parts, self._terms_of(parts, line), strict=True)):
-            most = len(part) + self._model.config.search.extra_length + sum(map(len, terms))
-            limit = min(max(most, 2) + len(prefix), self._model.max_pieces)
-            line.segments.append(Segment([*start, *part], limit, prefix, terms, (number, index)))
         return line
 
-    def join(self, line: Line, found: Sequence[list[Hypothesis]]) -> list[Candidate]:
+    def join(
+        self, line: Line, found: Sequence[list[Hypothesis]], attend: Attend
+    ) -> list[Candidate]:
         """The line's n-best list, from the hypotheses of each of its segments."""
-        count, space = self._options.nbest, space_of(line.direction.target)
-        parts = [self._candidates(line, *each) for each in zip(line.segments, found, strict=True)]
-        if not all(parts):
-            line.warnings.append(" is left blank: its scores are not finite. Try --no-half.")
-        if not (parts and all(parts)):
-            return [Candidate("", -math.inf if parts else 0.0)] * count
-        # Samples stay samples: the first of each part, then the second of each.
-        ways = zip(*parts, strict=False) if self._options.samples else _best_ways(parts, count)
-        return [
-            Candidate(
-                space.join(each.text for each in way),
-                sum(each.score for each in way),
-                tuple(pair for each in way for pair in each.pairs),
+        count, remaining = self._options.nbest, iter(found)
+        if not all(found):
+            failure = (
+                "failed",
+                "it is left blank, since its scores are not finite. Try --no-half.",
             )
-            for way in ways
-        ][:count]
+            return [Candidate("", -math.inf, [], warnings=(failure,))] * count
+        parts = [
+            self._outputs(line, x, next(remaining))
+            if x.pieces
+            else [Output(x, x.text)] * (self._options.samples or 1)
+            for x in line.sentences
+        ]
+        # Samples stay samples: the first of each part, then the second of each.
+        ways = [*zip(*parts, strict=False)] if self._options.samples else _best_ways(parts, count)
+        candidates = [self._candidate(line, way, attend) for way in ways[:count] or [[]]]
+        return candidates if found else candidates[:1] * count
+
+    def align(self, line: Line, candidate: Candidate, attend: Attend) -> list[tuple[int, int]]:
+        """For each word of the translation, the line's word that it comes from."""
+        outputs = [each for each in candidate.outputs if each.pieces]
+        pairs = [(each.sentence.pieces, each.pieces) for each in outputs]
+        links = word_alignment(self._subwords, pairs, _attention(line, outputs, attend))
+        bare = " ".join(x.sentence.text for x in outputs), " ".join(x.text for x in outputs)
+        return carried_over(links, bare, (line.raw, candidate.text))
 
     def pair(self, source: str, target: str, number: int) -> tuple[Pair, int]:
         """The pieces of a given pair, which is not split, and how many are forced."""
-        line = self._line(source, number)
-        sides = (
-            self._subwords.encode([line.text]),
+        line = self._line(source, number, protects=False)
+        (sources,), (targets,) = (
+            self._subwords.encode([line.protected.text]),
             self._subwords.encode_target([normalize(target)]),
         )
-        return (line.starts[0] + sides[0][0], line.starts[1] + sides[1][0]), len(line.starts[1])
+        return (line.starts[0] + sources, line.starts[1] + targets), len(line.starts[1])
 
-    def _line(self, raw: str, number: int) -> Line:
-        """A tag at the start, such as >>deu<<, chooses the line's target language."""
-        text, direction, warnings = normalize(raw), self.direction, []
-        if tag := _TAG.match(text):
+    def _line(self, raw: str | Markup, number: int, protects: bool) -> Line:
+        """A tag at the start of a line, such as >>deu<<, chooses its target language."""
+        if not isinstance(raw, str):
+            return Line(
+                "", raw, _text_of, protect(raw), self.direction, self._starts(self.direction)
+            )
+        text, direction, starts, warnings = normalize(raw), self.direction, None, []
+        if tag := _LANGUAGE_TAG.match(text):
             if pieces := self._subwords.control(tag[1]):
-                return Line(
-                    raw, text[tag.end() :], Direction(direction.source, tag[2]), (pieces, [])
+                text, direction, starts = (
+                    text[tag.end() :],
+                    Direction(direction.source, tag[2]),
+                    (pieces, []),
                 )
-            if found := self._prompt.find(direction.source, tag[2]):
+            elif found := self._prompt.find(direction.source, tag[2]):
                 text, direction = text[tag.end() :], found
             else:
-                warnings.append(f": the model has no language {tag[1]}, so that is read as text.")
+                warnings.append(
+                    ("language", f"the model has no language {tag[1]}, so that is read as text.")
+                )
         if direction.target == SEVERAL and text:
             raise UsageError(f"Line {number} names no language. {self._prompt.describe()}")
-        return Line(raw, text, direction, self._starts(direction), warnings=warnings)
+        rest = direction, starts or self._starts(direction), tuple(warnings)
+        if not protects:
+            return Line(raw, [text], _text_of, Protected(text), *rest)
+        tagged = TaggedLine(text)
+        return Line(raw, tagged.markup, tagged.write, protect(tagged.markup), *rest)
 
-    def _sentences(self, line: Line) -> list[str]:
-        if not self._options.split:
-            return [line.text]
-        return [each.strip() for each in split_sentences(line.text, line.direction.source)]
+    def _sentences(self, line: Line) -> Iterator[Sentence]:
+        text, language, end = line.protected.text, line.direction.source, 0
+        masked = line.protected.masked
+        for part in split_sentences(masked, language) if self._options.split else [masked]:
+            start, end = end, end + len(part)
+            sentence = Sentence(start, text[start:end].rstrip())
+            if self._options.protect and (style := style_of(part)):
+                cased = self._truecase(part.rstrip(), style, language)
+                # Stand-ins were masked, and stay as they are.
+                sentence.text = "".join(
+                    new if new.isalpha() else old
+                    for new, old in zip(cased, sentence.text, strict=True)
+                )
+                sentence.style = style if cased != part.rstrip() else None
+            if _LETTER.search(part) or not self._options.protect:
+                (sentence.pieces,) = self._subwords.encode([sentence.text])
+            if UNK in sentence.pieces:
+                sentence.unknown = self._subwords.unknown_text(sentence.text)
+            if sentence.text:
+                yield sentence
 
-    def _encode(self, sentences: list[str]) -> list[list[int]]:
-        return self._subwords.encode(sentences)
-
-    def _decode(self, line: Line, segment: Segment, hypotheses: list[Hypothesis]) -> list[str]:
-        if hypotheses and len(hypotheses[0].pieces) >= segment.limit:
-            line.warnings.append(
-                f": the translation is cut at its limit of {segment.limit} pieces."
+    def _within_limit(self, sentence: Sentence, longest: int) -> Iterator[Sentence]:
+        pieces, unknown, start, position = sentence.pieces, sentence.unknown, 0, 0
+        while len(pieces) - start > longest:
+            cuts = (
+                i
+                for i in range(start + longest, start, -1)
+                if self._subwords.starts_word(pieces[i])
             )
-        count = segment.source.count(UNK)
-        own, line.unknown = line.unknown[:count], line.unknown[count:]
-        written = hypotheses[0].pieces.count(UNK) if hypotheses else count
-        if written > count and len(set(own)) != 1:
-            line.warnings.append(": the model's vocabulary lacks a character of the translation.")
-        elif written < count:
-            line.warnings.append(
-                f": the model's vocabulary lacks {''.join(own)!r}, so some of that is lost."
-            )
-        fills = own * written if len(set(own)) == 1 else own
-        return [self._subwords.decode(each.pieces, fills) for each in hypotheses]
+            own = pieces[start : (stop := next(cuts, start + longest))]
+            text, count = self._subwords.decode(own, unknown), own.count(UNK)
+            yield Sentence(sentence.start + position, text, sentence.style, own, unknown[:count])
+            position += len(text) + self._subwords.starts_word(pieces[stop])
+            start, unknown = stop, unknown[count:]
+        text = self._subwords.decode(pieces[start:], unknown) if start else sentence.text
+        yield Sentence(sentence.start + position, text, sentence.style, pieces[start:], unknown)
 
-    def _candidates(self, line: Line, segment: Segment, found: list[Hypothesis]) -> list[Candidate]:
-        texts = self._decode(line, segment, found)
-        order = by_agreement(texts) if self._options.mbr and texts else range(len(texts))
-        return [
-            Candidate(texts[i], found[i].score, ((segment.source, found[i].pieces),)) for i in order
+    def _outputs(
+        self, line: Line, sentence: Sentence, hypotheses: list[Hypothesis]
+    ) -> list[Output]:
+        outputs = []
+        for each in hypotheses:
+            pieces = each.pieces[len(line.starts[1]) :]
+            # A character that the vocabulary lacks is copied from the source.
+            unknown = sentence.unknown * (len(pieces) if len(set(sentence.unknown)) == 1 else 1)
+            outputs.append(
+                Output(sentence, self._decode(pieces, unknown), each.score, pieces, unknown)
+            )
+        if self._options.mbr:
+            return [outputs[index] for index in by_agreement([each.text for each in outputs])]
+        return outputs
+
+    def _decode(self, pieces: list[int], unknown: Sequence[str]) -> str:
+        return self._subwords.decode(pieces, unknown)
+
+    def _candidate(self, line: Line, outputs: Sequence[Output], attend: Attend) -> Candidate:
+        protected, space = line.protected, space_of(line.direction.target)
+        translated = [each for each in outputs if each.pieces]
+        warnings = [
+            x
+            for pair in zip(translated, line.segments, strict=True)
+            for x in self._check(line, *pair)
         ]
+        markup: Markup = [space.join(each.text for each in outputs)]
+        is_copy = all(x.text == x.sentence.text for x in outputs) and not any(
+            x.targets for x in protected.slots
+        )
+        if is_copy:
+            markup = line.markup
+        elif protected.slots or protected.spans or any(x.sentence.style for x in outputs):
+            sentences = [
+                Translated(
+                    x.sentence.start,
+                    x.sentence.text,
+                    x.text,
+                    x.sentence.style,
+                    partial(self._piece_alignment, line, x, attend),
+                )
+                for x in outputs
+            ]
+            restorer = Restorer(sentences, line.direction.target, space)
+            markup = restorer.restore(protected, self.glossary)
+            for slot in restorer.unplaced:
+                name = line.write(slot.content) or "a code"
+                warnings.append(
+                    (
+                        "term" if slot.targets else "placement",
+                        f"the translation has no word for {name!r}, so check where that stands.",
+                    )
+                )
+        score = sum(each.score for each in outputs)
+        return Candidate(
+            line.write(markup),
+            score,
+            markup,
+            outputs,
+            tuple(dict.fromkeys([*line.warnings, *warnings])),
+        )
 
-    def _within_limit(self, pieces: list[int], longest: int) -> Iterator[list[int]]:
-        start = 0
-        while start < len(pieces):
-            stop = start + longest
-            if stop < len(pieces):
-                cuts = (i for i in range(stop, start, -1) if self._subwords.starts_word(pieces[i]))
-                stop = next(cuts, stop)
-            yield pieces[start:stop]
-            start = stop
-
-    def _terms_of(self, parts: list[list[int]], line: Line) -> list[list[list[int]]]:
-        """A term belongs to the part where it starts, even if a cut goes through it."""
-        terms: list[dict[str, list[int]]] = [{} for _ in parts]
-        if self._terms and parts:
-            # Counted without spaces, which the cuts have taken.
-            shown = (self._subwords.decode(part).replace(" ", "") for part in parts)
-            ends = list(accumulate(map(len, shown)))[:-1]
-            letters = [0, *accumulate(character != " " for character in line.text)]
-            for start, term in self._glossary.find(line.text):
-                own = terms[bisect_right(ends, letters[start])]
-                needed = sum(map(len, (own | {term: self._terms[term]}).values()))
-                if needed <= self._model.max_pieces:
-                    own[term] = self._terms[term]
-                else:
-                    line.warnings.append(f" has no room for the term {term!r}.")
-        return [list(own.values()) for own in terms]
-
-    def _encode_term(self, term: str) -> list[int]:
-        if space_of(self.direction.target):
-            (pieces,) = self._subwords.encode_target([term])
-        else:  # behind a character that joins no piece, the term gets no space in front
-            lead, pieces = self._subwords.encode_target(["\ue000", f"\ue000{term}"])
-            pieces = pieces[len(lead) :]
-        if UNK in pieces or not pieces:
-            raise MtkitError(
-                f"{self._glossary.origins[term]}: the model cannot spell {term!r}. Remove the term."
+    def _check(self, line: Line, output: Output, segment: Segment) -> Iterator[tuple[str, str]]:
+        sentence, written = output.sentence, output.pieces.count(UNK)
+        if len(line.starts[1]) + len(output.pieces) >= segment.limit:
+            yield "cut", f"the translation is cut at its limit of {segment.limit} pieces."
+        if written > len(output.unknown):
+            yield "character", "the model's vocabulary lacks a character of the translation."
+        elif written < len(sentence.unknown):
+            yield (
+                "character",
+                f"the model's vocabulary lacks {''.join(sentence.unknown)!r}, so some of that is "
+                "lost.",
             )
-        return pieces
+        source = sentence.text
+        if line.protected.slots:  # a stand-in is no number
+            source = line.protected.masked[sentence.start : sentence.start + len(source)]
+        yield from check(source, output.text, (sentence.pieces, output.pieces))
+
+    def _piece_alignment(self, line: Line, output: Output, attend: Attend) -> PieceAlignment:
+        if not (sentence := output.sentence).pieces:
+            return PieceAlignment.of_copy(len(output.text))
+        sources = piece_ends(self._subwords, sentence.pieces, sentence.unknown, sentence.text)
+        targets = piece_ends(self._subwords, output.pieces, output.unknown, output.text)
+        return PieceAlignment.of(_attention(line, [output], attend)[0], sources, targets)
 
 
-def _best_ways(parts: Sequence[list[Candidate]], count: int) -> list[Sequence[Candidate]]:
+def _attention(line: Line, outputs: Sequence[Output], attend: Attend) -> list[Attention]:
+    """Without the rows and columns of the prompt."""
+    source, target = line.starts
+    found = attend([(source + each.sentence.pieces, target + each.pieces) for each in outputs])
+    return [cross[..., len(target) :, len(source) :] for cross in found]
+
+
+def _text_of(markup: Markup) -> str:
+    return "".join(item if isinstance(item, str) else item.text for item in markup)
+
+
+def _best_ways(parts: Sequence[list[Output]], count: int) -> list[Sequence[Output]]:
     """The `count` best ways to take one translation of each part."""
     if len(parts) == 1:
         return [[each] for each in parts[0]]
@@ -201,7 +327,7 @@ def _best_ways(parts: Sequence[list[Candidate]], count: int) -> list[Sequence[Ca
         ways = ((s + each.score, i, each) for i, s in enumerate(scores) for each in choices)
         history.append(heapq.nlargest(count, ways, key=lambda way: way[0]))
         scores = [score for score, *_ in history[-1]]
-    found: list[Sequence[Candidate]] = []
+    found: list[Sequence[Output]] = []
     for index in range(len(scores)):
         backwards = []
         for step in reversed(history):

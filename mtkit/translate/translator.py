@@ -4,12 +4,12 @@ import logging
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mtkit.backends.base import Backend, Hypothesis, SearchOptions, Segment, length_penalty
 from mtkit.backends.choice import backends_for
@@ -18,18 +18,23 @@ from mtkit.config.prompt import SEVERAL
 from mtkit.convert.hub import is_hub_name, locate
 from mtkit.store.model import Model
 from mtkit.text.languages import space_of
+from mtkit.text.markup import Markup
 from mtkit.text.subwords import EOS
-from mtkit.translate.alignment import word_alignment
 from mtkit.translate.parsing import TreeSegmenter
 from mtkit.translate.scheduler import Scheduler
-from mtkit.translate.segmenter import Candidate, Segmenter
+from mtkit.translate.segmenter import Candidate, Line, Segmenter
 from mtkit.util.errors import MtkitError, UsageError
+from mtkit.util.files import check_file_replaceable, write_bytes
 from mtkit.util.progress import Task
+
+if TYPE_CHECKING:
+    from mtkit.documents.base import Document
 
 log = logging.getLogger(__name__)
 
 _Location = str | os.PathLike[str]
 _AT_LOAD = ("backend", "half", "uses_int8")  # options that decide how the weights are held
+_UNITS_AT_ONCE = 4096
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -38,6 +43,7 @@ class Translation:
     text: str
     score: float  # log P / length penalty, summed over the line's sentences
     alignment: tuple[tuple[int, int], ...] | None = None  # with the option `align`
+    warnings: tuple[str, ...] = ()  # each is a kind, a colon and a message
 
 
 @dataclass(frozen=True)
@@ -109,16 +115,61 @@ class Translator:
             raise UsageError(f"{len(sources)} lines need as many translations, not {len(targets)}.")
         return self.score_block(sources, targets, Task(""))
 
+    def translate_file(
+        self, path: _Location, output: _Location, *, force: bool = False, **options: Any
+    ) -> None:
+        """Translate a document, whose suffix tells its format. `force` may replace `output`."""
+        from mtkit.documents.formats import read_document
+
+        chosen = self._for_call(options)
+        check_file_replaceable(Path(output), "output", force)
+        document = read_document(Path(path), self.segmenter(chosen).direction)
+        write_bytes(Path(output), self.translate_document(document, Task(""), chosen))
+
     # The rest is private to mtkit. A block's lines follow those that `task` has counted.
 
     def search_block(
         self, texts: Sequence[str], task: Task, options: Options | None = None, warn: bool = True
     ) -> list[list[Translation]]:
-        options, done = options or self.options, int(task.done)
-        segmenter = self.segmenter(options)
-        search = self._search_options(options)
-        scheduler = self._scheduler_for(search)
+        options, translations = options or self.options, []
+        first, segmenter = int(task.done) + 1, self.segmenter(options)
+        attend = self._scheduler_for(self._search_options(options)).backend.attention
+        for number, (line, candidates) in enumerate(self.candidates(texts, task, options), first):
+            own = []
+            for each in candidates:
+                links = tuple(segmenter.align(line, each, attend)) if options.align else None
+                own.append(
+                    Translation(each.text, each.score, links, tuple(map(": ".join, each.warnings)))
+                )
+            translations.append(own)
+            for _, message in candidates[0].warnings if warn else ():
+                log.warning("Line %d: %s", number, message)
+        return translations
 
+    def translate_document(
+        self, document: "Document", task: Task, options: Options, warn: bool = True
+    ) -> bytes:
+        translations: list[Markup] = []
+        warnings: list[tuple[int, str]] = []
+        for start in range(0, len(document.units), _UNITS_AT_ONCE):
+            units = document.units[start : start + _UNITS_AT_ONCE]
+            found = self.candidates([unit.markup for unit in units], task, options)
+            for unit, (_, (best, *_)) in zip(units, found, strict=True):
+                translations.append(best.markup)
+                warnings += [(unit.line, message) for _, message in best.warnings]
+        for number, message in sorted(set(warnings)) if warn else ():
+            log.warning("%s, line %d: %s", document.name, number, message)
+        return document.render(translations)
+
+    def candidates(
+        self, texts: Sequence[str | Markup], task: Task, options: Options
+    ) -> Iterator[tuple[Line, list[Candidate]]]:
+        done, segmenter, search = (
+            int(task.done),
+            self.segmenter(options),
+            self._search_options(options),
+        )
+        scheduler = self._scheduler_for(search)
         lines = [segmenter.split(text, number) for number, text in enumerate(texts, done + 1)]
         segments = [segment for line in lines for segment in line.segments]
         found: dict[Segment, list[Hypothesis]] = {}
@@ -127,15 +178,9 @@ class Translator:
                 found.update(finished)
                 task.done = done + len(lines) * len(found) // len(segments)
         task.done = done + len(lines)
-
-        translations = []
-        for number, line in enumerate(lines, done + 1):
-            candidates = segmenter.join(line, [found[segment] for segment in line.segments])
-            aligner = scheduler.backend if options.align else None
-            translations.append([self._translation(each, aligner) for each in candidates])
-            for warning in line.warnings if warn else ():
-                log.warning("Line %d%s", number, warning)
-        return translations
+        for line in lines:
+            hypotheses = [found[segment] for segment in line.segments]
+            yield line, segmenter.join(line, hypotheses, scheduler.backend.attention)
 
     def score_block(
         self, sources: Sequence[str], targets: Sequence[str], task: Task
@@ -168,14 +213,6 @@ class Translator:
         is_usual = vars(options) | {"langs": self.options.langs} == vars(self.options)
         return self._segmenters(options.langs) if is_usual else segmenter_for(self.model, options)
 
-    def _translation(self, candidate: Candidate, aligner: Backend | None) -> Translation:
-        if aligner is None:
-            return Translation(candidate.text, candidate.score)
-        links = word_alignment(
-            self.model.subwords, candidate.pairs, aligner.attention(candidate.pairs)
-        )
-        return Translation(candidate.text, candidate.score, tuple(links))
-
     def _for_call(self, changes: dict[str, Any]) -> Options:
         options = self.options.updated(changes) if changes else self.options
         if any(getattr(options, name) != getattr(self.options, name) for name in _AT_LOAD):
@@ -199,7 +236,6 @@ class Translator:
             margin=None if options.samples else options.margin,
             no_repeat=options.no_repeat,
             shortlist=options.uses_shortlist and has_shortlist,
-            constrained=bool(options.glossary),
             sample=bool(options.samples),
             temperature=options.temperature,
             top_k=options.sampled_top_k,

@@ -1,7 +1,6 @@
 """Search, forced scores and attention weights in PyTorch."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -37,7 +36,7 @@ from mtkit.backends.pytorch.search import (
     Strategy,
     beam_search,
 )
-from mtkit.backends.pytorch.strategies import LEAST_WIDTH, ConstrainedSearch, Sampling, TopK
+from mtkit.backends.pytorch.strategies import Sampling, TopK
 from mtkit.backends.pytorch.trees import TreeConstraint
 from mtkit.config.recipe import Precision
 from mtkit.model import weights
@@ -96,9 +95,8 @@ class PyTorchBackend(Backend):
 
     def search(self, batch: Sequence[Segment], options: SearchOptions) -> list[list[Hypothesis]]:
         found: dict[Segment, list[Hypothesis]] = {}
-        kinds = {segment: (bool(segment.terms), len(segment.prefix)) for segment in batch}
-        for kind in set(kinds.values()):  # each needs a search of its own
-            alike = [segment for segment in batch if kinds[segment] == kind]
+        for length in {len(segment.prefix) for segment in batch}:  # each needs a search of its own
+            alike = [segment for segment in batch if len(segment.prefix) == length]
             results = self._within_memory(partial(self._search, options), alike)
             found.update(zip(alike, results, strict=True))
         return [found[segment] for segment in batch]
@@ -131,8 +129,7 @@ class PyTorchBackend(Backend):
         sources, limits = [each.source for each in batch], [each.limit for each in batch]
         shortlists = None
         if options.shortlist and model.shortlist and not model.subwords.brackets:
-            needed = [[*each.source, *chain(*each.terms)] for each in batch]
-            shortlists = to_device(model.shortlist.for_sentences(needed), device)
+            shortlists = to_device(model.shortlist.for_sentences(sources), device)
         members = [self._decoder(each, Sentences.of(sources), shortlists) for each in self._members]
 
         prefixes = [each.prefix for each in batch]
@@ -145,10 +142,7 @@ class PyTorchBackend(Backend):
         rules.append(ForcedPrefix(prefixes, device))
 
         strategy: Strategy = TopK(options.beam)
-        if batch[0].terms:
-            width, options = max(options.beam, LEAST_WIDTH), replace(options, margin=None)
-            strategy = ConstrainedSearch([each.terms for each in batch], limits, width)
-        elif options.sample:
+        if options.sample:
             draws = [torch.from_numpy(options.draws(each)) for each in batch]
             padded = nn.utils.rnn.pad_sequence(draws, batch_first=True).mT.to(device)
             strategy = Sampling(padded, options.temperature, options.top_k, options.top_p)

@@ -1,0 +1,131 @@
+"""How well tags, terms and capitals survive translation, and what protecting them costs.
+
+Settings were chosen on the first half of each set, and the second half is reported.
+"""
+
+import argparse
+import json
+import logging
+import re
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from typing import TypeVar
+from xml.etree import ElementTree
+
+from measure import PUBLIC_DATA, machine
+from sacrebleu import corpus_bleu, corpus_chrf
+
+from mtkit import Translator
+from mtkit.text.lines import read_lines
+from mtkit.translate.glossary import Glossary
+
+Item = TypeVar("Item")
+
+
+def half(items: list[Item], second: bool) -> list[Item]:
+    return items[len(items) // 2 :] if second else items[: len(items) // 2]
+
+
+def parsed(line: str) -> ElementTree.Element:
+    return ElementTree.fromstring(f"<line>{line}</line>")
+
+
+def text_of(element: ElementTree.Element) -> str:
+    return "".join(element.itertext())
+
+
+def tags(translator: Translator, data: Path, second: bool) -> None:
+    sides = (half(list(read_lines(data / f"markup/help.{x}.gz")), second) for x in ("en", "de"))
+    pairs = [(source, target) for source, target in zip(*sides, strict=True) if "<" in source]
+    sources, references = ([parsed(line) for line in side] for side in zip(*pairs, strict=True))
+    outputs = [parsed(line) for line in translator.translate([source for source, _ in pairs])]
+    own = sum(
+        Counter(x.tag for x in source.iter()) == Counter(x.tag for x in output.iter())
+        for source, output in zip(sources, outputs, strict=True)
+    )
+    bare = translator.translate(list(map(text_of, sources)), protect=False)
+    wanted = [list(map(text_of, references))]
+    scores = (corpus_bleu(texts, wanted).score for texts in (list(map(text_of, outputs)), bare))
+    print(f"Well formed, with their own tags: {own} of {len(pairs)} lines")
+    print("BLEU without the tags: {:.2f}; of the bare text: {:.2f}".format(*scores))
+
+    spans = []  # the n-th of a name in the source, the output and the reference
+    for trees in zip(sources, outputs, references, strict=True):
+        for name in sorted({x.tag for x in trees[0].iter()} - {"line"}):
+            spans += zip(*(map(text_of, tree.iter(name)) for tree in trees), strict=False)
+    alone = translator.translate([span[0] for span in spans], protect=False)
+    ours, theirs = (
+        corpus_chrf(texts, [[span[2] for span in spans]]).score
+        for texts in ([span[1] for span in spans], alone)
+    )
+    print(f"chrF of {len(spans)} spans: {ours:.1f}; translated alone: {theirs:.1f}; ratio {ours / theirs:.2f}")
+
+
+def terms(translator: Translator, data: Path, second: bool) -> None:
+    everything = [json.loads(line) for line in read_lines(data / "terminology/en-de.jsonl")]
+    rows = half(everything, second)
+    sources, references = [row["en"] for row in rows], [[row["de"] for row in rows]]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "glossary.tsv")
+        entries = [f"{x}\t{y}\n" for row in everything for x, y in row["terms"].items()]
+        path.write_text("".join(["en\tde\n", *entries]), encoding="utf-8")
+        glossary = Glossary.of(path, ("en", "de"))
+        for label, chosen in (("Without the glossary", None), ("With it", path)):
+            outputs = translator.translate(sources, glossary=chosen)
+            counts = [glossary.count(*pair) for pair in zip(sources, outputs, strict=True)]
+            have, total = map(sum, zip(*counts, strict=True))
+            given = [(y, output) for row, output in zip(rows, outputs, strict=True) for y in row["terms"].values()]
+            exact = sum(term.lower() in output.lower() for term, output in given)
+            inflected = sum(bool(glossary.occurrences([term], output)) for term, output in given)
+            print(
+                f"{label}: chrF {corpus_chrf(outputs, references).score:.2f}; {have} of {total} matches; "
+                f"of each line's own {len(given)} terms, {inflected} in some form and {exact} letter for letter"
+            )
+
+
+def capitals(translator: Translator, data: Path, second: bool) -> None:
+    name = "test_2016_flickr" if second else "val"
+    sources, references = (list(read_lines(data / f"multi30k/{name}.{x}.gz")) for x in ("en", "de"))
+    title = [re.sub(r"(?<![\w'])\w", lambda letter: letter[0].upper(), line) for line in sources]
+    for label, lines in (("As it is", sources), ("Capitals", [x.upper() for x in sources]), ("Title Case", title)):
+        scores = (
+            corpus_bleu(translator.translate(lines, protect=protect), [references], lowercase=True).score
+            for protect in (True, False)
+        )
+        print("{}: lower-cased BLEU {:.2f}; with --no-protect {:.2f}".format(label, *scores))
+
+
+def cost(translator: Translator, data: Path, second: bool) -> None:
+    sources, references = (half(list(read_lines(data / f"newstest/newstest2013.{x}.gz")), second) for x in ("en", "de"))
+    outputs: dict[bool, list[str]] = {True: [], False: []}
+    seconds = {True: 0.0, False: 0.0}
+    for start in range(0, len(sources), 300):  # in turns, since a machine's speed drifts
+        for protect, found in outputs.items():
+            began = time.monotonic()
+            found += translator.translate(sources[start : start + 300], protect=protect)
+            seconds[protect] += time.monotonic() - began
+    for protect, found in outputs.items():
+        bleu, speed = corpus_bleu(found, [references]).score, len(found) / seconds[protect]
+        print(f"newstest2013, protect={protect}: BLEU {bleu:.2f}, {speed:.1f} lines/s")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (tags, terms, capitals, cost)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
+    parser.add_argument("--model", default="google-t5/t5-small")
+    parser.add_argument("--captions", default="runs/multi30k", help="the model for capitals")
+    parser.add_argument("--data", type=Path, default=PUBLIC_DATA)
+    parser.add_argument("--first-half", action="store_true", help="to choose settings on")
+    args = parser.parse_args()
+    logging.disable(logging.WARNING)
+    print(machine())
+    for name in args.parts:
+        model = args.captions if name == "capitals" else args.model
+        parts[name](Translator.load(model, langs="en-de"), args.data, not args.first_half)
+
+
+if __name__ == "__main__":
+    main()

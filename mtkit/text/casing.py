@@ -1,0 +1,106 @@
+"""CAPITALS and Title Case: take the style off a source, and put it on its translation."""
+
+import math
+import re
+from functools import lru_cache
+from typing import Literal
+
+from mtkit.text.languages import base_language
+from mtkit.text.subwords import UNK, Subwords
+
+Style = Literal["upper", "title"]
+
+_WORD = re.compile(r"[^\W\d_]+")
+_ENDING = re.compile(r"(?<=\w['’])[^\W\d_]{1,2}\b")  # of man's and we'll
+_MINOR = set(
+    [
+        "a",
+        "an",
+        "and",
+        "as",
+        "at",
+        "but",
+        "by",
+        "for",
+        "from",
+        "in",
+        "into",
+        "nor",
+        "of",
+        "on",
+        "or",
+        "the",
+        "to",
+        "with",
+    ]
+)
+_PIECE_COST = 2.5  # by Zipf's law, a piece's -log p is about this plus the log of its rank
+_CAPITAL_COST = 2.0  # a word is in small letters, unless it is that much likelier with a capital
+
+
+def style_of(sentence: str) -> Style | None:
+    if sentence[1:].islower():  # most sentences
+        return None
+    if sentence.isupper():
+        return "upper" if sum(map(str.isupper, sentence)) > 3 else None
+    words = _WORD.findall(sentence)
+    capitalised = sum(word.istitle() for word in words)
+    if (
+        capitalised < 2
+        or 2 * capitalised <= len(words) - sum(map(str.isupper, words))
+        or words[0].islower()
+    ):
+        return None
+    return (
+        None
+        if any(word.islower() and len(word) > 3 and word not in _MINOR for word in words)
+        else "title"
+    )
+
+
+class Truecaser:
+    """It needs no data of its own, since a vocabulary lists its pieces from the commonest down."""
+
+    def __init__(self, subwords: Subwords) -> None:
+        self._subwords = subwords
+        self._usual = lru_cache(1 << 16)(self._usual_form)
+
+    def __call__(self, sentence: str, style: Style, language: str) -> str:
+        """As long as `sentence`, so that offsets hold."""
+        language, first = base_language(language), _WORD.search(sentence)
+
+        def recased(found: re.Match[str]) -> str:
+            word = found[0]
+            if _ENDING.match(sentence, found.start()):
+                new = word.lower()
+            elif style == "title" and not word.istitle():  # an acronym, or a name such as iPhone
+                new = word
+            else:
+                new = self._usual(word, language)
+            if first and found.start() == first.start() and new.islower():
+                new = word[0] + new[1:]
+            return new if len(new) == len(word) else word
+
+        return _WORD.sub(recased, sentence)
+
+    def _usual_form(self, word: str, language: str) -> str:
+        small = (word.translate({73: "ı", 304: "i"}) if language in ("tr", "az") else word).lower()
+        forms = [small, word[0] + small[1:], word]
+        costs = [
+            sum(_PIECE_COST + math.log(len(self._subwords) ** 2 if x == UNK else x) for x in pieces)
+            for pieces in self._subwords.encode(forms)
+        ]
+        costs[0] -= (
+            0 if language in ("de", "lb") or len(word) == 1 else _CAPITAL_COST
+        )  # their nouns have capitals
+        return forms[costs.index(min(costs))]
+
+
+def styled(word: str, style: Style | None, language: str, follows: str = "") -> str:
+    """One word of a translation, after the text `follows`. Only English has Title Case."""
+    if style == "upper":
+        is_turkic = base_language(language) in ("tr", "az")
+        return word.translate({ord("ß"): "ẞ", ord("i"): "İ" if is_turkic else "I"}).upper()
+    if style and base_language(language) == "en" and word.islower() and word not in _MINOR:
+        return word if follows in ("'", "’") else word[0].upper() + word[1:]
+    return word

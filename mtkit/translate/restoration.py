@@ -1,0 +1,312 @@
+"""Put tags, literals and terms into a translation, at the words that correspond."""
+
+import math
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from mtkit.text.casing import Style, styled
+from mtkit.text.markup import Markup
+from mtkit.translate.alignment import PieceAlignment
+from mtkit.translate.glossary import Glossary
+from mtkit.translate.protection import Protected, Slot, Span
+
+# Letters of scripts with spaces, with their marks; else one character.
+_WORD = re.compile(
+    r"( ?)((?:[^\W\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7af]|[\u0300-\u036f\u0591-\u05c7\u064b-\u0670\u0900-\u0963\u0971-\u0dff])+|\S[\u0e31-\u0e3a\u0e47-\u0e4e\u17b6-\u17d3]*)"
+)
+INSIDE = 0.45  # the share of its attention that puts a word into a span
+LEAST_SHARE = 0.2  # below this, the model has left the source's word out
+_SHORTEST_PART = 4  # letters, of a compound
+
+
+@dataclass
+class Word:
+    text: str
+    space: str  # before it
+    start: int  # in its sentence's translation
+    slot: Slot | None = None  # that has taken it
+    content: Markup = field(default_factory=list)  # then this stands in its place
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+@dataclass
+class Translated:
+    """A sentence and its translation."""
+
+    start: int  # in the protected line
+    source: str
+    text: str
+    style: Style | None
+    align: Callable[[], PieceAlignment]  # which costs a pass through the model
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.source)
+
+    @cached_property
+    def words(self) -> list[Word]:
+        return [Word(x[2], x[1], x.start(2)) for x in _WORD.finditer(self.text)]
+
+    @cached_property
+    def _alignment(self) -> PieceAlignment:
+        return self.align()
+
+    def letter_shares(self, start: int, end: int) -> np.ndarray:
+        """For each character of the translation, how much it comes from that part of the line."""
+        return self._alignment.shares(start - self.start, end - self.start)
+
+    def shares(self, start: int, end: int) -> list[float]:
+        """The same for each word. One that is spelt as in the source comes from there."""
+        start, end = max(start, self.start), min(end, self.end)
+        inside, outside = (
+            {word[2].lower() for word in _WORD.finditer(text)}
+            for text in (
+                self.source[start - self.start : max(start, end) - self.start],
+                f"{self.source[: start - self.start]} {self.source[end - self.start :]}",
+            )
+        )
+        if not (inside and outside):
+            return [float(bool(inside))] * len(self.words)
+        letters, found = self.letter_shares(start, end), []
+        for word in self.words:
+            if word.slot:
+                found.append(float(start < word.slot.end and word.slot.start < end))
+                continue
+            share, spelling = float(letters[word.start : word.end].mean()), word.text.lower()
+            if (spelling in inside) != (spelling in outside) and (
+                len(spelling) > 3 or not spelling.isalpha()
+            ):
+                share = (share + COPY * (spelling in inside)) / (1 + COPY)
+            found.append(share)
+        return found
+
+
+COPY = 1.0
+
+
+class Restorer:
+    def __init__(self, sentences: Sequence[Translated], language: str, space: str) -> None:
+        self._sentences, self._language, self._space = sentences, language, space
+        self._starts = [sentence.start for sentence in sentences]
+        self.unplaced: list[Slot] = []  # for which the translation had no word
+
+    def restore(self, line: Protected, glossary: Glossary | None) -> Markup:
+        missing = [slot for slot in line.slots if not self._claim(slot, glossary)]
+        for slot in missing:
+            self._replace_or_insert(slot)
+        self._words: list[Word] = []
+        self._firsts: list[int] = []  # each sentence's first word
+        for sentence in self._sentences:
+            self._firsts.append(len(self._words))
+            for index, word in enumerate(sentence.words):
+                word.space = word.space if index else self._space * bool(self._words)
+                if sentence.style and not (word.slot and word.slot.stand_in):
+                    before = "" if word.space or not index else self._words[-1].text
+                    word.content = [
+                        styled(str(x), sentence.style, self._language, before)
+                        for x in word.content or [word.text]
+                    ]
+                self._words.append(word)
+        self._firsts.append(len(self._words))
+        self._output: Markup = []
+        self._write(line.spans, 0, len(self._words))
+        runs = groupby(self._output, lambda item: isinstance(item, str))
+        return [
+            x for is_text, run in runs for x in (["".join(map(str, run))] if is_text else run) if x
+        ]
+
+    def _sentence_at(self, offset: int) -> Translated:
+        return self._sentences[max(bisect_right(self._starts, offset) - 1, 0)]
+
+    def _claim(self, slot: Slot, glossary: Glossary | None) -> bool:
+        """Take the place where the model has copied the stand-in, or has used the term."""
+        sentence = self._sentence_at(slot.start)
+        if glossary and slot.targets:
+            places = glossary.occurrences(slot.targets, sentence.text)
+        else:
+            places = [
+                (word.start, word.end) for word in sentence.words if word.text == slot.stand_in
+            ]
+        runs = [
+            [word for word in sentence.words if start < word.end and word.start < end]
+            for start, end in places
+        ]
+        # One compound may hold two terms.
+        free = [
+            run
+            for run in runs
+            if not any(x.slot and (x.slot.stand_in or x.slot.targets == slot.targets) for x in run)
+        ]
+        if len(free) > 1 or (free and slot.targets):
+            letters = sentence.letter_shares(slot.start, slot.end)
+            free.sort(key=lambda run: -letters[run[0].start : run[-1].end].max())
+            if slot.targets and letters[free[0][0].start : free[0][-1].end].max() < CLAIM:
+                return False
+        for word in free[0] if free else ():
+            word.slot, word.content = slot, slot.content if slot.stand_in else word.content
+        if (
+            slot.stand_in
+            and sum(x[2] == slot.stand_in for x in _WORD.finditer(sentence.source)) == 1
+        ):
+            for (repeated,) in free[1:]:
+                sentence.words.remove(repeated)
+        return bool(free)
+
+    def _replace_or_insert(self, slot: Slot) -> None:
+        sentence = self._sentence_at(slot.start)
+        words, letters = sentence.words, sentence.letter_shares(slot.start, slot.end)
+        shares = [
+            float(letters[x.start : x.end].mean())
+            if x.text[0].isalnum() and not x.slot
+            else 0
+            if x.text == "-"
+            else -math.inf
+            for x in words
+        ]
+        if max(shares, default=0) < LEAST_SHARE:
+            self.unplaced.append(slot)
+            at = _best_cut(sentence.shares(sentence.start, slot.start))
+            at -= at == len(words) > 0 and not words[-1].text.isalnum() and slot.end < sentence.end
+            words.insert(at, Word("_", self._space, 0, slot, slot.content))
+            if at + 1 < len(words) and words[at + 1].text.isalnum():
+                words[at + 1].space = self._space
+            return
+        low, high, _ = _best_run(shares, TERM * max(shares))
+        first, last = words[low], words[high - 1]
+        own = sentence.text[first.start : last.end]
+        content = (
+            slot.content
+            if slot.stand_in
+            else [_fitted(str(slot.content[0]), own, letters[first.start : last.end], not low)]
+        )
+        words[low:high] = [Word(own, first.space, first.start, slot, content)]
+
+    def _write(self, spans: list[Span], low: int, high: int) -> None:
+        """The words from `low` to `high`, with those spans among them."""
+        for start, end, _, span in sorted(self._places(spans, low, high), key=lambda x: x[:3]):
+            self._write_words(low, start)
+            if start < end:
+                self._output += [self._words[start].space, *span.opening]
+                self._words[start].space = ""
+                self._write(span.children, start, end)
+                self._output += span.closing
+            else:
+                self._write_between(span, start)
+            low = end
+        self._write_words(low, high)
+
+    def _write_words(self, low: int, high: int) -> None:
+        for word in self._words[low:high]:
+            self._output += [word.space, *(word.content or [word.text])]
+
+    def _write_between(self, span: Span, at: int) -> None:
+        """Tags that wrap no word. They keep the spaces that they had."""
+        before, after = span.spaces
+        self._output += [" " * (before and any(self._output[-2:])), *_tags(span)]
+        if at < len(self._words) and ((word := self._words[at]).space or not at or span.separates):
+            word.space = " " * after if before or span.separates or not at else word.space
+
+    def _places(
+        self, spans: list[Span], low: int, high: int
+    ) -> Iterator[tuple[int, int, int, Span]]:
+        """Runs of words that do not overlap. The surest span chooses first."""
+        taken = np.zeros(high - low, dtype=bool)
+        inner = np.zeros(high - low + 1, dtype=bool)  # the cuts inside a span
+        windows = {index: self._window(span, low, high) for index, span in enumerate(spans)}
+        wrapping = {
+            i: self._shares(spans[i].start, spans[i].end, *windows[i])
+            for i in windows
+            if spans[i].start < spans[i].end
+        }
+        for index in sorted(wrapping, key=lambda i: -_best_run(wrapping[i], INSIDE)[2]):
+            first, last = windows[index]
+            shares = np.where(taken[first - low : last - low], -math.inf, wrapping[index]).tolist()
+            if max(shares, default=-1) >= 0:
+                start, end, _ = _best_run(shares, min(INSIDE, RELATIVE * max(shares)))
+                taken[first + start - low : first + end - low] = True
+                inner[first + start + 1 - low : first + end - low] = True
+                del windows[index]
+                yield first + start, first + end, index, spans[index]
+        for index, (first, last) in windows.items():
+            span = spans[index]
+            shares = self._shares(0, span.start, first, last)
+            is_open = [
+                not inner[at - low]
+                and (
+                    at in (first, last)
+                    or bool(self._words[at].space)
+                    or not self._space
+                    or not self._words[at].text.isalnum()
+                )
+                for at in range(first, last + 1)
+            ]
+            at = first + _best_cut(shares, is_open)
+            while inner[at - low]:
+                at += 1
+            yield at, at, index, span
+
+    def _window(self, span: Span, low: int, high: int) -> tuple[int, int]:
+        """The words of the sentences that the span touches."""
+        first = max(bisect_right(self._starts, span.start + (span.start < span.end)) - 1, 0)
+        last = max(bisect_left(self._starts, span.end), first + 1)
+        return min(max(self._firsts[first], low), high), max(min(self._firsts[last], high), low)
+
+    def _shares(self, start: int, end: int, low: int, high: int) -> list[float]:
+        first, last = bisect_right(self._firsts, low) - 1, bisect_left(self._firsts, high)
+        shares = [
+            x for sentence in self._sentences[first:last] for x in sentence.shares(start, end)
+        ]
+        return shares[low - self._firsts[first] :][: high - low]
+
+
+CLAIM = 0.1
+TERM = 0.6
+RELATIVE = 0.7
+
+
+def _tags(span: Span) -> Markup:
+    return [*span.opening, *(tag for child in span.children for tag in _tags(child)), *span.closing]
+
+
+def _best_run(shares: Sequence[float], threshold: float) -> tuple[int, int, float]:
+    """Kadane's algorithm: the run that is furthest above the threshold in sum, and that sum."""
+    best, start, total = (0, 0, -math.inf), 0, 0.0
+    for index, share in enumerate(shares):
+        if total <= 0:
+            start, total = index, 0.0
+        total += share - threshold
+        best = (start, index + 1, total) if total > best[2] else best
+    return best
+
+
+def _best_cut(shares: Sequence[float], is_open: Sequence[bool] | bool = True) -> int:
+    """The place that has most of the share before it."""
+    gains = np.cumsum([0, *(share - 0.5 for share in shares)])
+    return int(np.where(is_open, gains, -math.inf).argmax())
+
+
+def _fitted(term: str, own: str, shares: np.ndarray, starts_sentence: bool) -> str:
+    """The term in place of the model's `own` words. Of a compound, the other parts stay."""
+    meant = np.flatnonzero(shares > PART * shares.max())
+    head, tail = own[: meant[0]], own[meant[-1] + 1 :]
+    if len(head) >= _SHORTEST_PART and head.isalpha() and term.isalpha():
+        term = head + term.lower()
+    if len(tail) >= _SHORTEST_PART and tail.isalpha():
+        term += tail
+    return (
+        term[0].upper() + term[1:]
+        if starts_sentence and own[0].isupper() and term.split()[0].islower()
+        else term
+    )
+
+
+PART = 0.4
