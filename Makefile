@@ -18,8 +18,11 @@ MODEL ?= big
 OVERRIDES ?=
 DATASET ?=
 
-.PHONY: install demo test test-gpu docs fuzz reproduce-multi30k reproduce-ende reproduce-enfr \
-	reproduce-gum ablations bench-prepare bench-start bench-train bench-race bench-translate
+BENCHMARKS = $(addprefix bench-,busy gpu prepare protection serve start translate)
+CSRC = $(wildcard mtkit/native/csrc/*)
+
+.PHONY: install demo test test-gpu test-native test-slurm docs fuzz reproduce-multi30k \
+	reproduce-ende reproduce-enfr reproduce-gum ablations $(BENCHMARKS) bench-train bench-race
 
 install: $(VENV)/.installed
 
@@ -29,14 +32,23 @@ demo: install
 test: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
-	$(VENV)/bin/shellcheck recipes/*.sh .ci/run
+	$(VENV)/bin/shellcheck recipes/*.sh tests/*.sh tests/native/*.sh .ci/run
 	$(VENV)/bin/mypy
-	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses 2 --dist worksteal
+	$(VENV)/bin/clang-format --dry-run --Werror $(CSRC)
+	$(VENV)/bin/clang-tidy --quiet $(addprefix mtkit/native/csrc/,kernels.cpp machine.cpp search.cpp transformer.cpp) \
+		-- -std=c++17 -DMTKIT_ISA=plain
+	MAKEFLAGS= OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses 2 --dist worksteal
 
 test-gpu: $(VENV)/.installed-dev
 	@$(VENV)/bin/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU.')"
 	$(VENV)/bin/pytest -m gpu
-	$(VENV)/bin/python benchmarks/gpu.py
+
+# The native tests under the sanitisers, and on other instruction sets. The script names what it needs.
+test-native: $(VENV)/.installed-dev
+	tests/native/check.sh $(ARGS)
+
+test-slurm: install
+	tests/slurm.sh
 
 docs: $(VENV)/.installed-dev
 	$(VENV)/bin/python tests/surface.py
@@ -56,7 +68,7 @@ reproduce-gum: install
 ablations: install
 	$(VENV)/bin/python recipes/table3.py $(or $(RECIPE),base) $(OVERRIDES)
 
-bench-prepare bench-start bench-translate: bench-%: $(VENV)/.installed-dev
+$(BENCHMARKS): bench-%: $(VENV)/.installed-dev
 	$(VENV)/bin/python benchmarks/$*.py $(ARGS)
 
 bench-train bench-race: bench-%: $(VENV)/.installed-dev $(PEERS)/.installed-peers
@@ -66,6 +78,7 @@ $(PEERS)/.installed-peers:
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install $(PIP_FLAGS) $(TORCH) -r benchmarks/peer-imports.txt
 	$(PEERS)/bin/pip install $(PIP_FLAGS) --no-deps eole==0.6.4 sockeye==3.1.34
+	$(PEERS)/bin/pip install $(PIP_FLAGS) git+file://$(CURDIR)@dace17c  # mtkit 0.1.0
 	@touch $@
 
 $(VENV)/.torch:
@@ -79,11 +92,11 @@ ifneq ($(HAS_GPU),)
 endif
 	@touch $@
 
-$(VENV)/.installed: $(VENV)/.torch pyproject.toml
+$(VENV)/.installed: $(VENV)/.torch pyproject.toml CMakeLists.txt $(CSRC)
 	$(VENV)/bin/pip install $(PIP_FLAGS) --editable .
 	@$(VENV)/bin/python -c "import mtkit.cli.app, mtkit.training.trainer, torch._dynamo"  # compiles them
 	@touch $@
 
-$(VENV)/.installed-dev: $(VENV)/.torch pyproject.toml
+$(VENV)/.installed-dev: $(VENV)/.torch pyproject.toml CMakeLists.txt $(CSRC)
 	$(VENV)/bin/pip install $(PIP_FLAGS) --editable '.[dev]'
 	@touch $@ $(VENV)/.installed

@@ -2,14 +2,20 @@
 
 import platform
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import psutil
 
+from mtkit.config.recipe import Precision
 from mtkit.util.processes import core_count
+
+if TYPE_CHECKING:
+    import torch
 
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -48,3 +54,17 @@ def peak_memory(pid: int | None = None) -> Iterator[Peak]:
     finally:
         done.set()
         sampler.join()
+
+
+def matrix_product_rate(device: "torch.device", precision: Precision, size: int) -> float:
+    """FLOP/s of one large product: the best of twenty."""
+    import torch
+
+    from mtkit.model.hardware import DTYPES
+
+    x, times = torch.randn(size, size, device=device).to(DTYPES[precision]), []
+    for _ in range(20):
+        began = time.monotonic()
+        (x @ x)[0, 0].item()
+        times.append(time.monotonic() - began)
+    return 2 * size**3 / min(times)

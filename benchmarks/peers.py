@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,15 @@ from mtkit.text.subwords import EOS
 
 def probe(python: Path, tool: str, seconds: float, arguments: list[str]) -> dict[str, float]:
     """Run a training command under probe.py."""
-    command = [str(python), str(Path(__file__).with_name("probe.py")), tool, str(seconds)]
-    done = subprocess.run(command + arguments, capture_output=True, text=True, check=False)
+    command = [
+        str(python.absolute()),
+        str(Path(__file__).absolute().with_name("probe.py")),
+        tool,
+        str(seconds),
+    ]
+    done = subprocess.run(
+        command + arguments, cwd=tempfile.gettempdir(), capture_output=True, text=True, check=False
+    )
     if done.returncode:
         sys.exit(f"{tool} failed:\n{done.stderr[-3000:]}")
     result: dict[str, float] = json.loads(done.stdout.splitlines()[-1])
@@ -30,8 +38,8 @@ def write_pieces(path: Path, sentences: list[list[int]]) -> None:
 
 def export_data(data: Prepared, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    sides = (("src", data.source, data.valid_sources), ("tgt", data.target, data.valid_targets))
-    for name, array, valid in sides:
+    (texts,) = data.valid.values()
+    for name, array, valid in zip(("src", "tgt"), (data.source, data.target), texts, strict=True):
         sentences = np.split(array.tokens, array.offsets[1:-1])
         write_pieces(folder / f"train.{name}", [pieces[:-1].tolist() for pieces in sentences])
         write_pieces(folder / f"valid.{name}", data.subwords.encode(valid))

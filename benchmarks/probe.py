@@ -22,6 +22,12 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 # The module to run; the class and method that take a batch; that batch's tokens.
 TOOLS: dict[str, tuple[str, str, str, Callable[[Any], Any]]] = {
     "mtkit": ("mtkit", "mtkit.training.trainer:Trainer", "step", lambda update: update.tokens),
+    "mtkit-0.1.0": (
+        "mtkit",
+        "mtkit.training.learner:Learner",
+        "update",
+        lambda update: update.tokens,
+    ),
     "eole": (
         "eole.bin.main",
         "eole.trainer:BatchProcessor",

@@ -51,7 +51,7 @@ def tags(translator: Translator, data: Path, second: bool) -> None:
     print(f"Well formed, with their own tags: {own} of {len(pairs)} lines")
     print("BLEU without the tags: {:.2f}; of the bare text: {:.2f}".format(*scores))
 
-    spans = []  # the n-th of a name in the source, the output and the reference
+    spans: list[tuple[str, ...]] = []  # the n-th of a name in source, output and reference
     for trees in zip(sources, outputs, references, strict=True):
         for name in sorted({x.tag for x in trees[0].iter()} - {"line"}):
             spans += zip(*(map(text_of, tree.iter(name)) for tree in trees), strict=False)
@@ -60,7 +60,10 @@ def tags(translator: Translator, data: Path, second: bool) -> None:
         corpus_chrf(texts, [[span[2] for span in spans]]).score
         for texts in ([span[1] for span in spans], alone)
     )
-    print(f"chrF of {len(spans)} spans: {ours:.1f}; translated alone: {theirs:.1f}; ratio {ours / theirs:.2f}")
+    print(
+        f"chrF of {len(spans)} spans: {ours:.1f}; translated alone: {theirs:.1f}; ratio "
+        f"{ours / theirs:.2f}"
+    )
 
 
 def terms(translator: Translator, data: Path, second: bool) -> None:
@@ -74,14 +77,19 @@ def terms(translator: Translator, data: Path, second: bool) -> None:
         glossary = Glossary.of(path, ("en", "de"))
         for label, chosen in (("Without the glossary", None), ("With it", path)):
             outputs = translator.translate(sources, glossary=chosen)
-            counts = [glossary.count(*pair) for pair in zip(sources, outputs, strict=True)]
-            have, total = map(sum, zip(*counts, strict=True))
-            given = [(y, output) for row, output in zip(rows, outputs, strict=True) for y in row["terms"].values()]
+            wanted = list(map(glossary.in_source, sources))
+            have, total = sum(map(glossary.count, wanted, outputs)), sum(map(len, wanted))
+            given = [
+                (y, output)
+                for row, output in zip(rows, outputs, strict=True)
+                for y in row["terms"].values()
+            ]
             exact = sum(term.lower() in output.lower() for term, output in given)
             inflected = sum(bool(glossary.occurrences([term], output)) for term, output in given)
             print(
-                f"{label}: chrF {corpus_chrf(outputs, references).score:.2f}; {have} of {total} matches; "
-                f"of each line's own {len(given)} terms, {inflected} in some form and {exact} letter for letter"
+                f"{label}: chrF {corpus_chrf(outputs, references).score:.2f}; {have} of {total} "
+                f"matches; of each line's own {len(given)} terms, {inflected} in some form and "
+                f"{exact} letter for letter"
             )
 
 
@@ -89,16 +97,24 @@ def capitals(translator: Translator, data: Path, second: bool) -> None:
     name = "test_2016_flickr" if second else "val"
     sources, references = (list(read_lines(data / f"multi30k/{name}.{x}.gz")) for x in ("en", "de"))
     title = [re.sub(r"(?<![\w'])\w", lambda letter: letter[0].upper(), line) for line in sources]
-    for label, lines in (("As it is", sources), ("Capitals", [x.upper() for x in sources]), ("Title Case", title)):
+    for label, lines in (
+        ("As it is", sources),
+        ("Capitals", [x.upper() for x in sources]),
+        ("Title Case", title),
+    ):
         scores = (
-            corpus_bleu(translator.translate(lines, protect=protect), [references], lowercase=True).score
+            corpus_bleu(
+                translator.translate(lines, protect=protect), [references], lowercase=True
+            ).score
             for protect in (True, False)
         )
         print("{}: lower-cased BLEU {:.2f}; with --no-protect {:.2f}".format(label, *scores))
 
 
 def cost(translator: Translator, data: Path, second: bool) -> None:
-    sources, references = (half(list(read_lines(data / f"newstest/newstest2013.{x}.gz")), second) for x in ("en", "de"))
+    sources, references = (
+        half(list(read_lines(data / f"newstest/newstest2013.{x}.gz")), second) for x in ("en", "de")
+    )
     outputs: dict[bool, list[str]] = {True: [], False: []}
     seconds = {True: 0.0, False: 0.0}
     for start in range(0, len(sources), 300):  # in turns, since a machine's speed drifts

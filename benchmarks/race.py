@@ -94,7 +94,16 @@ def mtkit_bleu(data: Path, run: Path, minutes: float) -> float:
         return subprocess.check_output([sys.executable, "-m", "mtkit", *map(str, arguments)])
 
     mtkit("train", "multi30k", f"data={data}", f"train.minutes={minutes}", "--out", run)
-    mtkit("translate", data / "test.en", "--model", run, "--no-split", "--output", run / "hyp.de")
+    mtkit(
+        "translate",
+        data / "test.en",
+        "--model",
+        run,
+        "--no-split",
+        "--no-protect",
+        "--output",
+        run / "hyp.de",
+    )
     return float(
         json.loads(mtkit("score", run / "hyp.de", "--ref", data / "test.de", "--json"))[0]["bleu"]
     )

@@ -6,14 +6,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import torch
 from sacremoses import MosesDetokenizer
 
+from mtkit.config.architecture import Architecture, Search
+from mtkit.model import weights
+from mtkit.store.model import Model, ModelConfig
 from mtkit.store.prepared import META_FILE, Meta
+from mtkit.store.shortlist import Shortlist
 from mtkit.store.tokens import Sentences, write_tokens
 from mtkit.text.lines import read_lines
 from mtkit.text.subwords import EOS, Subwords, learn_subwords
 from mtkit.util.files import checksum
 
+RANDOM_LENGTH = 28  # tokens in and out, with EOS
 _HALVES = 300_000
 _COMPOUND_RATE = 0.08  # gives a sample the many rare words that real text has
 
@@ -55,7 +61,6 @@ def write_random_prepared(folder: Path, pairs: int, vocab_size: int) -> None:
     subwords.write(folder)
     for language in ("en", "de"):
         (folder / f"valid.{language}").write_text(words[0] + "\n")
-    checksums = {path.name: checksum(path) for path in folder.iterdir()}
 
     rng = np.random.default_rng(0)
     totals = [0, 0]
@@ -71,6 +76,9 @@ def write_random_prepared(folder: Path, pairs: int, vocab_size: int) -> None:
                 tokens[lengths.cumsum() - 1] = EOS
                 add(Sentences(tokens, lengths))
                 totals[side] += len(tokens)
+    # As `prepare` leaves one. Training only copies it.
+    Shortlist(np.arange(EOS, 100), np.zeros((len(subwords), 1), np.int32)).write(folder)
+    checksums = {path.name: checksum(path) for path in folder.iterdir()}
     Meta(
         source_language="en",
         target_language="de",
@@ -83,3 +91,29 @@ def write_random_prepared(folder: Path, pairs: int, vocab_size: int) -> None:
         inputs="synthetic",
         checksums=checksums,
     ).write(folder / META_FILE)
+
+
+def write_random_model(folder: Path, shape: Architecture, vocab_size: int, count: int) -> list[str]:
+    """Returns `count` lines for it. Random weights never choose to end, so with no extra length
+    each output has as many pieces as its input."""
+    rng = np.random.default_rng(0)
+    words = [
+        "".join(word) for word in rng.choice(list(string.ascii_lowercase), (2 * vocab_size, 4))
+    ]
+    subwords = Subwords(learn_subwords(words, vocab_size))
+    whole = [
+        name[1:] for name in subwords.names(range(len(subwords))) if name[0] == "▁" and name[1:]
+    ]
+    config = ModelConfig(
+        source_language="en",
+        target_language="de",
+        vocab_size=len(subwords),
+        max_source_length=250,
+        model=shape,
+        search=Search(extra_length=0),
+    )
+    torch.manual_seed(0)
+    folder.mkdir()
+    model = Model(config, subwords)
+    weights.save(model, weights.build(model).state_dict(), folder)
+    return [" ".join(rng.choice(whole, RANDOM_LENGTH - 1)) for _ in range(count)]

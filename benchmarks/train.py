@@ -1,15 +1,16 @@
-"""Training speed and memory of mtkit, Eole and Sockeye, taking turns on the same pieces."""
+"""Training speed and memory of mtkit, its release 0.1.0, Eole and Sockeye, taking turns on the same
+pieces."""
 
 import argparse
+import json
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import torch
-from measure import PUBLIC_DATA, machine
+from measure import PUBLIC_DATA, machine, matrix_product_rate
 from peers import eole_arguments, export_data, probe, sockeye_arguments
 from synthetic import wmt_sample
 
@@ -18,12 +19,13 @@ from mtkit.data.description import load_description
 from mtkit.data.own_files import describe_files
 from mtkit.data.prepare import prepare
 from mtkit.model.cost import training_flops
-from mtkit.model.hardware import autocast, best_precision, default_device, device_name
+from mtkit.model.hardware import best_precision, default_device, device_name
 from mtkit.store.prepared import Prepared
 from mtkit.util.progress import format_bytes
 
 # Pre-norm for all, since Eole has no other decoder.
 COMMON = ["model.norm=pre", "train.batch_tokens=4096"]
+TOOLS = ["mtkit", "mtkit-0.1.0", "eole", "sockeye"]
 SHAPES = {
     "tiny": [
         *("model.encoder_layers=4", "model.decoder_layers=4", "model.heads=4"),
@@ -48,25 +50,18 @@ def prepare_shape(shape: str, public: Path, work: Path) -> Path:
 
 def measure(tool: str, recipe: Recipe, work: Path, peers: Path, seconds: float) -> dict[str, float]:
     out = Path(tempfile.mkdtemp(dir=work))
-    if tool == "mtkit":
-        (out / "recipe.yaml").write_text(recipe.to_yaml())
+    if tool.startswith("mtkit"):
+        keys = recipe.model_dump(mode="json", exclude_defaults=True)  # 0.1.0 knows no new key
+        (out / "recipe.yaml").write_text(json.dumps(keys))
         arguments = ["train", str(out / "recipe.yaml"), f"--out={out / 'run'}", "--devices=1"]
-        return probe(Path(sys.executable), tool, seconds, arguments)
+        return probe(
+            Path(sys.executable) if tool == "mtkit" else peers / "bin" / "python",
+            tool,
+            seconds,
+            arguments,
+        )
     translate = eole_arguments if tool == "eole" else sockeye_arguments
     return probe(peers / "bin" / "python", tool, seconds, translate(recipe, work / "pieces", out))
-
-
-def matrix_product_rate(device: torch.device, precision: Precision) -> float:
-    """FLOP/s of one large product: the best of twenty."""
-    size = 8192 if device.type == "cuda" else 1536
-    x = torch.randn(size, size, device=device)
-    times = []
-    with autocast(device, precision):
-        for _ in range(20):
-            began = time.monotonic()
-            (x @ x)[0, 0].item()
-            times.append(time.monotonic() - began)
-    return 2 * size**3 / min(times)
 
 
 def compare(shape: str, precision: Precision, work: Path, args: argparse.Namespace) -> None:
@@ -76,10 +71,10 @@ def compare(shape: str, precision: Precision, work: Path, args: argparse.Namespa
     lengths = np.diff(data.source.offsets), np.diff(data.target.offsets)
     flops = training_flops(recipe.model, data.meta.vocab_size, *lengths) / data.meta.target_tokens
 
-    results: dict[str, list[dict[str, float]]] = {"mtkit": [], "eole": [], "sockeye": []}
+    results: dict[str, list[dict[str, float]]] = {tool: [] for tool in args.tools}
     limit = 0.0
     for _ in range(args.rounds):
-        limit = max(limit, matrix_product_rate(default_device(), precision))
+        limit = max(limit, matrix_product_rate(default_device(), precision, 1536))
         for tool, rounds in results.items():
             rounds.append(measure(tool, recipe, work, args.peers, args.seconds))
 
@@ -104,6 +99,7 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, required=True, help="the peers' virtual environment")
     parser.add_argument("--data", type=Path, default=PUBLIC_DATA)
     parser.add_argument("--shapes", nargs="+", choices=list(SHAPES), default=list(SHAPES))
+    parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=15, help="timed, for each tool and round")
     args = parser.parse_args()

@@ -3,7 +3,6 @@
 import argparse
 import json
 import statistics
-import string
 import subprocess
 import sys
 import tempfile
@@ -16,24 +15,21 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import sacrebleu
-import torch
-from measure import machine
+from measure import PUBLIC_DATA, machine
+from synthetic import RANDOM_LENGTH, write_random_model
 
-from mtkit.config.architecture import Architecture, Search
+from mtkit.config.architecture import Architecture
 from mtkit.convert import to_ctranslate2, to_huggingface
 from mtkit.model import weights
 from mtkit.model.hardware import default_device, device_name
-from mtkit.store.model import Model, ModelConfig
+from mtkit.store.model import Model
 from mtkit.store.run import find_model
 from mtkit.text.lines import read_lines
-from mtkit.text.subwords import Subwords, learn_subwords
 from mtkit.util.processes import core_count
 from mtkit.util.progress import format_bytes
 
-BASE_PIECES, BASE_LENGTH = 32_000, 28  # tokens in and out, with EOS
-LATENCY_LINES = 7
+LATENCY_LINES = 15
 DEVICE = default_device()
 
 
@@ -67,8 +63,14 @@ class Worker:
 
 @contextmanager
 def running(tool: Tool, case: Case) -> Iterator[Worker]:
-    settings = {"tool": tool.name, "folder": str(tool.folder), "options": tool.options}
-    settings |= {"length": case.length, "device": DEVICE.type, "cores": core_count()}  # type: ignore[dict-item]
+    prompt, direction = Model.read(case.model).prompt_for("en-de")
+    settings: dict[str, Any] = {
+        "tool": tool.name,
+        "folder": str(tool.folder),
+        "options": tool.options,
+    }
+    settings |= {"length": case.length, "device": DEVICE.type, "cores": core_count()}
+    settings["prefix"] = "".join(f"{word} " for word in prompt.words(direction)[0])
     command = [
         sys.executable,
         str(Path(__file__).with_name("translators.py")),
@@ -79,28 +81,22 @@ def running(tool: Tool, case: Case) -> Iterator[Worker]:
 
 
 def base_case(work: Path, count: int) -> Case:
-    """Random weights never choose to end, so with no extra length each output is as long."""
-    random = np.random.default_rng(0)
-    words = ["".join(word) for word in random.choice(list(string.ascii_lowercase), (60_000, 4))]
-    subwords = Subwords(learn_subwords(words, BASE_PIECES))
-    whole = [w for w, pieces in zip(words, subwords.encode(words), strict=True) if len(pieces) == 1]
-    config = ModelConfig(
-        source_language="en",
-        target_language="de",
-        vocab_size=len(subwords),
-        max_source_length=250,
-        model=Architecture(),
-        search=Search(extra_length=0),
-    )
-    torch.manual_seed(0)
-    (work / "base").mkdir()
-    model = Model(config, subwords)
-    weights.save(model, weights.build(model).state_dict(), work / "base")
-    lines = [" ".join(random.choice(whole, BASE_LENGTH - 1)) for _ in range(count)]
-    return Case(f"base shape, {len(subwords):,} pieces", work / "base", lines, length=BASE_LENGTH)
+    lines = write_random_model(work / "base", Architecture(), 32_000, count)
+    return Case("base shape, 32,000 pieces", work / "base", lines, length=RANDOM_LENGTH)
 
 
-def tools_for(case: Case, work: Path) -> list[Tool]:
+def t5_case(work: Path, public: Path, count: int) -> Case:
+    """Its shortlist is learned from the news of 2008 to 2012."""
+    news, name = public / "newstest", "google-t5/t5-small"
+    texts = [str(news / f"news2008-2012.{x}.gz") for x in ("en", "de")]
+    options = [f"--model={name}", "--langs=en-de", f"--out={work / 't5'}"]
+    subprocess.run([sys.executable, "-m", "mtkit", "shortlist", *texts, *options], check=True)
+    lines, references = (list(read_lines(news / f"newstest2014-ende.{x}.gz")) for x in ("en", "de"))
+    step = len(lines) // count
+    return Case(name, work / "t5", lines[::step][:count], references[::step][:count])
+
+
+def tools_for(case: Case, work: Path, slow_too: bool) -> list[Tool]:
     model = Model.read(case.model)
     transformer = weights.load(model, case.model)
     ct2, hf = (Path(tempfile.mkdtemp(dir=work)) for _ in range(2))
@@ -110,7 +106,8 @@ def tools_for(case: Case, work: Path) -> list[Tool]:
     tools = [
         Tool("mtkit", "mtkit", case.model, {}),
         Tool(f"CTranslate2 {exact}", "ctranslate2", ct2, {"precision": exact}),
-        Tool("transformers", "transformers", hf, {}),
+        Tool("mtkit --backend pytorch", "mtkit", case.model, {"backend": "pytorch"}),
+        *[Tool("transformers", "transformers", hf, {})] * slow_too,
         Tool("mtkit --int8", "mtkit", case.model, {"int8": True}),
         Tool("CTranslate2 int8", "ctranslate2", ct2, {"precision": small}),
     ]
@@ -180,14 +177,29 @@ def latency(tools: list[Tool], case: Case) -> None:
     print("| Tool | Latency | From start to first answer |\n| --- | --- | --- |")
     for index, (tool, start) in enumerate(zip(tools, starts, strict=True)):
         median = statistics.median(turns[index :: len(tools)])
-        print(f"| {tool.label} | {1000 * median:,.0f} ms | {start:.1f} s |", flush=True)
+        print(f"| {tool.label} | {1000 * median:,.1f} ms | {start:.2f} s |", flush=True)
+
+
+def whole_command(case: Case) -> None:
+    command, times = (
+        [sys.executable, "-m", "mtkit", "translate", f"--model={case.model}", "--langs=en-de"],
+        [],
+    )
+    for line in case.lines[:7]:
+        began = time.monotonic()
+        subprocess.run(command, input=line.encode(), capture_output=True, check=True)
+        times.append(time.monotonic() - began)
+    print(f"\nThe whole command, on one line: {statistics.median(times):.2f} s", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", type=Path, default=Path("runs/multi30k"))
     parser.add_argument("--text", default="data/multi30k-ende/test", help="a prefix of .en and .de")
-    parser.add_argument("--cases", nargs="+", choices=["trained", "base"])
+    parser.add_argument("--cases", nargs="+", choices=["trained", "t5", "base"])
+    parser.add_argument("--data", type=Path, default=PUBLIC_DATA)
+    parser.add_argument("--t5-lines", type=int, default=300)
+    parser.add_argument("--transformers", action="store_true", help="time that library too")
     parser.add_argument("--beams", nargs="+", type=int, default=[1, 4])
     parser.add_argument("--base-lines", type=int, default=2048 if DEVICE.type == "cuda" else 64)
     parser.add_argument("--rounds", type=int, default=3)
@@ -195,9 +207,11 @@ def main() -> None:
     versions = [f"{name} {version(name)}" for name in ("torch", "ctranslate2", "transformers")]
     print("; ".join([machine(), device_name(DEVICE), *versions]))
     with tempfile.TemporaryDirectory() as name:
-        for kind in args.cases or ["trained", "base"]:
+        for kind in args.cases or ["trained", "t5"]:
             if kind == "base":
                 case = base_case(Path(name), args.base_lines)
+            elif kind == "t5":
+                case = t5_case(Path(name), args.data, args.t5_lines)
             elif args.model.exists():
                 lines, references = (
                     list(read_lines(Path(f"{args.text}.{x}"))) for x in ("en", "de")
@@ -205,10 +219,11 @@ def main() -> None:
                 case = Case(str(args.model), find_model(args.model), lines, references)
             else:
                 sys.exit(f"{args.model} does not exist. Run `make reproduce-multi30k` first.")
-            tools = tools_for(case, Path(name))
+            tools = tools_for(case, Path(name), args.transformers)
             for beam in args.beams:
                 throughput(tools, case, beam, args.rounds)
             latency(tools, case)
+            whole_command(case)
 
 
 if __name__ == "__main__":

@@ -19,16 +19,14 @@ Translate = Callable[[list[str], int], list[str]]
 
 def mtkit(folder: str, options: dict[str, Any], **_: Any) -> Translate:
     from mtkit import Translator
-    from mtkit.model.hardware import keep_freed_memory
 
     logging.disable(logging.WARNING)  # forced lengths end at the limit
-    translator = Translator.load(folder, split=False, **options)
-    keep_freed_memory()  # as the command does
+    translator = Translator.load(folder, langs="en-de", split=False, protect=False, **options)
     return lambda lines, beam: translator.translate(lines, beam=beam)
 
 
 def ctranslate2(
-    folder: str, options: dict[str, Any], length: int | None, device: str, cores: int
+    folder: str, options: dict[str, Any], length: int | None, device: str, cores: int, prefix: str
 ) -> Translate:
     import ctranslate2
     import sentencepiece
@@ -44,19 +42,19 @@ def ctranslate2(
 
     def translate(lines: list[str], beam: int) -> list[str]:
         results = translator.translate_batch(
-            pieces.encode(lines, out_type=str),
+            pieces.encode([prefix + line for line in lines], out_type=str),
             beam_size=beam,
             max_batch_size=options["batch"],
             use_vmap=options.get("vmap", False),
             min_decoding_length=length or 1,
-            max_decoding_length=length or 100,
+            max_decoding_length=length or 150,
         )
         return [pieces.decode(result.hypotheses[0]) for result in results]
 
     return translate
 
 
-def transformers(folder: str, length: int | None, device: str, **_: Any) -> Translate:
+def transformers(folder: str, length: int | None, device: str, prefix: str, **_: Any) -> Translate:
     import torch
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
     from transformers.utils.logging import disable_progress_bar
@@ -72,7 +70,9 @@ def transformers(folder: str, length: int | None, device: str, **_: Any) -> Tran
         found: dict[str, str] = {}
         for start in range(0, len(order), 32):
             batch = order[start : start + 32]
-            inputs = tokenizer(batch, return_tensors="pt", padding=True).to(device)
+            inputs = tokenizer(
+                [prefix + line for line in batch], return_tensors="pt", padding=True
+            ).to(device)
             outputs = model.generate(**inputs, num_beams=beam, **limits)
             texts = tokenizer.batch_decode(outputs, skip_special_tokens=True)
             found.update(zip(batch, texts, strict=True))

@@ -1,6 +1,21 @@
-"""`python -m mtkit`, the form that torchrun starts."""
+"""The `mtkit` command, and `python -m mtkit`, which torchrun starts."""
 
-from mtkit.cli.app import main
+import os
+import sys
+
+
+def main() -> None:
+    # OpenMP's threads spin while they wait, which beside another program takes all their time.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    try:  # Ctrl-C may come while these load
+        from mtkit.cli.app import app
+        from mtkit.cli.console import reporting
+
+        with reporting():
+            app(prog_name="mtkit")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
 
 if __name__ == "__main__":
     main()

@@ -10,5 +10,5 @@ run=runs/$recipe
 mtkit prepare multi30k-ende
 mtkit train "$recipe" "$@"
 mtkit average "$run"
-mtkit translate $data/test.en --model "$run" --no-split --output "$run/hyp.de" --force
+mtkit translate $data/test.en --model "$run" --no-split --no-protect --output "$run/hyp.de" --force
 mtkit score "$run/hyp.de" --ref $data/test.de --lowercased

@@ -14,9 +14,10 @@
 set -euo pipefail
 export TORCH_ELASTIC_SHUTDOWN_TIMEOUT=240  # seconds for the save, from torch 2.12; else 30
 
+# One process for each GPU. On nodes without GPUs: PROCESSES=2 sbatch --gpus-per-node=0 ...
 first_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=0 \
-  torchrun --nnodes="$SLURM_JOB_NUM_NODES" --nproc-per-node=gpu \
+  torchrun --nnodes="$SLURM_JOB_NUM_NODES" --nproc-per-node="${PROCESSES:-gpu}" \
   --rdzv-backend=c10d --rdzv-id="$SLURM_JOB_ID" \
   --rdzv-endpoint="$first_node:$((20000 + SLURM_JOB_ID % 10000))" \
   -m mtkit train "$@" &

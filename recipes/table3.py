@@ -109,7 +109,15 @@ def measure(name: str, keys: list[str], recipe: Recipe, run: Path) -> dict[str, 
         recipe.data / f"valid.{x}" for x in (meta.source_language, meta.target_language)
     )
     mtkit(
-        "translate", source, "--model", last.path, "--no-split", "--output", run / "hyp", "--force"
+        "translate",
+        source,
+        "--model",
+        last.path,
+        "--no-split",
+        "--no-protect",
+        "--output",
+        run / "hyp",
+        "--force",
     )
     (score,) = json.loads(mtkit("score", run / "hyp", "--ref", target, "--json"))
     assert last.validation

@@ -15,6 +15,6 @@ run=runs/$model
 mtkit prepare "$dataset" --out "$data"
 mtkit train "$model" data="$data" "$@" --out "$run"
 mtkit average "$run"
-mtkit translate "$data/test.en" --model "$run" --no-split --output "$run/hyp.de" --force
+mtkit translate "$data/test.en" --model "$run" --no-split --no-protect --output "$run/hyp.de" --force
 mtkit score "$run/hyp.de" --ref "$data/test.de" --paper --json > "$run/score.json"
 python3 "$(dirname "$0")/report.py" "$run" "$paper_bleu"

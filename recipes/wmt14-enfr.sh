@@ -15,6 +15,6 @@ run=runs/$model-enfr
 mtkit prepare "$dataset" --out "$data"
 mtkit train "$model-enfr" data="$data" "$@" --out "$run"
 mtkit average "$run"
-mtkit translate "$data/test.en" --model "$run" --no-split --output "$run/hyp.fr" --force
+mtkit translate "$data/test.en" --model "$run" --no-split --no-protect --output "$run/hyp.fr" --force
 mtkit score "$run/hyp.fr" --ref "$data/test.fr" --paper --json > "$run/score.json"
 python3 "$(dirname "$0")/report.py" "$run" "$paper_bleu"

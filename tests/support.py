@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from mtkit.cli.app import main
+from mtkit.__main__ import main
 from mtkit.config.architecture import Architecture
 from mtkit.config.recipe import Recipe, Training
 from mtkit.model import weights

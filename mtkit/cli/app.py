@@ -1,6 +1,5 @@
 """The `mtkit` command."""
 
-import os
 from typing import Annotated
 
 import typer
@@ -8,15 +7,19 @@ import typer
 from mtkit import __version__
 from mtkit.cli.attention import attention
 from mtkit.cli.average import average
-from mtkit.cli.console import reporting
 from mtkit.cli.export import export
 from mtkit.cli.import_ import import_
+from mtkit.cli.options import Command
 from mtkit.cli.plot import plot
 from mtkit.cli.prepare import PrepareCommand, prepare
+from mtkit.cli.runs import runs
 from mtkit.cli.score import score
+from mtkit.cli.serve import ServeCommand, serve
 from mtkit.cli.shortlist import shortlist
+from mtkit.cli.synthetic import back_translate, distil
 from mtkit.cli.train import train
 from mtkit.cli.translate import translate
+from mtkit.cli.translate_file import translate_file
 
 app = typer.Typer(
     add_completion=False,
@@ -25,10 +28,13 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command(cls=PrepareCommand)(prepare)
-for command in (train, average, translate, score, plot, attention, export, shortlist):
-    app.command()(command)
-app.command("import")(import_)
+_CLASSES = {"prepare": PrepareCommand, "serve": ServeCommand}
+for command in (
+    *(prepare, train, average, translate, score, translate_file, serve, runs, plot, attention),
+    *(distil, back_translate, shortlist, export, import_),
+):
+    name = command.__name__.strip("_").replace("_", "-")
+    app.command(name, cls=_CLASSES.get(name, Command))(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -44,10 +50,3 @@ def _overview(
     ] = False,
 ) -> None:
     """Machine translation with the Transformer: prepare, train, average, translate, score."""
-
-
-def main() -> None:
-    # OpenMP's threads spin while they wait. Beside another program that takes all their time.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    with reporting():
-        app(prog_name="mtkit")

@@ -4,6 +4,7 @@ import errno
 import io
 import logging
 import os
+import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,9 @@ from mtkit.util import progress
 from mtkit.util.errors import MtkitError, StoppedError, UsageError
 
 log = logging.getLogger("mtkit")
+_advice = log.getChild("advice")
 
+_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _NO_ROOM = "Free some disk space and run the same command: all that was saved is intact."
 _REMEDIES = {
     errno.ENOSPC: _NO_ROOM,
@@ -33,7 +36,7 @@ class _Handler(logging.Handler):
             logging.ERROR: ("Error: ", "red"),
             logging.WARNING: ("Warning: ", "yellow"),
         }.get(record.levelno, ("", ""))
-        STDERR.out(label + record.getMessage(), style=style, highlight=False)
+        STDERR.out(label + printable(record.getMessage()), style=style, highlight=False)
 
 
 @contextmanager
@@ -68,6 +71,11 @@ def reporting() -> Iterator[None]:
         sys.exit(130)
 
 
+def printable(text: str) -> str:
+    """A control character in a file's name would command the terminal."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
 def keep_quiet() -> None:
     """For all but the first of several processes: errors only."""
     log.setLevel(logging.ERROR)
@@ -81,11 +89,22 @@ def exit_quietly() -> None:
 
 
 def suggest(*command: object) -> None:
-    log.info("Next: %s", shlex.join(["mtkit", *map(str, command)]))
+    _advice.info("Next: %s", shlex.join(["mtkit", *map(str, command)]))
+
+
+@contextmanager
+def without_suggestions() -> Iterator[None]:
+    """For a command that runs the next one itself."""
+    _advice.disabled = True
+    try:
+        yield
+    finally:
+        _advice.disabled = False
 
 
 def print_table(rows: Sequence[Sequence[str]], align: str) -> None:
     """Plain columns, which no terminal's width cuts. `align` has `<` or `>` for each."""
+    rows = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = []

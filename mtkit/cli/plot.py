@@ -1,7 +1,7 @@
 """`mtkit plot`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -15,11 +15,12 @@ def plot(
         Path,
         Option(metavar="FILE", help="PNG, SVG or PDF. By default curves.png.", show_default=False),
     ] = Path("curves.png"),
+    by: Annotated[Literal["time", "step"], Option(metavar="AXIS", help="time or step.")] = "time",
     force: Annotated[bool, Option("--force", help="Replace the file at --out.")] = False,
 ) -> None:
-    """Draw the loss, BLEU and speed of runs into an image."""
+    """Draw the loss, validation scores, learning rate and speed of runs into an image."""
     from mtkit.training import curves
 
     check_image_path(out, force)
-    curves.plot(runs, out)
+    curves.plot(runs, out, by_step=by == "step")
     log.info("Wrote %s.", out)

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
-from typer.core import TyperCommand
 
-from mtkit.cli.console import log, print_table, suggest
+from mtkit.cli.console import log, print_table, printable, suggest
+from mtkit.cli.options import Command
 from mtkit.text.languages import PARSING
 from mtkit.util.errors import UsageError
 
@@ -25,17 +25,8 @@ _MOST_CORPORA = 10
 _LABELS = {"held_out": "  held out for validation"}
 
 
-class PrepareCommand(TyperCommand):
-    """Lets an option take several paths, as a shell's wildcard gives them."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spelt_out: list[str] = []
-        for arg in args:
-            option = spelt_out[-2:-1]
-            if option in (["--train"], ["--back-translated"]) and not arg.startswith("-"):
-                spelt_out += option
-            spelt_out.append(arg)
-        return super().parse_args(ctx, spelt_out)
+class PrepareCommand(Command):
+    SEVERAL = ("--train", "--back-translated")
 
 
 def prepare(
@@ -220,7 +211,7 @@ def print_report(report: "Report") -> None:
             if reason != "held_out"
         ]
         if examples or len(report.corpora) > 1:
-            print(f"\n{corpus.name}: kept {corpus.kept:,} of {corpus.read:,}")
+            print(f"\n{printable(corpus.name)}: kept {corpus.kept:,} of {corpus.read:,}")
         if examples:
             print_table(examples, "<><<")
 

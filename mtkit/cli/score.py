@@ -1,10 +1,11 @@
 """`mtkit score`"""
 
 import json as json_module
+import re
 import sys
 import unicodedata
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -13,14 +14,18 @@ from mtkit.cli.streams import is_stdin, open_blocks
 from mtkit.text.languages import language_of_file
 from mtkit.text.lines import Reading, normalize
 from mtkit.util import progress
-from mtkit.util.errors import UsageError
+from mtkit.util.errors import MtkitError, UsageError
 from mtkit.util.files import check_file_replaceable, write_text
+
+if TYPE_CHECKING:
+    from mtkit.scoring.metrics import Text
 
 _METRICS = {  # each one's label, and the field of its signature
     "bleu": ("BLEU", "signature"),
     "chrf": ("chrF", "chrf_signature"),
     "paper_bleu": ("Paper's BLEU", "paper_signature"),
     "lowercased_bleu": ("Lower-cased Moses BLEU", "lowercased_signature"),
+    "term_accuracy": ("Terms used, %", "term_signature"),
 }
 
 
@@ -55,6 +60,15 @@ def score(
     trees: Annotated[
         bool, Option("--trees", help="Score parses against gold trees, as EVALB does.")
     ] = False,
+    glossary: Annotated[
+        Path | None, Option(metavar="FILE", help="Add the share of these terms that were used.")
+    ] = None,
+    source: Annotated[
+        Path | None, Option(metavar="FILE", help="With --glossary: the text that was translated.")
+    ] = None,
+    seeds: Annotated[
+        bool, Option("--seeds", help="Group the files of runs that differ only in their seed.")
+    ] = False,
     html: Annotated[
         Path | None, Option(metavar="FILE", help="Also write a page that compares the systems.")
     ] = None,
@@ -67,10 +81,14 @@ def score(
     if not hypotheses and sys.stdin.isatty():
         raise UsageError("Name a file of translations, or pipe them in.")
     if trees:
-        if len(ref) > 1 or lang or tokenize or paper or lowercased or html:
+        if len(ref) > 1 or lang or tokenize or paper or lowercased or html or glossary or seeds:
             raise UsageError("--trees takes one --ref, and no option about BLEU.")
         _score_trees(hypotheses or [Path("-")], ref[0], json)
         return
+    if source and not glossary:
+        raise UsageError("--source is for --glossary.")
+    if seeds and (html or not hypotheses):
+        raise UsageError("--seeds needs files of translations, and does not go with --html.")
     if html:
         if len(hypotheses or ()) < 2:
             raise UsageError("--html compares systems. Name two or more files of translations.")
@@ -81,7 +99,18 @@ def score(
     systems = [metrics.Text(*_read(path, reading)) for path in hypotheses or [Path("-")]]
     tokenized = ["paper"] * paper + ["lowercased"] * lowercased
     with progress.track("Scoring"):
-        results = metrics.score(systems, references, lang, tokenized, tokenize)
+        results = [
+            result
+            for together in ([[system] for system in systems] if seeds else [systems])
+            for result in metrics.score(together, references, lang, tokenized, tokenize)
+        ]
+        if glossary:
+            _add_terms(results, systems, references[0].lines, glossary, source, lang)
+        if seeds:
+            groups: dict[str, list[tuple[metrics.Text, dict[str, Any]]]] = {}
+            for name, *member in zip(_group_names(hypotheses or []), systems, results, strict=True):
+                groups.setdefault(name, []).append(tuple(member))  # type: ignore[arg-type]
+            results = metrics.compare_groups(groups, references, lang, tokenize)
         if html:
             from mtkit.scoring.page import comparison_page
 
@@ -90,9 +119,83 @@ def score(
     if json:
         print(json_module.dumps(results, indent=2, ensure_ascii=False))
     else:
-        _print_results(results)
+        (_print_groups if seeds else _print_results)(results)
     if html:
         log.info("Wrote %s.", html)
+
+
+def _group_names(paths: list[Path]) -> list[str]:
+    """Files in runs go by those runs' recipes. Others go by their names, less the seed's number."""
+    from mtkit.store.comparison import compare_runs
+    from mtkit.store.run import RUN_FILE
+
+    runs = [path.parent for path in paths if (path.parent / RUN_FILE).exists()]
+    if len(runs) < len(paths):
+        return [
+            re.sub(r"(?i)(?<=seed)([-_=]?)\d+|(?<=[-_.]s)\d+|(?<=[-_.])\d+(?=[./]|$)", "*", str(x))
+            for x in paths
+        ]
+    firsts = {
+        run["run"]: group["runs"][0]["run"] for group in compare_runs(runs) for run in group["runs"]
+    }
+    return [str(Path(firsts[str(path.parent)], path.name)) for path in paths]
+
+
+def _add_terms(
+    results: list[dict[str, Any]],
+    systems: list["Text"],
+    references: list[str],
+    path: Path,
+    source: Path | None,
+    lang: str | None,
+) -> None:
+    from mtkit.translate.glossary import Glossary
+
+    source_lang = (source and language_of_file(source)) or ("en" if lang != "en" else "und")
+    glossary = Glossary.of(path, (source_lang, lang or "und"))
+    sources = _read(source, Reading((source_lang,)))[1] if source else None
+    if sources is not None and len(sources) != len(references):
+        raise MtkitError(
+            f"{source} has {len(sources):,} lines, but the reference has {len(references):,}."
+        )
+    wanted = (
+        [glossary.in_source(x) for x in sources]
+        if sources
+        else list(map(glossary.in_reference, references))
+    )
+    if not (total := sum(map(len, wanted))):
+        raise MtkitError(f"No term of {path} occurs in the text. Check its languages and columns.")
+    for result, system in zip(results, systems, strict=True):
+        used = sum(map(glossary.count, wanted, system.lines))
+        result |= {
+            "term_accuracy": 100 * used / total,
+            "term_signature": f"terms:{total}|in:{'source' if source else 'reference'}",
+        }
+
+
+def _print_groups(groups: list[dict[str, Any]]) -> None:
+    shown = {
+        metric: label for metric, (label, _) in _METRICS.items() if f"{metric}_mean" in groups[0]
+    }
+    rows = [["Group", "Files", *shown.values()]]
+    for group in groups:
+        cells = (
+            _cell(
+                {x: group[f"{x}_mean"], f"{x}_ci": group[f"{x}_sd"], f"{x}_p": group.get(f"{x}_p")},
+                x,
+            )
+            for x in shown
+        )
+        rows.append([group["group"], str(len(group["files"])), *cells])
+    print_table(rows, "<>" + "<" * len(shown))
+    print()
+    print_table(
+        [(label, groups[0]["files"][0][_METRICS[x][1]]) for x, label in shown.items()], "<<"
+    )
+    print(
+        "± is the standard deviation. p is from a bootstrap of sentences and seeds, against the "
+        "first group."
+    )
 
 
 def _score_trees(parses: list[Path], gold: Path, json: bool) -> None:

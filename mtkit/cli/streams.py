@@ -1,16 +1,26 @@
 """A command's input and output: a file, or standard input and output."""
 
+import fcntl
 import json
 import math
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any, NamedTuple
 
 from mtkit.cli.console import exit_quietly
 from mtkit.text.lines import Reading, open_input, read_blocks
-from mtkit.util.files import atomic_file
+from mtkit.util.errors import MtkitError
+from mtkit.util.files import atomic_file, blaming
+
+NEXT_ROW = "\r"  # between the rows of one line's result. No normalised text holds it
+
+
+class Sink(NamedTuple):
+    write: Callable[[Sequence[str]], None]  # takes one result for each line
+    done: int = 0  # lines that an earlier run has written
 
 
 def is_stdin(path: Path | None) -> bool:
@@ -27,20 +37,59 @@ def open_blocks(path: Path | None, reading: Reading) -> Iterator[Iterator[list[s
 
 
 @contextmanager
-def open_output(output: Path | None) -> Iterator[TextIO]:
+def open_output(output: Path | None, job: str) -> Iterator[Sink]:
+    """A file grows as OUTPUT.partial, whose first line names the `job`. The same job goes on
+    there."""
     if output is None:
-        yield sys.stdout
-        return
-    with ExitStack() as stack:
-        if output.is_file() or not output.exists():  # a device or a pipe cannot be renamed over
-            output = stack.enter_context(atomic_file(output.resolve()))
-        yield stack.enter_context(output.open("w", encoding="utf-8", newline="\n"))
+        yield Sink(partial(_write_at_once, sys.stdout))
+    elif output.exists() and not output.is_file():  # a device or a pipe cannot be renamed over
+        with output.open("w", encoding="utf-8", newline="\n") as stream:
+            yield Sink(partial(_write_at_once, stream))
+    else:
+        with blaming(output), _open_partial(output, f"# mtkit job {job}\n".encode()) as sink:
+            yield sink
 
 
-def write_lines(sink: TextIO, lines: Iterable[str]) -> None:
+@contextmanager
+def _open_partial(output: Path, header: bytes) -> Iterator[Sink]:
+    path = output.resolve().with_name(f"{output.resolve().name}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise MtkitError(f"Another job is writing {output}. Choose another --output.") from None
+        file.seek(0)
+        done, size = 0, len(header) * (file.readline(len(header)) == header)
+        for line in file if size else ():
+            if not line.endswith(b"\n") or b"\0" in line:  # torn by a kill, or by a power cut
+                break
+            done, size = done + 1, size + len(line)
+        file.truncate(size)
+
+        def write(results: Sequence[str]) -> None:
+            file.write("".join(f"{result}\n" for result in results).encode())
+            file.flush()
+
+        try:
+            file.write(b"" if size else header)
+            file.flush()
+            yield Sink(write, done)
+            file.seek(len(header))
+            with atomic_file(output.resolve()) as temporary, temporary.open("wb") as whole:
+                while chunk := file.read(1 << 20):
+                    whole.write(chunk.replace(NEXT_ROW.encode(), b"\n"))
+        except BaseException:
+            if path.stat().st_size <= len(header):
+                path.unlink()
+            raise
+        path.unlink()
+
+
+def _write_at_once(stream: IO[str], results: Sequence[str]) -> None:
     try:
-        sink.writelines(line + "\n" for line in lines)
-        sink.flush()  # whoever wrote to the pipe may be waiting for this answer
+        stream.writelines(result.replace(NEXT_ROW, "\n") + "\n" for result in results)
+        stream.flush()  # whoever wrote to the pipe may be waiting for this answer
     except BrokenPipeError:
         exit_quietly()
 

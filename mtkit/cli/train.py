@@ -1,20 +1,18 @@
 """`mtkit train`"""
 
-import os
-import sys
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from mtkit.cli.console import keep_quiet, log, print_table, reporting, suggest
-from mtkit.util.errors import UsageError
+from mtkit.cli.console import log, print_table, suggest
 from mtkit.util.files import free_bytes
 from mtkit.util.progress import format_bytes, format_count, format_duration
 
 if TYPE_CHECKING:
     from mtkit.config.recipe import Recipe
+    from mtkit.training.distributed import Group
     from mtkit.training.dry_run import Estimate
 
 
@@ -41,8 +39,8 @@ def train(
     path = find_recipe(name)
     recipe = load_recipe(path, overrides or ())  # before torch loads, so a typo shows at once
 
+    from mtkit.cli.processes import run_in_processes
     from mtkit.store.run import RECIPE_FILE, RUN_FILE, RUNS, checkpoint_steps
-    from mtkit.training.distributed import launch, process_count, started_by_launcher
     from mtkit.training.finetuning import find_init, with_inherited
     from mtkit.training.trainer import open_data
 
@@ -52,40 +50,19 @@ def train(
     data = open_data(recipe)
     if not checkpoint_steps(out):
         find_init(recipe, data)
-    if started_by_launcher():
-        if devices:
-            raise UsageError("torchrun has set the number of processes. Leave out --devices.")
-        _train(recipe, out, dry_run)
-    elif (count := process_count(devices)) == 1:
-        _train(recipe, out, dry_run)
-    else:
-        sys.exit(launch(partial(_train_as_worker, recipe, out, dry_run), count))
+    run_in_processes(partial(_train, recipe, out, dry_run), devices)
 
 
-def _train_as_worker(recipe: "Recipe", out: Path, dry_run: bool) -> None:
-    from mtkit.training.distributed import PeerLostError
-
-    with reporting():
-        try:
-            _train(recipe, out, dry_run)
-        except PeerLostError:  # the one that failed, or else the launcher, gives the reason
-            sys.exit(PeerLostError.STATUS)
-
-
-def _train(recipe: "Recipe", out: Path, dry_run: bool) -> None:
+def _train(recipe: "Recipe", out: Path, dry_run: bool, group: "Group") -> None:
     from mtkit.training import dry_run as estimating
     from mtkit.training import trainer
-    from mtkit.training.distributed import join_group
 
-    if os.environ.get("RANK", "0") != "0":
-        keep_quiet()
-    with join_group() as group:
-        if dry_run:
-            estimate = estimating.dry_run(recipe, group)
-            if group.is_first:
-                _print_estimate(estimate, out)
-            return
-        state = trainer.train(recipe, out, group)
+    if dry_run:
+        estimate = estimating.dry_run(recipe, group)
+        if group.is_first:
+            _print_estimate(estimate, out)
+        return
+    state = trainer.train(recipe, out, group)
     duration = format_duration(state.seconds)
     log.info("%s is trained: %s in %s.", out, format_count(state.step, "step"), duration)
     suggest("average", out)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain, product
 from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
@@ -65,6 +66,12 @@ class Prompt(BaseModel):
         if not found:
             raise UsageError(f"This model does not translate {langs}. {self.describe()}")
         return found
+
+    def all_directions(self) -> list[Direction]:
+        """With each star spelt out."""
+        pairs = (each.split("-") for each in self.directions)
+        sides = (product(*(list(self.names) if x == ANY else [x] for x in pair)) for pair in pairs)
+        return [Direction(*pair) for pair in chain(*sides) if pair[0] != pair[1]]
 
     def describe(self) -> str:
         if not self.directions:

@@ -44,6 +44,11 @@ class Training(Settings):
     log_every: PositiveInt = 100
     tensorboard: bool = False
 
+    def share_spent(self, steps: int, seconds: float) -> float:
+        """From 0 to 1, by steps or by time, whichever runs out first."""
+        by_time = seconds / (60 * self.minutes) if self.minutes else 0.0
+        return min(1.0, max(steps / self.steps, by_time))
+
 
 class Averaging(Settings):
     checkpoints: PositiveInt = 5

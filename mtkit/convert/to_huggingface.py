@@ -40,10 +40,10 @@ _ARCHITECTURES: dict[str, tuple[dict[str, Any], set[str]]] = {
             "positions": "relative",
             "norm_type": "rms",
             "biases": False,
-            "scale_attention": False,
-            "scale_embedding": False,
         },
         {
+            "scale_attention",
+            "scale_embedding",
             "d_k",
             "d_v",
             "gated",
@@ -176,6 +176,11 @@ def _tokenizer(model: Model, pieces: list[int]) -> dict[str, dict[str, Any]]:
 def _weights(family: str, transformer: Transformer, pieces: list[int]) -> dict[str, Tensor]:
     shape, ours, theirs = transformer.shape, transformer.state_dict(), dict[str, Tensor]()
     order = hidden_order(family, shape.d_model)
+    if family == "t5":  # it scales neither, so the weights take the factors
+        ours = {name: weight.clone() for name, weight in ours.items()}
+        ours["embedding.weight"] *= shape.embedding_scale
+        for name in [name for name in ours if name.endswith(("w_qkv.weight", "w_q.weight"))]:
+            ours[name][: shape.keys_width] *= shape.attention_scale
     for link in links(family, shape):
         parts = permuted(ours[link.ours], link.axis, order).chunk(len(link.theirs))
         theirs.update(zip(link.theirs, map(Tensor.clone, parts), strict=True))

@@ -34,7 +34,7 @@ def typing_slips(pair: Texts, _: Texts, random: RandomState) -> Texts:
     for index in random.permutation(long_ones)[: max(1, round(_SLIPS_A_WORD * len(words)))]:
         word = words[index]
         at = random.randint(1, len(word) - 1)
-        a, b = word[at : at + 2]
+        a, b = word[at], word[at + 1]
         words[index] = word[:at] + (b, a + a + b, b + a)[random.randint(3)] + word[at + 2 :]
     return " ".join(words), pair[1]
 

@@ -79,7 +79,7 @@ class Split:
         order = np.argsort(-widths, kind="stable")
         # Padding costs next to nothing, so equal numbers of real tokens are equal work.
         work = np.cumsum((source_lengths + target_lengths)[order])
-        batches = [
+        batches: list[Integers] = [
             order[x] for x in _even_batches(widths[order], work, self.micro_batch_tokens, shares)
         ]
         first = self.rank * self.threads

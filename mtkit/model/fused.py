@@ -65,12 +65,15 @@ class FusedOperators(FusedDropout):
         training: bool,
     ) -> Tensor:
         fits = shape.key_size % _HEAD_MULTIPLE == shape.value_size % _HEAD_MULTIPLE == 0
-        if not fits or kv.ndim == 3 or keys.mask.dtype != torch.bool:  # a KV cache, or a bias
+        if not fits or kv.ndim == 3:  # or a KV cache
             return super().attention(q, kv, queries, keys, shape, training)
-        lengths = (array(each.mask).sum(axis=-1).ravel() for each in (queries, keys))
+        lengths = [np.bincount(array(x.slots) // x.occupants.shape[1]) for x in (queries, keys)]
+        bias = None
+        if keys.mask.dtype != torch.bool:  # the longest sentence's holds for all
+            bias = keys.mask[lengths[1].argmax() % len(keys.mask)].contiguous()
         rate = float(shape.attention_dropout * training)
         settings = shape.heads, shape.attention_scale, keys.causal, rate, _seed() if rate else 0
-        return _apply(_Attention, self.kernels, q, kv, (*lengths, *settings))
+        return _apply(_Attention, self.kernels, q, kv, bias, (*lengths, *settings))
 
     def activate(self, x: Tensor, shape: Architecture) -> Tensor:
         if shape.activation == "relu" and not shape.gated:  # in place, it saves memory
@@ -203,17 +206,28 @@ class _Rotation(Function):
 class _Attention(Function):
     @staticmethod
     def forward(
-        ctx: Any, kernels: Kernels, q: Tensor, kv: Tensor, settings: tuple[Any, ...]
+        ctx: Any,
+        kernels: Kernels,
+        q: Tensor,
+        kv: Tensor,
+        bias: Tensor | None,
+        settings: tuple[Any, ...],
     ) -> Tensor:
         ctx.kernels, ctx.settings = kernels, settings
-        ctx.save_for_backward(q, kv)
+        ctx.save_for_backward(q, kv, bias)
         out = q.new_empty(len(q), kv.shape[1] - q.shape[1])
-        kernels.attention(array(out), None, None, array(q), array(kv), *settings)
+        kernels.attention(*map(_optional, (out, None, None, None, q, kv, bias)), *settings)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        q, kv = ctx.saved_tensors
-        grads = q.new_empty(q.shape), kv.new_empty(kv.shape)
-        ctx.kernels.attention(*map(array, (grad.contiguous(), *grads, q, kv)), *ctx.settings)
+        q, kv, bias = ctx.saved_tensors
+        grads = (
+            q.new_empty(q.shape),
+            kv.new_empty(kv.shape),
+            bias if bias is None else torch.zeros_like(bias),
+        )
+        ctx.kernels.attention(
+            *map(_optional, (grad.contiguous(), *grads, q, kv, bias)), *ctx.settings
+        )
         return None, *grads, None

@@ -4,13 +4,14 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean, stdev
 from typing import Any
 
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
 from mtkit.scoring.brackets import SIGNATURE, score_trees
-from mtkit.scoring.statistics import Lines, corpus_score, paired_bootstrap
+from mtkit.scoring.statistics import Lines, corpus_score, group_p_values, paired_bootstrap
 from mtkit.scoring.tokenized import TOKENIZED
 from mtkit.store.model import Validation
 from mtkit.text.languages import PARSING, base_language
@@ -102,6 +103,32 @@ def score(
             figure, label = TOKENIZED[kind](system.lines, reference_lines, moses_language)
             result |= {f"{kind}_bleu": figure, f"{kind}_signature": label}
     return results
+
+
+def compare_groups(
+    groups: dict[str, list[tuple[Text, dict[str, Any]]]],
+    references: Sequence[Text],
+    language: str | None,
+    tokenize: str | None,
+) -> list[dict[str, Any]]:
+    """For each group of systems with their results: means, standard deviations and p-values."""
+    summaries: list[dict[str, Any]] = []
+    for name, members in groups.items():
+        results = [result for _, result in members]
+        summaries.append({"group": name, "files": results})
+        for metric in [key for key, value in results[0].items() if isinstance(value, float)]:
+            values = [result[metric] for result in results]
+            deviation = stdev(values) if len(values) > 1 else None
+            summaries[-1] |= {f"{metric}_mean": fmean(values), f"{metric}_sd": deviation}
+    texts = [text for members in groups.values() for text, _ in members]
+    count = min(len(text.lines) for text in (*texts, *references))
+    lines = [[text.lines[:count] for text, _ in members] for members in groups.values()]
+    wanted = [text.lines[:count] for text in references]
+    for name, kind in (("bleu", bleu_metric(language, wanted[0], tokenize)), ("chrf", CHRF())):
+        p_values = group_p_values(kind, lines, wanted) if len(groups) > 1 else [None]
+        for summary, p_value in zip(summaries, p_values, strict=True):
+            summary[f"{name}_p"] = p_value
+    return summaries
 
 
 def _check_lines(systems: Sequence[Text], references: Sequence[Text]) -> None:

@@ -63,3 +63,28 @@ def _statistics(
 
 def _score(metric: Metric, counts: NDArray[np.int32]) -> float:
     return float(metric._compute_score_from_stats(counts.sum(0, np.int64).tolist()).score)
+
+
+def group_p_values(
+    metric: Metric, groups: Sequence[Sequence[Lines]], references: Sequence[Lines]
+) -> list[float | None]:
+    """Of each group's mean score against the first's. Each sample draws both sentences and seeds
+    anew, so a gap that another seed could close is not significant (Sellam et al. 2022)."""
+    counts = [
+        [_statistics(metric, hypotheses, references) for hypotheses in group] for group in groups
+    ]
+    means = [np.mean([_score(metric, each) for each in group]) for group in counts]
+    rng, sampled = np.random.default_rng(12345), np.empty((len(groups), _SAMPLES))
+    for sample in range(_SAMPLES):
+        chosen = rng.choice(len(references[0]), len(references[0]))
+        for index, group in enumerate(counts):
+            seeds = rng.choice(len(group), len(group))
+            sampled[index, sample] = np.mean(
+                [_score(metric, group[seed][chosen]) for seed in seeds]
+            )
+    gaps = sampled - sampled[0]
+    by_chance = (
+        np.abs(gaps - gaps.mean(axis=1, keepdims=True))
+        >= np.abs(np.subtract(means, means[0]))[:, None]
+    )
+    return [None, *((by_chance.sum(axis=1)[1:] + 1) / (_SAMPLES + 1)).tolist()]

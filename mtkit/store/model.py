@@ -122,6 +122,11 @@ class Model:
             prompt = Prompt.of_tags(self.subwords, config.source_language) or prompt
         return prompt, prompt.direction(langs)
 
+    def all_directions(self) -> list[Direction]:
+        config = self.config
+        prompt = config.prompt or Prompt.of_tags(self.subwords, config.source_language)
+        return prompt.all_directions() if prompt else [Direction(*config.languages)]
+
     @property
     def max_pieces(self) -> int:
         """Of an input or output. One position is for EOS."""

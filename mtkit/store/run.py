@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from mtkit.config.recipe import Precision, Recipe, load_recipe
+from mtkit.config.recipe import Precision, Recipe, Training, load_recipe
 from mtkit.store.header import Header, read_header
 from mtkit.store.model import CONFIG_FILE, WEIGHTS_FILE, Validation, read_config
 from mtkit.util.errors import DamagedError, MtkitError
@@ -22,6 +22,7 @@ RUN_FILE = "run.json"
 RECIPE_FILE = "recipe.yaml"
 CHECKPOINTS = "checkpoints"
 METRICS_FILE = "metrics.jsonl"
+STATE_FILE = "state.json"
 AVERAGE = "model"
 
 
@@ -36,6 +37,7 @@ class Launch(BaseModel):
     devices: str
     init: str | None = None  # the starting model: its name, and the SHA-256 of its weights
     init_sha256: str | None = None
+    diverged: bool = False
 
 
 class RunInfo(Header):
@@ -56,6 +58,12 @@ class State(Header):
     best: Validation | None = None  # the best perplexity and the best score, each by itself
     stale_validations: int = 0
     optimizer_sha256: str = ""
+
+    def is_out_of_patience(self, train: Training) -> bool:
+        return train.patience is not None and self.stale_validations >= train.patience
+
+    def is_finished(self, train: Training) -> bool:
+        return train.share_spent(self.step, self.seconds) >= 1 or self.is_out_of_patience(train)
 
     def after_update(self, tokens: int, flops: float) -> "State":
         totals = {"tokens": self.tokens + tokens, "flops": self.flops + flops}
@@ -88,6 +96,10 @@ def read_run_recipe(run: Path) -> Recipe:
     if not (run / RECIPE_FILE).is_file():
         raise DamagedError(f"{run / RECIPE_FILE} is missing", _lost_advice(run))
     return load_recipe(run / RECIPE_FILE)
+
+
+def read_state(checkpoint: Path) -> State:
+    return read_header(State, checkpoint / STATE_FILE, "")
 
 
 def read_metrics(run: Path) -> list[dict[str, Any]]:
@@ -149,6 +161,17 @@ def find_run(path: Path | None) -> Path:
     if not _is_run(path):
         raise MtkitError(f"{path} is not a run: it has no {RUN_FILE}. Name one, such as runs/base.")
     return path
+
+
+def all_runs(folder: Path = RUNS) -> list[Path]:
+    """The folder itself if it is a run, or else the runs in it."""
+    if _is_run(folder):
+        return [folder]
+    return [
+        run
+        for each in sorted(folder.glob("*"))
+        for run in ([each] if _is_run(each) else filter(_is_run, sorted(each.glob("*"))))
+    ]
 
 
 def default_model() -> Path:

@@ -12,28 +12,7 @@ Style = Literal["upper", "title"]
 
 _WORD = re.compile(r"[^\W\d_]+")
 _ENDING = re.compile(r"(?<=\w['’])[^\W\d_]{1,2}\b")  # of man's and we'll
-_MINOR = set(
-    [
-        "a",
-        "an",
-        "and",
-        "as",
-        "at",
-        "but",
-        "by",
-        "for",
-        "from",
-        "in",
-        "into",
-        "nor",
-        "of",
-        "on",
-        "or",
-        "the",
-        "to",
-        "with",
-    ]
-)
+_MINOR = re.compile("an?|and|as|at|but|by|for|from|in|into|nor|of|on|or|the|to|with")
 _PIECE_COST = 2.5  # by Zipf's law, a piece's -log p is about this plus the log of its rank
 _CAPITAL_COST = 2.0  # a word is in small letters, unless it is that much likelier with a capital
 
@@ -53,7 +32,7 @@ def style_of(sentence: str) -> Style | None:
         return None
     return (
         None
-        if any(word.islower() and len(word) > 3 and word not in _MINOR for word in words)
+        if any(word.islower() and len(word) > 3 and not _MINOR.fullmatch(word) for word in words)
         else "title"
     )
 
@@ -101,6 +80,6 @@ def styled(word: str, style: Style | None, language: str, follows: str = "") -> 
     if style == "upper":
         is_turkic = base_language(language) in ("tr", "az")
         return word.translate({ord("ß"): "ẞ", ord("i"): "İ" if is_turkic else "I"}).upper()
-    if style and base_language(language) == "en" and word.islower() and word not in _MINOR:
+    if style and base_language(language) == "en" and word.islower() and not _MINOR.fullmatch(word):
         return word if follows in ("'", "’") else word[0].upper() + word[1:]
     return word

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +54,7 @@ def closest_language(code: str, known: Iterable[str]) -> str | None:
     return min(fits, key=lambda each: (_subtags(each)[2] != region, len(each)), default=None)
 
 
-@cache
+@lru_cache(4096)
 def _subtags(code: str) -> tuple[str, str, str]:
     """Language, script and region, with the likeliest ones where the code names none."""
     from babel.core import get_global
@@ -66,6 +66,12 @@ def _subtags(code: str) -> tuple[str, str, str]:
     region = next((tag.upper() for tag in rest if len(tag) in (2, 3)), "")
     guess = (likely.get(f"{base}_{script or region}") or likely.get(base, "__")).split("_")
     return base, script or guess[1], region or guess[-1]
+
+
+def language_tag(code: str) -> str:
+    """As short as BCP 47 allows: de for deu_Latn, zh-Hant for zho_Hant."""
+    base, script, _ = _subtags(code)
+    return base if script == _subtags(base)[1] or not script else f"{base}-{script}"
 
 
 def english_name(code: str) -> str:
@@ -144,6 +150,7 @@ def language_of_file(path: Path) -> str | None:
     return None
 
 
+@cache
 def known_as(language: str) -> str | None:
     """The identifier's code for a language, if it has one."""
     return min(language_names(language) & set(_identifier().labels), default=None)
@@ -160,6 +167,11 @@ def _identifier() -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier  # takes a second, and 100 MB
 
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+def identify(text: str) -> dict[str, float]:
+    """Each language's probability, the likeliest first."""
+    return {code: float(probability) for code, probability in _identifier().rank(text)}
 
 
 def likeliest_language(text: str, among: Iterable[str]) -> str | None:

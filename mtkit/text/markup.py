@@ -12,7 +12,7 @@ _TAG = (
     rf"""(?: {_NAME}(?: ?= ?(?:"[^"]*"|'[^']*'|[^ "'<>]+))?)* ?(?P<empty>/)?>"""
 )
 _ENTITY = r"(&#?\w{1,32};)"
-_KEPT = r"""(?i)<(code|kbd|samp|tt|var|script|style|ph(?= id)|bpt|ept)\b|translate=["']?no|notranslate"""
+_KEPT = r"""(?i)<(code|kbd|samp|tt|var|script|style|bpt|ept)\b|translate=["']?no|notranslate"""
 _BREAKS = ("br", "hr", "lb")
 _DEEPEST = 256
 

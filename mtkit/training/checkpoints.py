@@ -19,13 +19,13 @@ from mtkit.config.recipe import Precision, Recipe
 from mtkit.model import weights
 from mtkit.model.hardware import has_native_bf16
 from mtkit.model.transformer import Transformer
-from mtkit.store.header import read_header
 from mtkit.store.model import Model, verified_weights
 from mtkit.store.run import (
     AVERAGE,
     CHECKPOINTS,
     RECIPE_FILE,
     RUN_FILE,
+    STATE_FILE,
     Launch,
     RunInfo,
     State,
@@ -36,6 +36,7 @@ from mtkit.store.run import (
     list_checkpoints,
     read_run_info,
     read_run_recipe,
+    read_state,
 )
 from mtkit.store.shortlist import Shortlist
 from mtkit.training.optimizer import Optimizer
@@ -54,7 +55,6 @@ log = logging.getLogger(__name__)
 
 # These decide the meaning of a checkpoint, or the order of the data.
 _FIXED_KEYS = ("model.", "seed", "init", "train.batch_tokens", "train.optimizer", "train.ema")
-STATE_FILE = "state.json"
 OPTIMIZER_FILE = "optimizer.safetensors"
 KEEP_STATE = 2  # the newest, and one to fall back on
 
@@ -100,6 +100,15 @@ def record_launch(run: Path, launch: Launch) -> None:
     info.model_copy(update={"launches": (*info.launches, launch)}).write(run / RUN_FILE)
 
 
+def record_divergence(run: Path) -> None:
+    info = read_run_info(run)
+    launches = (
+        *info.launches[:-1],
+        *(x.model_copy(update={"diverged": True}) for x in info.launches[-1:]),
+    )
+    info.model_copy(update={"launches": launches}).write(run / RUN_FILE)
+
+
 def _check_resume(run: Path, earlier: Recipe, recipe: Recipe, same_data: bool) -> None:
     before, now = earlier.flat(), recipe.flat()
     changes = {key: f"{key}: {before[key]} -> {now[key]}" for key in now if before[key] != now[key]}
@@ -126,7 +135,7 @@ def find_resume_step(run: Path) -> int:
             Model.read(path)
             verified_weights(path)
             usable = usable or path
-            verify(path / OPTIMIZER_FILE, _read_state(path).optimizer_sha256, "")
+            verify(path / OPTIMIZER_FILE, read_state(path).optimizer_sha256, "")
         except DamagedError as error:
             damaged.append((path, error.fault))
         else:
@@ -150,7 +159,7 @@ def restore(path: Path, transformer: Transformer, optimizer: Optimizer) -> State
     with optimizer.ema.in_place():  # as it was when saved
         weights.load_weights(transformer, path)
         optimizer.load_state(load_file(path / OPTIMIZER_FILE))
-    return _read_state(path)
+    return read_state(path)
 
 
 class CheckpointWriter:
@@ -197,10 +206,6 @@ def _prune(run: Path, keep: int) -> None:
             (checkpoint.path / OPTIMIZER_FILE).unlink(missing_ok=True)
         else:
             remove_folder(checkpoint.path)
-
-
-def _read_state(path: Path) -> State:
-    return read_header(State, path / STATE_FILE, "")
 
 
 def _copy(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -15,20 +15,11 @@ from mtkit.model.hardware import TENSOR_CORE_WIDTH
 from mtkit.model.packing import Batch
 from mtkit.model.transformer import Transformer
 from mtkit.training.loss import Loss
-from mtkit.util import fast_paths
 
 if TYPE_CHECKING:
     from mtkit.native._core import Kernels
 
 _CPU_ROWS, _GPU_ROWS = 1024, 4096
-
-
-def fastest_loss(
-    smoothing: float = 0.0, r_drop: float = 0.0, kernels: "Kernels | None" = None
-) -> Loss:
-    return (
-        ChunkedLoss(smoothing, r_drop, kernels) if fast_paths.enabled() else Loss(smoothing, r_drop)
-    )
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Draw runs' loss, BLEU and speed against training time. No torch."""
+"""Draw runs' scores, learning rate, gradient norm and speed. No torch."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,13 +9,16 @@ from mtkit.util.figures import new_figure, save_figure
 
 _PANELS = {
     "loss": "Training loss",
+    "valid_perplexity": "Validation perplexity",
     "valid_bleu": "Validation BLEU (greedy)",
     "valid_f1": "Validation F1 (greedy)",
+    "lr": "Learning rate",
+    "grad_norm": "Gradient norm",
     "tokens_per_second": "Target tokens per second",
 }
 
 
-def plot(runs: Sequence[Path], out: Path) -> None:
+def plot(runs: Sequence[Path], out: Path, by_step: bool = False) -> None:
     histories = [read_metrics(run) for run in runs]
     for run, history in zip(runs, histories, strict=True):
         if not history:
@@ -24,19 +27,23 @@ def plot(runs: Sequence[Path], out: Path) -> None:
             )
     longest = max(line.get("seconds", 0) for history in histories for line in history)
     unit, size = ("Hours", 3600) if longest > 3 * 3600 else ("Minutes", 60)
+    axis, unit, size = ("step", "Steps", 1) if by_step else ("seconds", unit, size)
 
     is_parser = any("valid_f1" in line for line in histories[0])
     unused = "valid_bleu" if is_parser else "valid_f1"
     panels = {key: title for key, title in _PANELS.items() if key != unused}
-    figure = new_figure(12, 4)
-    for axes, (key, title) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+    figure = new_figure(12, 7)
+    for axes, (key, title) in zip(figure.subplots(2, 3).flat, panels.items(), strict=True):
         for history in histories:
             points = [line for line in history if line.get(key) is not None]
-            minutes = [line.get("seconds", 0) / size for line in points]
-            axes.plot(minutes, [line[key] for line in points], marker="." * (len(points) < 50))
+            places = [line.get(axis, 0) / size for line in points]
+            axes.plot(places, [line[key] for line in points], marker="." * (len(points) < 50))
         axes.set(title=title, xlabel=f"{unit} of training")
         axes.set_xlim(left=0)
-        axes.set_ylim(bottom=None if key == "loss" else 0)
+        if key == "valid_perplexity":
+            axes.set_yscale("log")
+        elif key != "loss":
+            axes.set_ylim(bottom=0)
         axes.grid(alpha=0.3)
     names = [str(run) for run in runs]
     legend = figure.legend(axes.lines, names, loc="outside lower center", ncols=4, frameon=False)

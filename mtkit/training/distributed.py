@@ -21,7 +21,7 @@ import torch.distributed as dist
 
 from mtkit.model.hardware import default_device
 from mtkit.util.errors import MtkitError
-from mtkit.util.processes import CONTEXT, core_count, exit_with_parent
+from mtkit.util.processes import CONTEXT, core_count, exit_with_parent, started_by_launcher
 
 T = TypeVar("T")
 
@@ -65,10 +65,6 @@ class Group:
         if self.size > 1:
             dist.all_gather_object(values, value, self.control)
         return values
-
-
-def started_by_launcher() -> bool:
-    return "RANK" in os.environ and "WORLD_SIZE" in os.environ
 
 
 @contextmanager
@@ -172,7 +168,7 @@ def launch(work: Callable[[], None], count: int) -> int:
                 return 128 + (stop.signal_number or -status)
             raise MtkitError(
                 f"Process {rank} was killed by {signal.Signals(-status).name}. If memory ran out, "
-                "lower train.micro_batch_tokens. Run the same command to resume."
+                "lower --devices or train.micro_batch_tokens. Run the same command to resume."
             )
     if told := [status for status in ended if status and status != PeerLostError.STATUS]:
         return told[0]
@@ -205,5 +201,6 @@ def _run(work: Callable[[], None], rank: int, count: int, port: int) -> None:
         MASTER_PORT=str(port),
     )
     if "OMP_NUM_THREADS" not in os.environ:
-        torch.set_num_threads(max(1, core_count() // count))
+        os.environ["OMP_NUM_THREADS"] = str(threads := max(1, core_count() // count))
+        torch.set_num_threads(threads)
     work()

@@ -1,9 +1,9 @@
 """Choose the fast paths of a run. The Trainer passes them in where it builds each part."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -11,28 +11,34 @@ from torch import Tensor
 from mtkit import native
 from mtkit.config.recipe import Precision, Recipe
 from mtkit.model.operators import PLAIN, Operators
+from mtkit.training.chunked_loss import ChunkedLoss
 from mtkit.training.distributed import Group
+from mtkit.training.loss import Loss
 from mtkit.training.muon import orthogonalize, orthogonalize_natively
+from mtkit.util.fast_paths import enabled, on_trial
 
 if TYPE_CHECKING:
-    from mtkit.native._core import Kernels
     from mtkit.training.threads import Threads
 
 
 @dataclass(frozen=True)
 class FastPaths:
     ops: Operators = PLAIN
-    kernels: "Kernels | None" = None  # for the loss
+    loss: Callable[[float, float], Loss] = Loss  # from the smoothing and R-Drop's weight
     orthogonalize: Callable[[Tensor], Tensor] = orthogonalize
     threads: "Threads | None" = None
+    exchange: Mapping[str, Any] = field(default_factory=dict)  # options of DistributedDataParallel
 
 
 def choose_fast_paths(
     recipe: Recipe, vocab_size: int, precision: Precision, group: Group
 ) -> FastPaths:
-    kernels = native.kernels() if group.device.type == "cpu" else None
-    if not kernels or recipe.train.compile:
+    if not enabled():
         return FastPaths()
+    if group.device.type != "cpu" or on_trial("gpu"):
+        return _for_a_gpu()
+    if not (kernels := native.kernels()) or recipe.train.compile:
+        return FastPaths(loss=ChunkedLoss)
     from mtkit.model.fused import FusedDropout, FusedOperators
     from mtkit.training.threads import Threads, threads_for
 
@@ -40,7 +46,26 @@ def choose_fast_paths(
     # Several processes exchange gradients from one thread, and recomputing replays torch's seeds.
     needs_one = group.size > 1 or recipe.train.recompute
     if not count or precision != "fp32" or (needs_one and torch.get_num_threads() > 1):
-        return FastPaths(FusedDropout(kernels))
+        return FastPaths(FusedDropout(kernels), ChunkedLoss)
     threads = Threads(count) if count > 1 else None
     for_muon = partial(orthogonalize_natively, kernels, threads.map if threads else map)
-    return FastPaths(FusedOperators(kernels), kernels, for_muon, threads)
+    return FastPaths(
+        FusedOperators(kernels), partial(ChunkedLoss, kernels=kernels), for_muon, threads
+    )
+
+
+def _for_a_gpu() -> FastPaths:
+    """The plain code, unless the benchmark tries another way."""
+    from mtkit.training.gpu_trials import CompiledLoss, VarlenOperators
+
+    loss = (
+        ChunkedLoss
+        if on_trial("chunked_loss")
+        else CompiledLoss
+        if on_trial("compiled_loss")
+        else Loss
+    )
+    exchange: dict[str, Any] = {"gradient_as_bucket_view": on_trial("bucket_view")}
+    if on_trial("no_overlap"):  # one bucket, which is ready only when the backward pass ends
+        exchange["bucket_cap_mb"] = 1 << 20
+    return FastPaths(VarlenOperators() if on_trial("varlen") else PLAIN, loss, exchange=exchange)

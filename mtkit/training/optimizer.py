@@ -17,12 +17,6 @@ _FIRST_LOSS_SCALE, _LEAST_LOSS_SCALE = 2.0**14, 2.0**-4
 _STEPS_TO_DOUBLE_SCALE = 1000
 
 
-def share_spent(train: Training, steps: int, seconds: float) -> float:
-    """From 0 to 1, by steps or by time, whichever runs out first."""
-    by_time = seconds / (60 * train.minutes) if train.minutes else 0.0
-    return min(1.0, max(steps / train.steps, by_time))
-
-
 def learning_rate(recipe: Recipe, step: int, seconds: float) -> float:
     """Section 5.3 by default: d_model^-0.5 * min(step^-0.5, step * warmup^-1.5)."""
     train = recipe.train
@@ -30,7 +24,7 @@ def learning_rate(recipe: Recipe, step: int, seconds: float) -> float:
     after_warmup = (train.warmup / step) ** 0.5 if train.schedule == "inverse_sqrt" else 1.0
     rate = peak * min(step / train.warmup, after_warmup)
     if train.cooldown:  # a straight line to zero over the last part of the budget
-        rate *= min(1.0, (1 - share_spent(train, step - 1, seconds)) / train.cooldown)
+        rate *= min(1.0, (1 - train.share_spent(step - 1, seconds)) / train.cooldown)
     return rate
 
 

@@ -28,15 +28,20 @@ from mtkit.store.run import State, checkpoint_path, checkpoint_steps, read_metri
 from mtkit.store.tokens import Sentences
 from mtkit.text.languages import split_pair
 from mtkit.training.batches import Loader, Update
-from mtkit.training.checkpoints import CheckpointWriter, open_run, record_launch, restore
-from mtkit.training.chunked_loss import fastest_loss
+from mtkit.training.checkpoints import (
+    CheckpointWriter,
+    open_run,
+    record_divergence,
+    record_launch,
+    restore,
+)
 from mtkit.training.distributed import Group, StopRequest
 from mtkit.training.fast_paths import FastPaths, choose_fast_paths
 from mtkit.training.finetuning import find_init, freeze, load_start, origin_of, shortlist_of
 from mtkit.training.loss import Objective
 from mtkit.training.memory import check_size, explaining_memory_errors, micro_batch_tokens
 from mtkit.training.metrics import Meter, MetricsLog
-from mtkit.training.optimizer import Optimizer, learning_rate, share_spent
+from mtkit.training.optimizer import Optimizer, learning_rate
 from mtkit.training.provenance import describe_launch
 from mtkit.training.validation import validate
 from mtkit.training.verdict import has_diverged, verdict
@@ -107,13 +112,14 @@ class Trainer:
             if settings.compile:  # layers are alike, so one compiled graph serves them all
                 torch._dynamo.config.optimize_ddp = False  # a layer is small enough to overlap
                 layer.compile(dynamic=True)
-        loss = fastest_loss(settings.label_smoothing, settings.r_drop, fast.kernels)
+        loss = fast.loss(settings.label_smoothing, settings.r_drop)
         self.objective = Objective(self.transformer, loss, precision)
         self.optimizer = Optimizer(
             self.transformer, settings, precision == "fp16", fast.orthogonalize
         )
 
         self._threads, threads = fast.threads, fast.threads.count if fast.threads else 1
+        self._exchange = fast.exchange
         self._parallel: DistributedDataParallel | None = None
         tokens = settings.micro_batch_tokens or micro_batch_tokens(
             self.objective, settings.batch_tokens, data.meta.longest, group, threads
@@ -148,7 +154,7 @@ class Trainer:
     def _backward(self, batches: list[Batch], weight: Tensor) -> Tensor:
         if self.group.size > 1 and self._parallel is None:
             # Not sooner: trial batches, which may fail on one process alone, must pass it by.
-            self._parallel = DistributedDataParallel(self.objective)
+            self._parallel = DistributedDataParallel(self.objective, **self._exchange)
             # The only buffer is constant. The argument's name for this varies with torch.
             self._parallel.broadcast_buffers = False
         parallel, counts = self._parallel, bool(batches)
@@ -280,7 +286,7 @@ class Trainer:
 
     def _conclude(self, run: Path) -> None:
         state, warmup = self.state, self.recipe.train.warmup
-        if self._is_out_of_patience():
+        if state.is_out_of_patience(self.recipe.train):
             log.info("Stopped early: no gain in %d validations.", state.stale_validations)
         if state.step < warmup:
             log.warning(
@@ -295,14 +301,10 @@ class Trainer:
             log.log(logging.WARNING if "ended below" in line else logging.INFO, "%s", line)
 
     def _spent(self) -> float:
-        return share_spent(self.recipe.train, self.state.step, self.state.seconds)
-
-    def _is_out_of_patience(self) -> bool:
-        patience = self.recipe.train.patience
-        return patience is not None and self.state.stale_validations >= patience
+        return self.recipe.train.share_spent(self.state.step, self.state.seconds)
 
     def is_finished(self) -> bool:
-        return self._spent() >= 1 or self._is_out_of_patience()
+        return self.state.is_finished(self.recipe.train)
 
     def _is_failing(self) -> bool:
         """fp16 skips a few updates whenever it seeks its loss scale. That is no failure."""
@@ -310,6 +312,8 @@ class Trainer:
         return int(self.optimizer.skipped_in_a_row) > harmless
 
     def _divergence(self, run: Path, perplexity: float = math.nan) -> MtkitError:
+        if self.group.is_first:
+            record_divergence(run)
         first = self.state.step - max(int(self.optimizer.skipped_in_a_row), 1) + 1
         sign = f"the loss or its gradient has not been finite since step {first}"
         if not math.isnan(perplexity):

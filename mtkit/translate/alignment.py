@@ -22,12 +22,7 @@ class PieceAlignment:
         cls, cross: Attention, source_ends: Sequence[int], target_ends: Sequence[int]
     ) -> "PieceAlignment":
         """`cross` has no rows or columns for a prompt."""
-        weights = mix(cross) + 1e-9
-        return cls(
-            weights / weights.sum(axis=1, keepdims=True),
-            np.array(source_ends),
-            np.array(target_ends),
-        )
+        return cls(_consensus(cross), np.array(source_ends), np.array(target_ends))
 
     @classmethod
     def of_copy(cls, length: int) -> "PieceAlignment":
@@ -46,8 +41,21 @@ class PieceAlignment:
         return np.repeat(self.weights @ inside, np.diff(self.target_ends, prepend=0))
 
 
-def mix(cross):
-    return cross[max(len(cross) - 2, 0)].mean(axis=0)[:-1, :-1]
+def _consensus(cross: Attention) -> np.ndarray:
+    """Which heads align words differs from model to model, so each sentence weighs them anew.
+
+    A head may align the piece that the decoder is about to write, or the one that it has just
+    read (Chen et al. 2020). Either counts by how well it agrees with the upper layers.
+    """
+    writing, reading = cross[..., :-1, :-1], cross[..., 1:, :-1]
+    guide = _normalized((writing[len(cross) // 2 :] ** 2).mean(axis=(0, 1)))
+    maps = np.concatenate([writing, reading]).reshape(-1, *guide.shape)
+    agreement = (maps * guide).sum(axis=(1, 2)) + 1e-9
+    return _normalized(np.tensordot((agreement / agreement.max()) ** 6, maps**2, 1))
+
+
+def _normalized(weights: np.ndarray) -> np.ndarray:
+    return np.asarray((weights + 1e-9) / (weights + 1e-9).sum(axis=1, keepdims=True))
 
 
 def piece_ends(

@@ -67,47 +67,49 @@ class Glossary:
         return cls(read_glossary(terms, languages), languages)
 
     def find(self, text: str) -> Iterator[Match]:
-        """Matches are whole words, which may be inflected. The leftmost wins, then the longest.
-
-        A term in small letters matches any case, and so does text in capitals.
-        """
-        found, language, start = list(_WORD.finditer(text)), self._languages[0], 0
-        stem = _stemmer(language)
+        """Matches are whole words, which may be inflected. The leftmost wins, then the longest."""
+        found, start = list(_WORD.finditer(text)), 0
         while start < len(found):
-            best = None
-            for key in sorted(_stems(found[start][0].lower(), language)):
+            matches = []
+            for key in sorted(_stems(found[start][0].lower(), self._languages[0])):
                 for words, targets in self._terms.get(key, ()):
                     own = [word[0] for word in found[start : start + len(words)]]
-                    pairs = list(zip(own, words, strict=False))
-                    if len(own) == len(words) and all(
-                        stem(term.lower()) in _stems(word.lower(), language)
-                        and (
-                            word.isupper()
-                            or term.islower()
-                            or (word[:1] == term[:1] and word[1:2] == term[1:2])
-                        )
-                        for word, term in pairs
-                    ):
-                        rank = (
-                            len(words),
-                            own == words,
-                            sum(x.lower() == y.lower() for x, y in pairs),
-                        )
-                        best = (rank, targets) if best is None or rank > best[0] else best
-            taken = best[0][0] if best else 1
-            if best:
+                    if self._fits(own, words, targets[0]):
+                        is_uninflected = "".join(own).lower() == "".join(words).lower()
+                        matches.append((len(words), is_uninflected, own == words, targets))
+            length, *_, targets = max(matches, default=(1, False, False, ()))
+            if targets:
                 self.has_matched = True
-                yield Match(found[start].start(), found[start + taken - 1].end(), best[1])
-            start += taken
+                yield Match(found[start].start(), found[start + length - 1].end(), targets)
+            start += length
+
+    def _fits(self, words: list[str], term: list[str], target: str) -> bool:
+        """A term in small letters matches any case, and so does text in capitals."""
+        language = self._languages[0]
+        if len(words) != len(term):
+            return False
+        is_participle = language == "en" and words[-1].lower().endswith(("ed", "ing"))
+        if is_participle and target[0].isupper() and words[-1].lower() != term[-1].lower():
+            return False  # `ordered` is no form of the noun `order`
+        return all(
+            _stemmer(language)(wanted.lower()) in _stems(word.lower(), language)
+            and (word.isupper() or wanted.islower() or word[:2] == wanted[:2])
+            for word, wanted in zip(words, term, strict=True)
+        )
 
     def occurrences(self, targets: Sequence[str], translation: str) -> list[tuple[int, int]]:
         """Where the translation has one of these terms: as it is, inflected, or in a compound."""
         found, language = list(_WORD.finditer(translation)), self._languages[1]
-        stem, spans = _stemmer(language), []
+        stem = _stemmer(language)
+        spans: list[tuple[int, int]] = []
 
         def is_form(word: str, term: str) -> bool:
             root = stem(term)
-            is_part = language in _COMPOUNDING and len(root) > _SHORTEST_STEM and root in stem(word)
+            is_part = (
+                language in _COMPOUNDING
+                and len(root) > _SHORTEST_STEM
+                and (term in word or root in stem(word))
+            )
             return word == term or root in _stems(word, language) or is_part
 
         terms = [[word.lower() for word in _WORD.findall(target)] for target in targets]
@@ -119,11 +121,20 @@ class Glossary:
                     break
         return spans
 
-    def count(self, source: str, translation: str) -> tuple[int, int]:
-        """How many of the source's terms the translation has, and how many there are."""
-        wanted = [match.targets for match in self.find(source)]
-        have = (min(wanted.count(x), len(self.occurrences(x, translation))) for x in set(wanted))
-        return sum(have), len(wanted)
+    def in_source(self, source: str) -> list[tuple[str, ...]]:
+        """The targets of each term that a translation should have."""
+        return [match.targets for match in self.find(source)]
+
+    def in_reference(self, reference: str) -> list[tuple[str, ...]]:
+        """The same where the source is not known: the terms that a reference has."""
+        text = reference.lower()
+        entries = dict.fromkeys(targets for terms in self._terms.values() for _, targets in terms)
+        likely = (x for x in entries if any(target[:2].lower() in text for target in x))
+        return [targets for targets in likely for _ in self.occurrences(targets, reference)]
+
+    def count(self, wanted: list[tuple[str, ...]], translation: str) -> int:
+        """How many of those terms the translation has."""
+        return sum(min(wanted.count(x), len(self.occurrences(x, translation))) for x in set(wanted))
 
 
 @lru_cache(1 << 16)

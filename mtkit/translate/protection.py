@@ -10,8 +10,8 @@ from mtkit.text.literals import Literal, with_literals
 from mtkit.text.markup import Markup, Tag
 
 # What the model reads in place of a word that it must keep. Most models copy these.
-_LETTERS = list("XYZQWK")
-_NUMBERS = [str(number) for number in range(23, 50)]
+LETTERS = list("XYZQWK")
+_NUMBERS = ["34", "23", "15", *map(str, range(35, 50))]
 _COUNTS = re.compile(r"\+?[\d-]+|%[\d$]*l*[diu]|%\(\w+\)d|\W+(?:count|n|num|number|total)\W+")
 _MASK = "\ue000"  # to the splitter, a stand-in is no initial and no ordinal
 
@@ -55,7 +55,8 @@ class Protected:
         return "".join(characters)
 
 
-def protect(markup: Markup) -> Protected:
+def protect(markup: Markup, knows_letters: bool) -> Protected:
+    """A model that has hardly seen a lone letter is better at copying a number."""
     items = [
         x
         for item in markup
@@ -64,7 +65,7 @@ def protect(markup: Markup) -> Protected:
     ]
     taken = set(re.findall(r"\w+", " ".join(x for x in items if isinstance(x, str)), re.ASCII))
     letters, numbers = (
-        cycle([x for x in pool if x not in taken] or pool) for pool in (_LETTERS, _NUMBERS)
+        cycle([x for x in pool if x not in taken] or pool) for pool in (LETTERS, _NUMBERS)
     )
     text, slots, stack = _Text(), [], [Span(0, 0, [])]
     for index, item in enumerate(items):
@@ -74,7 +75,9 @@ def protect(markup: Markup) -> Protected:
         content: Markup = [item.text if isinstance(item, Literal) else item]
         if item.kind == "word":
             spelling = item.text or str(item.payload)
-            stand_in = next(numbers if _COUNTS.fullmatch(spelling) else letters)
+            stand_in = next(
+                numbers if _COUNTS.fullmatch(spelling) or not knows_letters else letters
+            )
             if item.text.isdigit() and not isinstance(item, Literal):  # a plural form's count
                 stand_in = item.text
             text.add_word(stand_in)

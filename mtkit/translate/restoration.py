@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import groupby
 
@@ -16,12 +17,15 @@ from mtkit.translate.alignment import PieceAlignment
 from mtkit.translate.glossary import Glossary
 from mtkit.translate.protection import Protected, Slot, Span
 
-# Letters of scripts with spaces, with their marks; else one character.
-_WORD = re.compile(
-    r"( ?)((?:[^\W\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7af]|[\u0300-\u036f\u0591-\u05c7\u064b-\u0670\u0900-\u0963\u0971-\u0dff])+|\S[\u0e31-\u0e3a\u0e47-\u0e4e\u17b6-\u17d3]*)"
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7af"  # and Korean, whose particles join any word
+_VOWEL_SIGNS = "\u0300-\u036f\u0591-\u05c7\u064b-\u0670\u0900-\u0963\u0971-\u0dff"
+_WORD = (
+    rf"( ?)((?:[^\W{_UNSPACED}]|[{_VOWEL_SIGNS}])+|\S[\u0e31-\u0e3a\u0e47-\u0e4e\u17b6-\u17d3]*)"
 )
-INSIDE = 0.45  # the share of its attention that puts a word into a span
-LEAST_SHARE = 0.2  # below this, the model has left the source's word out
+# Shares of a word's attention:
+_INSIDE = 0.45  # puts it into a pair of tags
+_LEAST_SHARE = 0.2  # below this, the model has left the source's word out
+_NEAR_BEST = 0.6  # of the best word's share, for its neighbours
 _SHORTEST_PART = 4  # letters, of a compound
 
 
@@ -54,7 +58,7 @@ class Translated:
 
     @cached_property
     def words(self) -> list[Word]:
-        return [Word(x[2], x[1], x.start(2)) for x in _WORD.finditer(self.text)]
+        return [Word(x[2], x[1], x.start(2)) for x in re.finditer(_WORD, self.text)]
 
     @cached_property
     def _alignment(self) -> PieceAlignment:
@@ -65,32 +69,18 @@ class Translated:
         return self._alignment.shares(start - self.start, end - self.start)
 
     def shares(self, start: int, end: int) -> list[float]:
-        """The same for each word. One that is spelt as in the source comes from there."""
-        start, end = max(start, self.start), min(end, self.end)
-        inside, outside = (
-            {word[2].lower() for word in _WORD.finditer(text)}
-            for text in (
-                self.source[start - self.start : max(start, end) - self.start],
-                f"{self.source[: start - self.start]} {self.source[end - self.start :]}",
+        """The same for each word."""
+        if start >= self.end or end <= self.start or (start <= self.start and end >= self.end):
+            return [float(start < self.end and end > self.start)] * len(self.words)
+        letters = self.letter_shares(start, end)
+        return [
+            float(
+                start < x.slot.end and x.slot.start < end
+                if x.slot
+                else letters[x.start : x.end].mean()
             )
-        )
-        if not (inside and outside):
-            return [float(bool(inside))] * len(self.words)
-        letters, found = self.letter_shares(start, end), []
-        for word in self.words:
-            if word.slot:
-                found.append(float(start < word.slot.end and word.slot.start < end))
-                continue
-            share, spelling = float(letters[word.start : word.end].mean()), word.text.lower()
-            if (spelling in inside) != (spelling in outside) and (
-                len(spelling) > 3 or not spelling.isalpha()
-            ):
-                share = (share + COPY * (spelling in inside)) / (1 + COPY)
-            found.append(share)
-        return found
-
-
-COPY = 1.0
+            for x in self.words
+        ]
 
 
 class Restorer:
@@ -146,16 +136,14 @@ class Restorer:
             for run in runs
             if not any(x.slot and (x.slot.stand_in or x.slot.targets == slot.targets) for x in run)
         ]
-        if len(free) > 1 or (free and slot.targets):
+        if len(free) > 1:
             letters = sentence.letter_shares(slot.start, slot.end)
             free.sort(key=lambda run: -letters[run[0].start : run[-1].end].max())
-            if slot.targets and letters[free[0][0].start : free[0][-1].end].max() < CLAIM:
-                return False
         for word in free[0] if free else ():
             word.slot, word.content = slot, slot.content if slot.stand_in else word.content
         if (
             slot.stand_in
-            and sum(x[2] == slot.stand_in for x in _WORD.finditer(sentence.source)) == 1
+            and sum(x[2] == slot.stand_in for x in re.finditer(_WORD, sentence.source)) == 1
         ):
             for (repeated,) in free[1:]:
                 sentence.words.remove(repeated)
@@ -164,31 +152,26 @@ class Restorer:
     def _replace_or_insert(self, slot: Slot) -> None:
         sentence = self._sentence_at(slot.start)
         words, letters = sentence.words, sentence.letter_shares(slot.start, slot.end)
-        shares = [
-            float(letters[x.start : x.end].mean())
-            if x.text[0].isalnum() and not x.slot
-            else 0
-            if x.text == "-"
-            else -math.inf
-            for x in words
-        ]
-        if max(shares, default=0) < LEAST_SHARE:
+        shares = [_share_of(word, letters) for word in words]
+        if max(shares, default=0) < _LEAST_SHARE:
             self.unplaced.append(slot)
-            at = _best_cut(sentence.shares(sentence.start, slot.start))
-            at -= at == len(words) > 0 and not words[-1].text.isalnum() and slot.end < sentence.end
+            is_open = [True, *(word.text[0].isalnum() or word is not words[-1] for word in words)]
+            at = _best_cut(sentence.shares(sentence.start, slot.start), is_open)
             words.insert(at, Word("_", self._space, 0, slot, slot.content))
-            if at + 1 < len(words) and words[at + 1].text.isalnum():
+            if at + 1 < len(words) and words[at + 1].text[0].isalnum():
                 words[at + 1].space = self._space
             return
-        low, high, _ = _best_run(shares, TERM * max(shares))
-        first, last = words[low], words[high - 1]
-        own = sentence.text[first.start : last.end]
-        content = (
-            slot.content
-            if slot.stand_in
-            else [_fitted(str(slot.content[0]), own, letters[first.start : last.end], not low)]
-        )
-        words[low:high] = [Word(own, first.space, first.start, slot, content)]
+        low, high, _ = _best_run(shares, _NEAR_BEST * max(shares))
+        # An article attends to its noun, but the term has only so many words.
+        most = sentence.source[slot.start - sentence.start : slot.end - sentence.start].count(" ")
+        while sum(bool(word.space) for word in words[low + 1 : high]) > most:
+            first, last = (letters[x.start : x.end].sum() for x in (words[low], words[high - 1]))
+            low, high = (low + 1, high) if first < last else (low, high - 1)
+        start, end = words[low].start, words[high - 1].end
+        own, content = sentence.text[start:end], slot.content
+        if slot.targets:
+            content = [_fitted(slot.targets, own, letters[start:end], not low)]
+        words[low:high] = [Word(own, words[low].space, start, slot, content)]
 
     def _write(self, spans: list[Span], low: int, high: int) -> None:
         """The words from `low` to `high`, with those spans among them."""
@@ -227,11 +210,11 @@ class Restorer:
             for i in windows
             if spans[i].start < spans[i].end
         }
-        for index in sorted(wrapping, key=lambda i: -_best_run(wrapping[i], INSIDE)[2]):
+        for index in sorted(wrapping, key=lambda i: -_best_run(wrapping[i], _INSIDE)[2]):
             first, last = windows[index]
             shares = np.where(taken[first - low : last - low], -math.inf, wrapping[index]).tolist()
             if max(shares, default=-1) >= 0:
-                start, end, _ = _best_run(shares, min(INSIDE, RELATIVE * max(shares)))
+                start, end, _ = _best_run(shares, min(_INSIDE, _NEAR_BEST * max(shares)))
                 taken[first + start - low : first + end - low] = True
                 inner[first + start + 1 - low : first + end - low] = True
                 del windows[index]
@@ -268,9 +251,12 @@ class Restorer:
         return shares[low - self._firsts[first] :][: high - low]
 
 
-CLAIM = 0.1
-TERM = 0.6
-RELATIVE = 0.7
+def _share_of(word: Word, letters: np.ndarray) -> float:
+    """How much of a word, or of a compound's best part, may be replaced."""
+    if word.slot or not word.text[0].isalnum():
+        return 0.0 if word.text == "-" else -math.inf
+    size = min(len(word.text), _SHORTEST_PART)
+    return float(np.convolve(letters[word.start : word.end], np.ones(size), "valid").max()) / size
 
 
 def _tags(span: Span) -> Markup:
@@ -294,9 +280,15 @@ def _best_cut(shares: Sequence[float], is_open: Sequence[bool] | bool = True) ->
     return int(np.where(is_open, gains, -math.inf).argmax())
 
 
-def _fitted(term: str, own: str, shares: np.ndarray, starts_sentence: bool) -> str:
-    """The term in place of the model's `own` words. Of a compound, the other parts stay."""
-    meant = np.flatnonzero(shares > PART * shares.max())
+def _fitted(targets: Sequence[str], own: str, shares: np.ndarray, starts_sentence: bool) -> str:
+    """The term in place of the model's `own` words. Of a compound, the other parts stay.
+
+    Of several targets it takes one that resembles those words, or else the first.
+    """
+    term = max(
+        targets, key=lambda x: max(SequenceMatcher(None, x.lower(), own.lower()).ratio(), 0.5)
+    )
+    meant = np.flatnonzero(shares > _NEAR_BEST * shares.max())
     head, tail = own[: meant[0]], own[meant[-1] + 1 :]
     if len(head) >= _SHORTEST_PART and head.isalpha() and term.isalpha():
         term = head + term.lower()
@@ -307,6 +299,3 @@ def _fitted(term: str, own: str, shares: np.ndarray, starts_sentence: bool) -> s
         if starts_sentence and own[0].isupper() and term.split()[0].islower()
         else term
     )
-
-
-PART = 0.4

@@ -5,10 +5,11 @@ from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 from mtkit.backends.base import Backend, Finished, SearchOptions, Segment
 
+_PATIENCE = 0.1  # seconds
 _LEAST_LENGTH = 16  # even a short input has its logits, and may have a long output
 
 
@@ -38,7 +39,10 @@ class Scheduler:
     def search(
         self, segments: Sequence[Segment], options: SearchOptions
     ) -> Generator[Finished, None, None]:
-        """Yield segments with their hypotheses as they finish. Closing this drops the rest."""
+        """Yield segments with their hypotheses as they finish. Closing this drops the rest.
+
+        While none finishes, it yields an empty list now and then, so that a caller can leave.
+        """
         job, missing = _Job(segments, options), len(segments)
         try:
             with self._lock:
@@ -47,7 +51,11 @@ class Scheduler:
                     threading.Thread(target=self._work, name="mtkit-search").start()
                     self._workers += 1
             while missing:
-                if isinstance(finished := job.results.get(), Exception):
+                try:
+                    finished = job.results.get(timeout=_PATIENCE)
+                except Empty:
+                    finished = []
+                if isinstance(finished, Exception):
                     raise finished
                 missing -= len(finished)
                 yield finished

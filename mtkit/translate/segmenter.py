@@ -21,7 +21,7 @@ from mtkit.text.subwords import UNK
 from mtkit.translate.alignment import PieceAlignment, carried_over, piece_ends, word_alignment
 from mtkit.translate.checks import check
 from mtkit.translate.mbr import by_agreement
-from mtkit.translate.protection import Protected, Slot, protect
+from mtkit.translate.protection import LETTERS, Protected, Slot, protect
 from mtkit.translate.restoration import Restorer, Translated
 from mtkit.util.errors import UsageError
 
@@ -88,6 +88,8 @@ class Segmenter:
             raise UsageError(f"This model has no single direction. {self._prompt.describe()}")
         self._starts = cache(partial(self._prompt.pieces, model.subwords))
         self._longest = min(model.config.max_source_length, model.max_pieces)
+        knows_letters = bool(model.subwords.pieces_named([f"▁{LETTERS[0]}"]))
+        self._protect = partial(protect, knows_letters=knows_letters)
         self._truecase = Truecaser(model.subwords)
         self.glossary: Glossary | None = None
         if options.glossary:
@@ -159,9 +161,10 @@ class Segmenter:
         """A tag at the start of a line, such as >>deu<<, chooses its target language."""
         if not isinstance(raw, str):
             return Line(
-                "", raw, _text_of, protect(raw), self.direction, self._starts(self.direction)
+                "", raw, _text_of, self._protect(raw), self.direction, self._starts(self.direction)
             )
-        text, direction, starts, warnings = normalize(raw), self.direction, None, []
+        text, direction, warnings = normalize(raw), self.direction, []
+        starts: Pair | None = None
         if tag := _LANGUAGE_TAG.match(text):
             if pieces := self._subwords.control(tag[1]):
                 text, direction, starts = (
@@ -181,7 +184,7 @@ class Segmenter:
         if not protects:
             return Line(raw, [text], _text_of, Protected(text), *rest)
         tagged = TaggedLine(text)
-        return Line(raw, tagged.markup, tagged.write, protect(tagged.markup), *rest)
+        return Line(raw, tagged.markup, tagged.write, self._protect(tagged.markup), *rest)
 
     def _sentences(self, line: Line) -> Iterator[Sentence]:
         text, language, end = line.protected.text, line.direction.source, 0

@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _Location = str | os.PathLike[str]
 _AT_LOAD = ("backend", "half", "uses_int8")  # options that decide how the weights are held
+_OF_SEGMENTER = ("langs", "split", "protect", "align", "nbest", "sample", "mbr", "no_repeat")
 _UNITS_AT_ONCE = 4096
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -64,14 +66,15 @@ class Translator:
     ) -> None:
         """A search goes to the first of `backends` that supports it. Each is built on first use."""
         self.model, self.options = model, options
+        self.folders: list[Path] = []
         self._schedulers = [cache(lambda build=build: Scheduler(build())) for build in backends]
+        self._segmenters: dict[str, Segmenter] = {}
         # One with several directions may be told its direction with each call.
-        self._segmenters = cache(
-            lambda langs: segmenter_for(model, options.updated({"langs": langs}))
-        )
         if options.langs or model.config.source_language != SEVERAL:
-            self._segmenters(options.langs)
-        self._scheduler_for(self._search_options(options))  # so that a bad model fails now
+            self.segmenter(options)
+        search = self._search_options(options)
+        backend = self._scheduler_for(search).backend  # so that a bad model fails now
+        self.block_lines = max(1024, backend.batch_tokens(search) // 2)  # enough to fill batches
 
     @classmethod
     def load(
@@ -98,7 +101,9 @@ class Translator:
             f"{SEVERAL}-{SEVERAL}", "several languages"
         )
         log.info("Translating %s with %s.", langs, ", ".join(names))
-        return cls(model, backends_for(members, chosen, device and str(device)), chosen)
+        translator = cls(model, backends_for(members, chosen, device and str(device)), chosen)
+        translator.folders = folders
+        return translator
 
     def translate(self, lines: Iterable[str], **options: Any) -> list[str]:
         """The best translation of each line. Options given here hold for this call."""
@@ -129,7 +134,11 @@ class Translator:
     # The rest is private to mtkit. A block's lines follow those that `task` has counted.
 
     def search_block(
-        self, texts: Sequence[str], task: Task, options: Options | None = None, warn: bool = True
+        self,
+        texts: Sequence[str | Markup],
+        task: Task,
+        options: Options | None = None,
+        warn: bool = True,
     ) -> list[list[Translation]]:
         options, translations = options or self.options, []
         first, segmenter = int(task.done) + 1, self.segmenter(options)
@@ -175,10 +184,14 @@ class Translator:
         found: dict[Segment, list[Hypothesis]] = {}
         with closing(scheduler.search(segments, search)) as results:
             for finished in results:
+                if task.is_abandoned:
+                    raise CancelledError
                 found.update(finished)
                 task.done = done + len(lines) * len(found) // len(segments)
         task.done = done + len(lines)
         for line in lines:
+            if task.is_abandoned:
+                raise CancelledError
             hypotheses = [found[segment] for segment in line.segments]
             yield line, segmenter.join(line, hypotheses, scheduler.backend.attention)
 
@@ -210,8 +223,15 @@ class Translator:
         return list(results.values())
 
     def segmenter(self, options: Options) -> Segmenter:
-        is_usual = vars(options) | {"langs": self.options.langs} == vars(self.options)
-        return self._segmenters(options.langs) if is_usual else segmenter_for(self.model, options)
+        if options.glossary != self.options.glossary:  # its file may change between two calls
+            return segmenter_for(self.model, options)
+        key = options.model_dump_json(include=set(_OF_SEGMENTER))
+        return self._segmenters.get(key) or self._segmenters.setdefault(
+            key, segmenter_for(self.model, options)
+        )
+
+    def can_align(self, langs: str) -> bool:
+        return all(map(space_of, self.model.prompt_for(langs)[1]))
 
     def _for_call(self, changes: dict[str, Any]) -> Options:
         options = self.options.updated(changes) if changes else self.options

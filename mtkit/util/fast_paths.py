@@ -27,6 +27,11 @@ def enabled() -> bool:
     return chosen != "0" if chosen else _is_as_tested()
 
 
+def on_trial(name: str) -> bool:
+    """A path for a GPU that no GPU has measured. Only benchmarks/gpu.py turns these on."""
+    return name in os.environ.get("MTKIT_GPU_TRIALS", "").split(",")
+
+
 def source_checksum() -> str:
     package = Path(__file__).parents[1]
     return f"{zlib.crc32(b''.join((package / name).read_bytes() for name in RESTATED)):08x}"

@@ -1,5 +1,6 @@
 """Files and folders that appear whole or not at all, and the checks around them."""
 
+import fcntl
 import hashlib
 import os
 import shutil
@@ -119,6 +120,16 @@ def exclusive(folder: Path, busy_message: str) -> Iterator[None]:
         yield
 
 
+def is_locked(folder: Path) -> bool:
+    """Whether a process is inside `exclusive`. It writes nothing."""
+    try:
+        with (folder / ".lock").open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 def checksum(path: Path, algorithm: str = "sha256") -> str:
     digest = hashlib.new(algorithm, usedforsecurity=False)
     with path.open("rb") as file:
@@ -163,7 +174,11 @@ def blaming(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno and (error.filename is None or _TEMPORARY in str(error.filename)):
+        if error.errno and (
+            error.filename is None
+            or _TEMPORARY in str(error.filename)
+            or str(error.filename).endswith(".partial")
+        ):
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
 

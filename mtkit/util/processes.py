@@ -98,3 +98,7 @@ def _pool(size: int) -> Iterator[ProcessPoolExecutor]:
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # the parent speaks for all
     exit_with_parent()
+
+
+def started_by_launcher() -> bool:
+    return "RANK" in os.environ and "WORLD_SIZE" in os.environ

@@ -14,6 +14,7 @@ class Task:
     total: float | None = None
     done: float = 0
     status: str = ""
+    is_abandoned: bool = False  # whoever waits for the result may set this, to stop the work
 
 
 def hidden(task: Task) -> AbstractContextManager[Task]:

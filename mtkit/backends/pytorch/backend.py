@@ -27,7 +27,9 @@ from mtkit.backends.pytorch.decoders import (
     UncachedDecoder,
     mean_probability,
 )
+from mtkit.backends.pytorch.graphs import GraphDecoder
 from mtkit.backends.pytorch.search import (
+    Decoder,
     EndAtLimit,
     ForcedPrefix,
     NoRepeats,
@@ -130,7 +132,14 @@ class PyTorchBackend(Backend):
         shortlists = None
         if options.shortlist and model.shortlist and not model.subwords.brackets:
             shortlists = to_device(model.shortlist.for_sentences(sources), device)
-        members = [self._decoder(each, Sentences.of(sources), shortlists) for each in self._members]
+        batched = Sentences.of(sources)
+        members: list[Decoder]
+        if fast_paths.on_trial("graphs") and shortlists is None and not model.subwords.brackets:
+            members = [
+                GraphDecoder(x, batched, options.beam, max(limits) + 1) for x in self._members
+            ]
+        else:
+            members = [self._decoder(each, batched, shortlists) for each in self._members]
 
         prefixes = [each.prefix for each in batch]
         only_text = OnlyText(self._blanks, device, len(prefixes[0]), not model.subwords.has_bytes)

@@ -11,7 +11,9 @@ INLINE float dot(const float* a, const float* b, Size size) {
   return total(sums);
 }
 
-struct Moments { float mean, inverse_deviation; };
+struct Moments {
+  float mean, inverse_deviation;
+};
 
 INLINE Moments moments(const float* x, Size size, bool centred, float epsilon) {
   Floats sums = {}, squares = {};
@@ -24,7 +26,8 @@ INLINE Moments moments(const float* x, Size size, bool centred, float epsilon) {
   return {mean, 1 / __builtin_sqrtf(total(squares) / float(size) + epsilon)};
 }
 
-void norm(float* out, const float* x, const float* weight, const float* bias, float epsilon, Size rows, Size size) {
+void norm(float* out, const float* x, const float* weight, const float* bias, float epsilon,
+          Size rows, Size size) {
   for (Size row = 0; row < rows; row++, x += size, out += size) {
     Moments m = moments(x, size, bias, epsilon);
     each(size, [&](Size i, Size count) {
@@ -34,7 +37,8 @@ void norm(float* out, const float* x, const float* weight, const float* bias, fl
   }
 }
 
-void norm_backward(float* grad_x, float* grad_weight, const float* grad, const float* x, const float* weight, bool centred, float epsilon, Size rows, Size size) {
+void norm_backward(float* grad_x, float* grad_weight, const float* grad, const float* x,
+                   const float* weight, bool centred, float epsilon, Size rows, Size size) {
   float* grad_bias = grad_weight + size;
   memset(grad_weight, 0, 2 * size * sizeof(float));
   for (Size row = 0; row < rows; row++, x += size, grad += size, grad_x += size) {
@@ -57,7 +61,9 @@ void norm_backward(float* grad_x, float* grad_weight, const float* grad, const f
 }
 
 // Each activation is x * gate(x). This gives the gate, and the derivative of the whole.
-struct Gate { Floats value, derivative; };
+struct Gate {
+  Floats value, derivative;
+};
 
 template <Activation Kind>
 INLINE Gate gate(Floats x) {
@@ -66,7 +72,8 @@ INLINE Gate gate(Floats x) {
     return {on, on};
   } else if constexpr (Kind == Activation::gelu) {  // Abramowitz and Stegun, formula 7.1.26
     Floats t = 1 / (1 + 0.23164189F * most(x, -x)), bell = exp_nonpositive(-0.5F * x * x);
-    Floats series = 0.127414796F + t * (-0.142248368F + t * (0.71070687F + t * (-0.72657601F + t * 0.53070271F)));
+    Floats series = 0.127414796F +
+                    t * (-0.142248368F + t * (0.71070687F + t * (-0.72657601F + t * 0.53070271F)));
     Floats tail = t * series * bell, share = x > 0 ? 1 - tail : tail;
     return {share, share + 0.39894228F * x * bell};
   } else {
@@ -80,10 +87,14 @@ INLINE Gate gate(Floats x) {
 template <typename Body>
 INLINE void with_gate(Activation kind, Body body) {
   switch (kind) {
-    case Activation::relu: return body([](Floats x) { return gate<Activation::relu>(x); });
-    case Activation::gelu: return body([](Floats x) { return gate<Activation::gelu>(x); });
-    case Activation::gelu_tanh: return body([](Floats x) { return gate<Activation::gelu_tanh>(x); });
-    case Activation::swish: return body([](Floats x) { return gate<Activation::swish>(x); });
+    case Activation::relu:
+      return body([](Floats x) { return gate<Activation::relu>(x); });
+    case Activation::gelu:
+      return body([](Floats x) { return gate<Activation::gelu>(x); });
+    case Activation::gelu_tanh:
+      return body([](Floats x) { return gate<Activation::gelu_tanh>(x); });
+    case Activation::swish:
+      return body([](Floats x) { return gate<Activation::swish>(x); });
   }
 }
 
@@ -97,13 +108,15 @@ void activate(float* out, const float* x, Activation kind, bool gated, Size rows
   });
 }
 
-void activate_backward(float* grad_x, const float* grad, const float* x, Activation kind, bool gated, Size rows, Size size) {
+void activate_backward(float* grad_x, const float* grad, const float* x, Activation kind,
+                       bool gated, Size rows, Size size) {
   with_gate(kind, [&](auto gate_of) {
     for (Size row = 0; row < rows; row++, grad += size, x += size << gated, grad_x += size << gated)
       each(size, [&](Size i, Size count) {
         Floats a = load(x + i, count), g = load(grad + i, count);
         Gate found = gate_of(a);
-        if (gated) store(grad_x + size + i, g * a * found.value, count), g *= load(x + size + i, count);
+        if (gated)
+          store(grad_x + size + i, g * a * found.value, count), g *= load(x + size + i, count);
         store(grad_x + i, g * found.derivative, count);
       });
   });
@@ -120,11 +133,13 @@ void rotate(float* x, const float* turns, Size heads, Size d_k, float direction)
 // Over the first `seen` of `width` numbers, which are whole vectors. The rest become zero.
 INLINE void softmax(float* x, Size seen, Size width, float scale) {
   Floats tops = all(-kInfinity), sums = {};
-  for (Size j = 0; j < width; j += kLanes) tops = lanes_from(j) < int32_t(seen) ? most(tops, load(x + j)) : tops;
+  for (Size j = 0; j < width; j += kLanes)
+    tops = lanes_from(j) < int32_t(seen) ? most(tops, load(x + j)) : tops;
   float top = largest(tops);
   for (Size j = 0; j < width; j += kLanes) {
     Floats shifted = (load(x + j) - top) * scale;
-    Floats e = (lanes_from(j) >= int32_t(seen)) | (shifted < -30) ? all(0) : exp_nonpositive(shifted);
+    Floats e =
+        (lanes_from(j) >= int32_t(seen)) | (shifted < -30) ? all(0) : exp_nonpositive(shifted);
     store(x + j, e), sums += e;
   }
   float inverse = 1 / total(sums);
@@ -133,7 +148,8 @@ INLINE void softmax(float* x, Size seen, Size width, float scale) {
 
 // `Fixed` is the heads' size where that is one of the usual ones, so that their loops unroll.
 template <Size Fixed>
-void attend_heads(float* out, const float* q, const float* const* keys, Size offset, Size count, Heads heads, float* weights, Size stride, bool biased) {
+void attend_heads(float* out, const float* q, const float* const* keys, Size offset, Size count,
+                  Heads heads, float* weights, Size stride, bool biased) {
   Size d_k = Fixed ? Fixed : heads.d_k, d_v = Fixed ? Fixed : heads.d_v;
   for (Size j = 0; j < count; j++)
     for (Size head = 0; head < heads.count; head++) {
@@ -146,7 +162,8 @@ void attend_heads(float* out, const float* q, const float* const* keys, Size off
     if constexpr (Fixed) {
       Floats sums[Fixed / kLanes] = {};
       for (Size j = 0; j < count; j++)
-        UNROLL for (Size i = 0; i < Fixed / kLanes; i++) sums[i] += weights[j] * load(keys[j] + offset + i * kLanes);
+        UNROLL for (Size i = 0; i < Fixed / kLanes; i++) sums[i] +=
+            weights[j] * load(keys[j] + offset + i * kLanes);
       UNROLL for (Size i = 0; i < Fixed / kLanes; i++) store(out + i * kLanes, sums[i]);
     } else {
       each(d_v, [&](Size i, Size lanes) {
@@ -158,7 +175,8 @@ void attend_heads(float* out, const float* q, const float* const* keys, Size off
   }
 }
 
-void attend(float* out, const float* q, const float* const* keys, Size offset, Size count, Heads heads, float* weights, Size stride, bool biased) {
+void attend(float* out, const float* q, const float* const* keys, Size offset, Size count,
+            Heads heads, float* weights, Size stride, bool biased) {
   Size size = heads.d_k == heads.d_v ? heads.d_k : 0;
   auto chosen = size == 64 ? attend_heads<64> : size == 32 ? attend_heads<32> : attend_heads<0>;
   chosen(out, q, keys, offset, count, heads, weights, stride, biased);
@@ -176,7 +194,8 @@ INLINE float maximum(const float* x, Size size) {
 float log_sum_exp(const float* x, Size size) {
   float top = maximum(x, size);
   Floats sums = {};
-  each(size, [&](Size i, Size count) { sums += exp_nonpositive(load(x + i, count, -kInfinity) - top); });
+  each(size,
+       [&](Size i, Size count) { sums += exp_nonpositive(load(x + i, count, -kInfinity) - top); });
   return top + __builtin_logf(total(sums));
 }
 
@@ -184,7 +203,8 @@ Size find_above(const float* x, Size from, Size size, float threshold) {
   constexpr Size kBlock = 4 * kLanes;
   for (; from + kBlock <= size; from += kBlock) {
     const float* at = x + from;
-    Floats tops = most(most(load(at), load(at + kLanes)), most(load(at + 2 * kLanes), load(at + 3 * kLanes)));
+    Floats tops =
+        most(most(load(at), load(at + kLanes)), most(load(at + 2 * kLanes), load(at + 3 * kLanes)));
     if (largest(tops) > threshold) break;
   }
   while (from < size && !(x[from] > threshold)) from++;
@@ -194,7 +214,9 @@ Size find_above(const float* x, Size from, Size size, float threshold) {
 void sum_rows(float* out, const float* x, Size rows, Size size) {
   memset(out, 0, size * sizeof(float));
   for (Size row = 0; row < rows; row++, x += size)
-    each(size, [&](Size i, Size count) { store(out + i, load(out + i, count) + load(x + i, count), count); });
+    each(size, [&](Size i, Size count) {
+      store(out + i, load(out + i, count) + load(x + i, count), count);
+    });
 }
 
 // Zero or 1 / (1 - rate), from a hash of the seed and each number's index.
@@ -214,7 +236,8 @@ void add_dropout(float* out, const float* x, const float* y, Dropout dropout, Si
 }
 
 // c = a b, where b's columns are a multiple of kHeadMultiple. It is too small to be worth packing.
-INLINE void small_product(float* c, Size c_row, View a, const float* b, Size b_row, Size m, Size k, Size n) {
+INLINE void small_product(float* c, Size c_row, View a, const float* b, Size b_row, Size m, Size k,
+                          Size n) {
   constexpr Size kWide = kHeadMultiple / kLanes;
   for (Size top = 0; top < m; top += 4) {
     Size rows[4];
@@ -222,10 +245,11 @@ INLINE void small_product(float* c, Size c_row, View a, const float* b, Size b_r
     for (Size column = 0; column < n; column += kHeadMultiple) {
       Floats sums[4][kWide] = {};
       for (Size depth = 0; depth < k; depth++)
-        UNROLL for (Size i = 0; i < 4; i++) UNROLL for (Size j = 0; j < kWide; j++)
-          sums[i][j] += a.data[rows[i] * a.row + depth * a.column] * load(b + depth * b_row + column + j * kLanes);
+        UNROLL for (Size i = 0; i < 4; i++) UNROLL for (Size j = 0; j < kWide; j++) sums[i][j] +=
+            a.data[rows[i] * a.row + depth * a.column] *
+            load(b + depth * b_row + column + j * kLanes);
       UNROLL for (Size i = 0; i < 4; i++) UNROLL for (Size j = 0; j < kWide; j++)
-        store(c + rows[i] * c_row + column + j * kLanes, sums[i][j]);
+          store(c + rows[i] * c_row + column + j * kLanes, sums[i][j]);
     }
   }
 }
@@ -234,7 +258,8 @@ void attend_sentence(const SentenceAttention& job) {
   Size n = job.queries, m = job.keys, width = round_up(m, kHeadMultiple), cells = n * width;
   Size d_k = job.heads.d_k, d_v = job.heads.d_v;
   Size keys = job.heads.count * d_k, values = job.heads.count * d_v, both = keys + values;
-  float *p = scratch(0, 3 * cells + most(d_k, d_v) * width), *grad = p + cells, *turned = grad + 2 * cells;
+  float *p = scratch(0, 3 * cells + most(d_k, d_v) * width), *grad = p + cells,
+        *turned = grad + 2 * cells;
   float* dropped = job.dropout.rate > 0 ? grad + cells : p;
   memset(turned, 0, most(d_k, d_v) * width * sizeof(float));
   // out = a b^T, for each query's row of a and each key's row of b.
@@ -247,7 +272,12 @@ void attend_sentence(const SentenceAttention& job) {
     Dropout dropout = {job.dropout.rate, job.dropout.seed + 0x9e3779b97f4a7c15ULL * head};
     float* out = job.out + head * d_v;
     dots(p, job.q + key, job.q_row, job.kv + key, d_k);
-    for (Size i = 0; i < n; i++) softmax(p + i * width, job.causal ? least(i + 1, m) : m, width, job.heads.scale);
+    auto bias_row = [&](Size i) { return (head * job.bias_size + i) * job.bias_size; };
+    for (Size i = 0; job.bias && i < n; i++)
+      for (Size j = 0; j < m; j++)
+        p[i * width + j] += job.bias[bias_row(i) + j] * (1 / job.heads.scale);
+    for (Size i = 0; i < n; i++)
+      softmax(p + i * width, job.causal ? least(i + 1, m) : m, width, job.heads.scale);
     if (dropped != p) add_dropout(dropped, nullptr, p, dropout, cells);
     if (!job.grad_q) {
       small_product(out, values, {dropped, width, 1}, job.kv + value, job.kv_row, n, m, d_v);
@@ -258,8 +288,12 @@ void attend_sentence(const SentenceAttention& job) {
     if (dropped != p) add_dropout(grad, nullptr, grad, dropout, cells);
     for (Size i = 0; i < cells; i += width) {  // back through the softmax
       float mean = dot(p + i, grad + i, width);
-      for (Size j = i; j < i + width; j += kLanes) store(grad + j, load(p + j) * (load(grad + j) - mean) * job.heads.scale);
+      for (Size j = i; j < i + width; j += kLanes)
+        store(grad + j, load(p + j) * (load(grad + j) - mean) * job.heads.scale);
     }
+    for (Size i = 0; job.bias && i < n; i++)
+      for (Size j = 0; j < m; j++)
+        job.grad_bias[bias_row(i) + j] += grad[i * width + j] * (1 / job.heads.scale);
     small_product(job.grad_q + key, keys, {grad, width, 1}, job.kv + key, job.kv_row, n, m, d_k);
     small_product(job.grad_kv + key, both, {grad, 1, width}, job.q + key, job.q_row, m, n, d_k);
   }
@@ -275,26 +309,32 @@ INLINE float exponentiate(float* x, Size size, Size label, float smoothing, floa
     store(x + i, e, count);
   });
   scale = 1 / total(norms);
-  return top - __builtin_logf(scale) - (1 - smoothing) * wanted - smoothing * total(sums) / float(size);
+  return top - __builtin_logf(scale) - (1 - smoothing) * wanted -
+         smoothing * total(sums) / float(size);
 }
 
 // training/chunked_loss.py derives these gradients.
 float cross_entropy(float* x, float* y, Size size, Size label, float smoothing, float strength) {
   float uniform = smoothing / float(size), p_scale = 0, q_scale = 0, *gap = scratch(0, size);
-  if (y) each(size, [&](Size i, Size count) { store(gap + i, load(x + i, count) - load(y + i, count), count); });
+  if (y)
+    each(size, [&](Size i, Size count) {
+      store(gap + i, load(x + i, count) - load(y + i, count), count);
+    });
   float loss = exponentiate(x, size, label, smoothing, p_scale);
   if (y) {
     loss += exponentiate(y, size, label, smoothing, q_scale);
     float p_mean = dot(x, gap, size) * p_scale, q_mean = dot(y, gap, size) * q_scale;
     loss += strength * (p_mean - q_mean);
     each(size, [&](Size i, Size count) {
-      Floats p = load(x + i, count) * p_scale, q = load(y + i, count) * q_scale, g = load(gap + i, count);
+      Floats p = load(x + i, count) * p_scale, q = load(y + i, count) * q_scale,
+             g = load(gap + i, count);
       store(x + i, p + strength * (p * (g - p_mean) + p - q) - uniform, count);
       store(y + i, q + strength * (q * (q_mean - g) + q - p) - uniform, count);
     });
     y[label] -= 1 - smoothing;
   } else {
-    each(size, [&](Size i, Size count) { store(x + i, load(x + i, count) * p_scale - uniform, count); });
+    each(size,
+         [&](Size i, Size count) { store(x + i, load(x + i, count) * p_scale - uniform, count); });
   }
   x[label] -= 1 - smoothing;
   return loss;
@@ -306,6 +346,24 @@ float cross_entropy(float* x, float* y, Size size, Size label, float smoothing, 
 #define NAME(name) QUOTED(name)
 
 extern const Kernels MTKIT_ISA;
-const Kernels MTKIT_ISA = {NAME(MTKIT_ISA), kPanel, pack, multiply, quantize, multiply_int8, norm, activate, attend, log_sum_exp, find_above, matmul, sum_rows, norm_backward, activate_backward, add_dropout, rotate, attend_sentence, cross_entropy};
+const Kernels MTKIT_ISA = {NAME(MTKIT_ISA),
+                           kPanel,
+                           pack,
+                           multiply,
+                           quantize,
+                           multiply_int8,
+                           norm,
+                           activate,
+                           attend,
+                           log_sum_exp,
+                           find_above,
+                           matmul,
+                           sum_rows,
+                           norm_backward,
+                           activate_backward,
+                           add_dropout,
+                           rotate,
+                           attend_sentence,
+                           cross_entropy};
 
 }  // namespace mtkit

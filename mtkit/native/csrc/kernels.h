@@ -58,6 +58,9 @@ struct SentenceAttention {
   bool causal;
   Dropout dropout;
   float *out, *grad_q, *grad_kv;
+  const float* bias;  // or null: (heads, bias_size, bias_size), added to the scores
+  float* grad_bias;   // which is added to
+  Size bias_size;
 };
 constexpr Size kHeadMultiple = 16;  // of d_k and d_v, for SentenceAttention
 
@@ -72,12 +75,14 @@ struct Kernels {
   void (*multiply_int8)(Output c, Quantized a, Int8Weights b, Size m, Size k, Size n);
 
   // Without `bias` it is RMS norm.
-  void (*norm)(float* out, const float* x, const float* weight, const float* bias, float epsilon, Size rows, Size size);
+  void (*norm)(float* out, const float* x, const float* weight, const float* bias, float epsilon,
+               Size rows, Size size);
   // With `gated`, a row of x is twice as long as one of out. They may be the same array.
   void (*activate)(float* out, const float* x, Activation kind, bool gated, Size rows, Size size);
   // One query. Key j lies at keys[j] + offset, before its value. `weights` is (heads, stride),
   // with room for a vector after `count`. It holds a bias if `biased`, and then the softmax.
-  void (*attend)(float* out, const float* q, const float* const* keys, Size offset, Size count, Heads heads, float* weights, Size stride, bool biased);
+  void (*attend)(float* out, const float* q, const float* const* keys, Size offset, Size count,
+                 Heads heads, float* weights, Size stride, bool biased);
   float (*log_sum_exp)(const float* x, Size size);
   Size (*find_above)(const float* x, Size from, Size size, float threshold);  // or `size`
 
@@ -85,14 +90,17 @@ struct Kernels {
   void (*matmul)(Output c, View a, View b, Size m, Size k, Size n);
   void (*sum_rows)(float* out, const float* x, Size rows, Size size);
   // grad_weight is (2, size): the weight's, then the bias's.
-  void (*norm_backward)(float* grad_x, float* grad_weight, const float* grad, const float* x, const float* weight, bool centred, float epsilon, Size rows, Size size);
-  void (*activate_backward)(float* grad_x, const float* grad, const float* x, Activation kind, bool gated, Size rows, Size size);
+  void (*norm_backward)(float* grad_x, float* grad_weight, const float* grad, const float* x,
+                        const float* weight, bool centred, float epsilon, Size rows, Size size);
+  void (*activate_backward)(float* grad_x, const float* grad, const float* x, Activation kind,
+                            bool gated, Size rows, Size size);
   // out = x + Dropout(y), and x may be null.
   void (*add_dropout)(float* out, const float* x, const float* y, Dropout dropout, Size size);
   void (*rotate)(float* x, const float* turns, Size heads, Size d_k, float direction);
   void (*attend_sentence)(const SentenceAttention& job);
   // One token's loss. Its gradient takes the place of the logits. `other` is R-Drop's second pass.
-  float (*cross_entropy)(float* logits, float* other, Size size, Size label, float smoothing, float strength);
+  float (*cross_entropy)(float* logits, float* other, Size size, Size label, float smoothing,
+                         float strength);
 };
 
 // Memory of the calling thread, aligned, and valid until its next call with the same `slot`. The

@@ -14,7 +14,8 @@ class Linear {
   Linear() = default;
 
   // weight: (outputs, inputs). The bias may be null.
-  Linear(const Kernels& kernels, bool int8, const float* weight, const float* bias, Size outputs, Size inputs)
+  Linear(const Kernels& kernels, bool int8, const float* weight, const float* bias, Size outputs,
+         Size inputs)
       : Linear(kernels, int8, outputs, inputs) {
     if (bias) bias_.assign(bias, bias + outputs);
     if (!int8) kernels.pack(floats_.get(), {weight, 1, inputs}, inputs, outputs);
@@ -37,7 +38,8 @@ class Linear {
       if (int8_) part.scales_[to] = scales_[from], part.sums_[to] = sums_[from];
       const float* source = floats_.get() + start(from);
       float* target = part.floats_.get() + start(to);
-      for (Size i = 0; i < cells() * panel_; i += panel_) memcpy(target + i, source + i, sizeof(float));
+      for (Size i = 0; i < cells() * panel_; i += panel_)
+        memcpy(target + i, source + i, sizeof(float));
     }
     return part;
   }
@@ -45,36 +47,48 @@ class Linear {
   // One output's weights, as an embedding needs.
   void row(Size output, float* out) const {
     const float* cell = floats_.get() + start(output);
-    for (Size i = 0; i < inputs_; i++)
-      out[i] = int8_ ? scales_[output] * float(bytes(cell + i / 4 * panel_)[i % 4]) : cell[i * panel_];
+    for (Size i = 0; i < inputs_; i++) {
+      const int8_t* quad = bytes(cell + i / 4 * panel_);
+      out[i] = int8_ ? scales_[output] * float(quad[i % 4]) : cell[i * panel_];
+    }
   }
 
   // out = x W^T + b, plus the old `out` if `add`. A row of `out` starts each `stride` numbers.
-  void operator()(const Worker& worker, float* out, Size stride, const float* x, Size rows, bool add = false) const {
+  void operator()(const Worker& worker, float* out, Size stride, const float* x, Size rows,
+                  bool add = false) const {
     constexpr Size kBlock = 192;  // rows, which stay in the cache while the weights pass by
-    for (Size first = 0; first < rows; first += kBlock, out += kBlock * stride, x += kBlock * inputs_) {
+    for (Size first = 0; first < rows;
+         first += kBlock, out += kBlock * stride, x += kBlock * inputs_) {
       Size count = std::min(kBlock, rows - first);
       float* scales = int8_ ? scratch(2, count * (2 + depth_ / 4)) : nullptr;
       uint8_t* input = int8_ ? reinterpret_cast<uint8_t*>(scales + 2 * count) : nullptr;
       for (Size i = 0; int8_ && i < count; i++)
-        kernels_->quantize(input + i * depth_, scales + i, scales + count + i, x + i * inputs_, inputs_);
+        kernels_->quantize(input + i * depth_, scales + i, scales + count + i, x + i * inputs_,
+                           inputs_);
       // Even one row takes the time of reading the weights.
-      worker.parallel_for(panels(), std::max<Size>(count, 4) * panel_ * cells(), [&](Size begin, Size end) {
-        Size left = begin * panel_, width = std::min(end * panel_, outputs_) - left;
-        Output to = {out + left, stride, bias_.empty() ? nullptr : &bias_[left], add};
-        const float* weights = floats_.get() + start(left);
-        if (!int8_) return kernels_->multiply(to, x, weights, count, inputs_, width);
-        Int8Weights b = {bytes(weights), &scales_[left], &sums_[left]};
-        kernels_->multiply_int8(to, {input, scales, scales + count}, b, count, depth_, width);
-      });
+      worker.parallel_for(
+          panels(), std::max<Size>(count, 4) * panel_ * cells(), [&](Size begin, Size end) {
+            Size left = begin * panel_, width = std::min(end * panel_, outputs_) - left;
+            Output to = {out + left, stride, bias_.empty() ? nullptr : &bias_[left], add};
+            const float* weights = floats_.get() + start(left);
+            if (!int8_) return kernels_->multiply(to, x, weights, count, inputs_, width);
+            Int8Weights b = {bytes(weights), &scales_[left], &sums_[left]};
+            kernels_->multiply_int8(to, {input, scales, scales + count}, b, count, depth_, width);
+          });
     }
   }
 
  private:
   Linear(const Kernels& kernels, bool int8, Size outputs, Size inputs)
-      : kernels_(&kernels), int8_(int8), outputs_(outputs), inputs_(inputs), panel_(kernels.panel),
-        depth_((inputs + kGroup - 1) / kGroup * kGroup), floats_(allocate<float>(size())),
-        scales_(int8 ? panels() * panel_ : 0), sums_(scales_.size()) {
+      : kernels_(&kernels),
+        int8_(int8),
+        outputs_(outputs),
+        inputs_(inputs),
+        panel_(kernels.panel),
+        depth_((inputs + kGroup - 1) / kGroup * kGroup),
+        floats_(allocate<float>(size())),
+        scales_(int8 ? panels() * panel_ : 0),
+        sums_(scales_.size()) {
     if (int8) std::fill_n(floats_.get(), size(), 0.F);
   }
 
@@ -90,8 +104,10 @@ class Linear {
     float bound = 1e-30F;
     for (Size group = 0; group < depth_; group += kGroup) {
       float sums[4] = {}, sizes[4] = {};
-      for (Size i = 0; i < kGroup; i++) sums[i % 4] += row[group + i], sizes[i % 4] += std::abs(row[group + i]);
-      for (Size i = 0; i < 4; i += 2) bound = std::max(bound, (sizes[i] + sizes[i + 1] + std::abs(sums[i] + sums[i + 1])) / 2);
+      for (Size i = 0; i < kGroup; i++)
+        sums[i % 4] += row[group + i], sizes[i % 4] += std::abs(row[group + i]);
+      for (Size i = 0; i < 4; i += 2)
+        bound = std::max(bound, (sizes[i] + sizes[i + 1] + std::abs(sums[i] + sums[i + 1])) / 2);
     }
     scales_[output] = bound / 124;
     float inverse = 124 / bound;
@@ -99,7 +115,8 @@ class Linear {
     for (Size cell = 0; cell < cells(); cell++) {
       int8_t quad[4];
       for (Size i = 0; i < 4; i++) {
-        float rounded = row[4 * cell + i] * inverse + 12582912.F;  // the integer is in its last bits
+        float rounded =
+            row[4 * cell + i] * inverse + 12582912.F;  // the integer is in its last bits
         uint32_t bits = 0;
         memcpy(&bits, &rounded, sizeof bits);
         quad[i] = int8_t(bits), sum += quad[i];

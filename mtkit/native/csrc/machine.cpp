@@ -20,7 +20,8 @@ extern const Kernels plain, avx2, avx512, neon;
 std::vector<const Kernels*> supported_kernels() {
   std::vector<const Kernels*> found;
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+  if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
     found.push_back(&avx512);
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) found.push_back(&avx2);
 #elif defined(__aarch64__) && defined(__linux__)
@@ -35,7 +36,8 @@ std::vector<const Kernels*> supported_kernels() {
 void* allocate_bytes(Size count) {
   constexpr Size kHugePage = 1 << 21;
   void* memory = nullptr;
-  if (posix_memalign(&memory, count >= kHugePage ? kHugePage : 64, std::max<Size>(count, 1))) throw std::bad_alloc();
+  if (posix_memalign(&memory, count >= kHugePage ? kHugePage : 64, std::max<Size>(count, 1)))
+    throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
   if (count >= kHugePage) madvise(memory, count / kHugePage * kHugePage, MADV_HUGEPAGE);
 #endif
@@ -65,7 +67,8 @@ struct Job {
 
   void work() noexcept {
     try {
-      for (Size begin = 0; (begin = next.fetch_add(step)) < count;) body(begin, std::min(begin + step, count));
+      for (Size begin = 0; (begin = next.fetch_add(step)) < count;)
+        body(begin, std::min(begin + step, count));
     } catch (const std::bad_alloc&) {
       failed = true;
     }
@@ -80,11 +83,14 @@ class Pool {
   bool run(Job& job) {
     std::unique_lock<std::mutex> owner(owner_, std::try_to_lock);
     if (!owner) return false;
-    for (; started_ < job.helpers; started_++) std::thread([this, index = started_] { help(index); }).detach();
+    for (; started_ < job.helpers; started_++)
+      std::thread([this, index = started_] { help(index); }).detach();
     job_ = &job;
     round_++;
     if (sleepers_ > 0) {
-      { std::lock_guard<std::mutex> lock(sleep_); }
+      {
+        std::lock_guard<std::mutex> lock(sleep_);
+      }
       wake_.notify_all();
     }
     job.work();
@@ -98,7 +104,8 @@ class Pool {
   [[noreturn]] void help(int index) {
     for (uint64_t seen = 0;;) {
       auto until = std::chrono::steady_clock::now() + kSpin;
-      while (round_ == seen && std::chrono::steady_clock::now() < until) {}
+      while (round_ == seen && std::chrono::steady_clock::now() < until) {
+      }
       if (round_ == seen) {
         std::unique_lock<std::mutex> lock(sleep_);
         sleepers_++;
@@ -130,7 +137,8 @@ Pool& pool() {
 Worker::Worker(int cores) : cores_(cores) { pool().workers++; }
 Worker::~Worker() { pool().workers--; }
 
-void Worker::parallel_for(Size count, Size cost, const std::function<void(Size, Size)>& body) const {
+void Worker::parallel_for(Size count, Size cost,
+                          const std::function<void(Size, Size)>& body) const {
   Size parts = std::min(count, count * cost / kLeastShare);
   int helpers = int(std::min<Size>(cores_ - pool().workers, parts - 1));
   if (helpers > 0) {

@@ -22,29 +22,59 @@ using Ids = nb::ndarray<const int, nb::c_contig, nb::device::cpu>;
 using NoLock = nb::call_guard<nb::gil_scoped_release>;
 
 template <typename T>
-T field(const nb::dict& fields, const char* name) { return nb::cast<T>(fields[name]); }
+T field(const nb::dict& fields, const char* name) {
+  return nb::cast<T>(fields[name]);
+}
 
 Shape shape_of(const nb::dict& f) {
   auto size = [&](const char* name) { return field<Size>(f, name); };
   auto flag = [&](const char* name) { return field<bool>(f, name); };
   auto number = [&](const char* name) { return field<float>(f, name); };
-  return {size("vocab_size"), size("d_model"), size("d_ff"), size("encoder_layers"), size("decoder_layers"), size("max_positions"),
-          {size("heads"), size("key_size"), size("value_size"), number("attention_scale")}, field<Activation>(f, "activation"),
-          flag("gated"), flag("pre_norm"), flag("rms_norm"), flag("biases"), flag("output_bias"), flag("tied_output"), flag("embedding_norm"), flag("relative"), flag("rotary"),
-          number("norm_epsilon"), number("embedding_scale"), number("output_scale"), field<int>(f, "start_token"), field<int>(f, "skipped_brackets")};
+  return {size("vocab_size"),
+          size("d_model"),
+          size("d_ff"),
+          size("encoder_layers"),
+          size("decoder_layers"),
+          size("max_positions"),
+          {size("heads"), size("key_size"), size("value_size"), number("attention_scale")},
+          field<Activation>(f, "activation"),
+          flag("gated"),
+          flag("pre_norm"),
+          flag("rms_norm"),
+          flag("biases"),
+          flag("output_bias"),
+          flag("tied_output"),
+          flag("embedding_norm"),
+          flag("relative"),
+          flag("rotary"),
+          number("norm_epsilon"),
+          number("embedding_scale"),
+          number("output_scale"),
+          field<int>(f, "start_token"),
+          field<int>(f, "skipped_brackets")};
 }
 
 SearchOptions options_of(const nb::dict& f) {
   auto size = [&](const char* name) { return field<std::optional<Size>>(f, name).value_or(0); };
   auto number = [&](const char* name) { return field<std::optional<float>>(f, name).value_or(0); };
-  return {size("beam"), size("nbest"), size("no_repeat"), size("top_k"), number("alpha"), number("margin"), number("temperature"), number("top_p"),
-          field<bool>(f, "sample"), field<bool>(f, "allow_unk"), field<Tokens>(f, "blanks")};
+  return {size("beam"),
+          size("nbest"),
+          size("no_repeat"),
+          size("top_k"),
+          number("alpha"),
+          number("margin"),
+          number("temperature"),
+          number("top_p"),
+          field<bool>(f, "sample"),
+          field<bool>(f, "allow_unk"),
+          field<Tokens>(f, "blanks")};
 }
 
 Weights weights_from(const nb::callable& read) {
   return [&read](const std::string& name, const std::vector<Size>& sizes) {
     auto array = std::make_shared<Dense>(nb::cast<Dense>(read(name)));
-    if (!std::equal(sizes.begin(), sizes.end(), array->shape_ptr(), array->shape_ptr() + array->ndim()))
+    if (!std::equal(sizes.begin(), sizes.end(), array->shape_ptr(),
+                    array->shape_ptr() + array->ndim()))
       throw std::invalid_argument(name + " has another shape");
     return std::shared_ptr<const float>(array, array->data());
   };
@@ -52,7 +82,9 @@ Weights weights_from(const nb::callable& read) {
 
 using Maps = nb::ndarray<float, nb::ndim<4>, nb::c_contig, nb::device::cpu>;
 
-std::vector<std::vector<float>> force_pairs(const Transformer& model, const std::vector<std::pair<Tokens, Tokens>>& pairs, const std::vector<Maps>& attention, int cores) {
+std::vector<std::vector<float>> force_pairs(const Transformer& model,
+                                            const std::vector<std::pair<Tokens, Tokens>>& pairs,
+                                            const std::vector<Maps>& attention, int cores) {
   require(attention.empty() || attention.size() == pairs.size(), "each pair needs its array");
   std::vector<Source> sources(pairs.size());
   std::vector<Tokens> targets;
@@ -63,7 +95,8 @@ std::vector<std::vector<float>> force_pairs(const Transformer& model, const std:
     source.tokens.push_back(kEos), targets.push_back(pairs[i].second);
     if (attention.empty()) continue;
     Size maps = model.shape.decoder_layers * model.shape.heads.count;
-    require(attention[i].size() == maps * source.targets * source.tokens.size(), "an array has another shape");
+    require(attention[i].size() == maps * source.targets * source.tokens.size(),
+            "an array has another shape");
     source.attention = attention[i].data();
   }
   nb::gil_scoped_release unlocked;
@@ -74,7 +107,11 @@ std::vector<std::vector<float>> force_pairs(const Transformer& model, const std:
 
 NB_MODULE(_core, m) {
   nb::set_leak_warnings(false);  // a translator may well live until Python ends
-  nb::enum_<Activation>(m, "Activation").value("relu", Activation::relu).value("gelu", Activation::gelu).value("gelu_tanh", Activation::gelu_tanh).value("swish", Activation::swish);
+  nb::enum_<Activation>(m, "Activation")
+      .value("relu", Activation::relu)
+      .value("gelu", Activation::gelu)
+      .value("gelu_tanh", Activation::gelu_tanh)
+      .value("swish", Activation::swish);
 
   nb::class_<Kernels> kernels(m, "Kernels");
   kernels.def_ro("name", &Kernels::name);
@@ -82,21 +119,28 @@ NB_MODULE(_core, m) {
   m.def("supported_kernels", supported_kernels, nb::rv_policy::reference);
 
   nb::class_<Transformer>(m, "Transformer")
-      .def("__init__", [](Transformer* self, const Kernels& chosen, const nb::dict& shape, const nb::callable& read, bool int8) {
-        new (self) Transformer(chosen, shape_of(shape), weights_from(read), int8);
-      })
+      .def("__init__",
+           [](Transformer* self, const Kernels& chosen, const nb::dict& shape,
+              const nb::callable& read, bool int8) {
+             new (self) Transformer(chosen, shape_of(shape), weights_from(read), int8);
+           })
       .def("force", force_pairs, "pairs"_a, "attention"_a.noconvert(), "cores"_a);
 
   nb::class_<Shortlist>(m, "Shortlist")
-      .def("__init__", [](Shortlist* self, const Transformer& model, const Ids& always, const Ids& translations) {
+      .def("__init__", [](Shortlist* self, const Transformer& model, const Ids& always,
+                          const Ids& translations) {
         auto tokens = [](const Ids& ids) { return Tokens(ids.data(), ids.data() + ids.size()); };
         new (self) Shortlist(model, tokens(always), tokens(translations));
       });
 
   nb::class_<Search>(m, "Search")
-      .def("__init__", [](Search* self, const Transformer& model, const Shortlist* shortlist, const nb::dict& options, int cores) {
-        new (self) Search(model, shortlist, options_of(options), cores);
-      }, "model"_a, "shortlist"_a.none(), "options"_a, "cores"_a, nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+      .def(
+          "__init__",
+          [](Search* self, const Transformer& model, const Shortlist* shortlist,
+             const nb::dict& options,
+             int cores) { new (self) Search(model, shortlist, options_of(options), cores); },
+          "model"_a, "shortlist"_a.none(), "options"_a, "cores"_a, nb::keep_alive<1, 2>(),
+          nb::keep_alive<1, 3>())
       .def("add", &Search::add)
       .def("advance", &Search::advance, NoLock());
 }

@@ -11,7 +11,9 @@ constexpr Size kLine = 64;    // bytes
 
 // Calls body with the number of rows as a constant, so that its sums stay in registers.
 template <Size Rows>
-struct Constant { static constexpr Size value = Rows; };
+struct Constant {
+  static constexpr Size value = Rows;
+};
 template <Size Most, typename Body>
 INLINE void with_rows(Size rows, Body body) {
   if (rows >= Most) return body(Constant<Most>{});
@@ -33,14 +35,17 @@ INLINE void finish(Output c, Floats (&sums)[Rows][kVectors], Size columns) {
 }
 
 INLINE Output at(Output c, Size row, Size column, Size depth = 0) {
-  return {c.data + row * c.row + column, c.row, c.bias && !depth ? c.bias + column : nullptr, c.add || depth};
+  return {c.data + row * c.row + column, c.row, c.bias && !depth ? c.bias + column : nullptr,
+          c.add || depth};
 }
 
 // `ahead` is fetched into the cache meanwhile, one line for each `k`.
 template <Size Rows>
-__attribute__((noinline)) void tile(Output c, View a, const float* b, Size depth, Size columns, const char* ahead, Size stride) {
+__attribute__((noinline)) void tile(Output c, View a, const float* b, Size depth, Size columns,
+                                    const char* ahead, Size stride) {
   Floats sums[Rows][kVectors] = {};
-  _Pragma("GCC unroll 2") for (Size k = 0; k < depth; k++, b += kPanel, a.data += a.column, ahead += stride) {
+  _Pragma("GCC unroll 2") for (Size k = 0; k < depth;
+                               k++, b += kPanel, a.data += a.column, ahead += stride) {
     __builtin_prefetch(ahead, 0, 2);
     Floats weights[kVectors];
     UNROLL for (Size j = 0; j < kVectors; j++) weights[j] = load(b + j * kLanes);
@@ -57,11 +62,14 @@ void pack(float* packed, View b, Size k, Size n) {
     Size columns = least(kPanel, n - first);
     const float* from = b.data + first * b.column;
     if (columns < kPanel) memset(packed, 0, k * kPanel * sizeof(float));
-    if (b.column != 1) transpose(packed, kPanel, from, b.column, columns, k);
+    if (b.column != 1)
+      transpose(packed, kPanel, from, b.column, columns, k);
     else if (columns == kPanel)
-      for (Size i = 0; i < k; i++) memcpy(packed + i * kPanel, from + i * b.row, sizeof(float) * kPanel);
+      for (Size i = 0; i < k; i++)
+        memcpy(packed + i * kPanel, from + i * b.row, sizeof(float) * kPanel);
     else
-      for (Size i = 0; i < k; i++) memcpy(packed + i * kPanel, from + i * b.row, sizeof(float) * columns);
+      for (Size i = 0; i < k; i++)
+        memcpy(packed + i * kPanel, from + i * b.row, sizeof(float) * columns);
   }
 }
 
@@ -75,7 +83,8 @@ void multiply(Output c, const float* a, const float* packed, Size m, Size k, Siz
       const char* ahead = reinterpret_cast<const char*>(b + depth * kPanel);
       for (Size row = 0; row < m; row += kRows, ahead += depth * stride)
         with_rows<kRows>(m - row, [&](auto rows) {
-          tile<rows.value>(at(c, row, column, first), {a + row * k + first, k, 1}, b, depth, n - column, ahead, stride);
+          tile<rows.value>(at(c, row, column, first), {a + row * k + first, k, 1}, b, depth,
+                           n - column, ahead, stride);
         });
     }
 }
@@ -108,7 +117,8 @@ void matmul(Output c, View a, View b, Size m, Size k, Size n) {
             Output to = at(c, top + row, left + column, first);
             const float* ahead = strip.data + (kRows + column / kPanel % kRows) * strip.row;
             with_rows<kRows>(height - row, [&](auto rows) {
-              tile<rows.value>(to, strip, packed + column * depth, depth, columns - column, reinterpret_cast<const char*>(ahead), sizeof(float));
+              tile<rows.value>(to, strip, packed + column * depth, depth, columns - column,
+                               reinterpret_cast<const char*>(ahead), sizeof(float));
             });
           }
         }
@@ -141,7 +151,8 @@ INLINE void add_group(Ints (&sums)[Rows][kVectors], const uint8_t* a, Size a_row
   __m256i partial[Rows][kVectors];
   UNROLL for (Size quad = 0; quad < 4; quad++) {
     __m256i weights[kVectors];
-    UNROLL for (Size j = 0; j < kVectors; j++) weights[j] = load<__m256i>(b + 4 * (quad * kPanel + j * kLanes));
+    UNROLL for (Size j = 0; j < kVectors; j++) weights[j] =
+        load<__m256i>(b + 4 * (quad * kPanel + j * kLanes));
     UNROLL for (Size i = 0; i < Rows; i++) {
       __m256i x = _mm256_set1_epi32(load<int32_t>(a + i * a_row + 4 * quad));
       UNROLL for (Size j = 0; j < kVectors; j++) {
@@ -151,8 +162,8 @@ INLINE void add_group(Ints (&sums)[Rows][kVectors], const uint8_t* a, Size a_row
       }
     }
   }
-  UNROLL for (Size i = 0; i < Rows; i++) UNROLL for (Size j = 0; j < kVectors; j++)
-    sums[i][j] += Ints(_mm256_madd_epi16(partial[i][j], _mm256_set1_epi16(1)));
+  UNROLL for (Size i = 0; i < Rows; i++) UNROLL for (Size j = 0; j < kVectors; j++) sums[i][j] +=
+      Ints(_mm256_madd_epi16(partial[i][j], _mm256_set1_epi16(1)));
 #else
   UNROLL for (Size quad = 0; quad < 4; quad++) UNROLL for (Size i = 0; i < Rows; i++) {
     Bits x = Bits{} + load<uint32_t>(a + i * a_row + 4 * quad);
@@ -161,10 +172,11 @@ INLINE void add_group(Ints (&sums)[Rows][kVectors], const uint8_t* a, Size a_row
 #if defined(MTKIT_AVX512)
       sums[i][j] = Ints(_mm512_dpbusd_epi32(__m512i(sums[i][j]), __m512i(x), __m512i(weights)));
 #elif defined(MTKIT_NEON)  // it takes signed bytes, so the input is shifted by 128
-      sums[i][j] = Ints(vdotq_s32(int32x4_t(sums[i][j]), int8x16_t(x ^ 0x80808080), int8x16_t(weights)));
+      sums[i][j] =
+          Ints(vdotq_s32(int32x4_t(sums[i][j]), int8x16_t(x ^ 0x80808080), int8x16_t(weights)));
 #else
-      UNROLL for (int shift = 0; shift < 32; shift += 8)
-        sums[i][j] += Ints(x >> shift & 255) * (Ints(Bits(weights) << (24 - shift)) >> 24);
+      UNROLL for (int shift = 0; shift < 32; shift += 8) sums[i][j] +=
+          Ints(x >> shift & 255) * (Ints(Bits(weights) << (24 - shift)) >> 24);
 #endif
     }
   }
@@ -172,7 +184,8 @@ INLINE void add_group(Ints (&sums)[Rows][kVectors], const uint8_t* a, Size a_row
 }
 
 template <Size Rows>
-__attribute__((noinline)) void int8_tile(Output c, Quantized a, Int8Weights b, Size k, Size columns, const char* ahead, Size stride) {
+__attribute__((noinline)) void int8_tile(Output c, Quantized a, Int8Weights b, Size k, Size columns,
+                                         const char* ahead, Size stride) {
   Ints sums[Rows][kVectors] = {};
   for (Size first = 0; first < k; first += kGroup, ahead += stride) {
     for (Size line = 0; line < stride; line += kLine) __builtin_prefetch(ahead + line, 0, 2);
@@ -185,7 +198,8 @@ __attribute__((noinline)) void int8_tile(Output c, Quantized a, Int8Weights b, S
     sums[i][j] += 128 * __builtin_convertvector(weight_sums, Ints);
 #endif
     Floats products = __builtin_convertvector(sums[i][j], Floats);
-    results[i][j] = (products * a.scales[i] + weight_sums * a.offsets[i]) * load(b.scales + j * kLanes);
+    results[i][j] =
+        (products * a.scales[i] + weight_sums * a.offsets[i]) * load(b.scales + j * kLanes);
   }
   finish<Rows>(c, results, columns);
 }

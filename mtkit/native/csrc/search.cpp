@@ -7,19 +7,22 @@ namespace mtkit {
 namespace {
 
 constexpr float kNever = -std::numeric_limits<float>::infinity();
-constexpr Size kGrace = 2;  // under pruning, the free steps that a hypothesis gets to beat a finished one
+constexpr Size kGrace =
+    2;  // under pruning, the free steps that a hypothesis gets to beat a finished one
 constexpr Size kMostLogits = 1 << 22;  // held at once
 
 Tokens tokens_of(const Node& last) {
   Tokens tokens(last.index);
-  for (const Node* node = &last; node->parent; node = node->parent.get()) tokens[node->index - 1] = node->token;
+  for (const Node* node = &last; node->parent; node = node->parent.get())
+    tokens[node->index - 1] = node->token;
   return tokens;
 }
 
 // Keeps the `most` best, best first.
 template <typename T, typename Score>
 void keep_best(std::vector<T>& best, T item, Size most, Score score) {
-  auto place = std::find_if(best.begin(), best.end(), [&](const T& other) { return score(other) < score(item); });
+  auto place = std::find_if(best.begin(), best.end(),
+                            [&](const T& other) { return score(other) < score(item); });
   best.insert(place, std::move(item));
   if (Size(best.size()) > most) best.pop_back();
 }
@@ -27,27 +30,38 @@ void keep_best(std::vector<T>& best, T item, Size most, Score score) {
 }  // namespace
 
 Shortlist::Shortlist(const Transformer& model, Tokens always_, Tokens translations_)
-    : always(std::move(always_)), translations(std::move(translations_)), is_always(model.shape.vocab_size) {
+    : always(std::move(always_)),
+      translations(std::move(translations_)),
+      is_always(model.shape.vocab_size) {
   for (const Tokens* pieces : {&always, &translations})
-    for (int piece : *pieces) require(0 <= piece && piece < model.shape.vocab_size, "the shortlist does not fit the vocabulary");
-  require(translations.size() % model.shape.vocab_size == 0, "the shortlist does not fit the vocabulary");
+    for (int piece : *pieces)
+      require(0 <= piece && piece < model.shape.vocab_size,
+              "the shortlist does not fit the vocabulary");
+  require(translations.size() % model.shape.vocab_size == 0,
+          "the shortlist does not fit the vocabulary");
   always.erase(std::remove(always.begin(), always.end(), kPad), always.end());
   for (int piece : always) is_always[piece] = true;
   output = model.output.select(always);
 }
 
-Search::Search(const Transformer& model, const Shortlist* shortlist, SearchOptions options, int cores)
+Search::Search(const Transformer& model, const Shortlist* shortlist, SearchOptions options,
+               int cores)
     : model_(model), shortlist_(shortlist), options_(std::move(options)), worker_(cores) {
-  require(options_.beam > 0 && options_.nbest > 0 && options_.no_repeat >= 0 && options_.top_k >= 0, "a size of the search is out of range");
-  require(!shortlist || Size(shortlist->is_always.size()) == model.shape.vocab_size, "the shortlist is another model's");
+  require(options_.beam > 0 && options_.nbest > 0 && options_.no_repeat >= 0 && options_.top_k >= 0,
+          "a size of the search is out of range");
+  require(!shortlist || Size(shortlist->is_always.size()) == model.shape.vocab_size,
+          "the shortlist is another model's");
 }
 
 void Search::add(Size key, Tokens source, Size limit, Tokens prefix, std::vector<double> draws) {
   model_.check(source), model_.check(prefix);
-  require(Size(prefix.size()) < limit && limit < model_.shape.max_positions, "the limit is out of range");
-  require(!options_.sample || Size(draws.size()) == (limit + 1) * options_.beam, "the draws do not fit");
+  require(Size(prefix.size()) < limit && limit < model_.shape.max_positions,
+          "the limit is out of range");
+  require(!options_.sample || Size(draws.size()) == (limit + 1) * options_.beam,
+          "the draws do not fit");
   Sentence& sentence = waiting_.emplace_back();
-  sentence.key = key, sentence.limit = limit, sentence.prefix = std::move(prefix), sentence.draws = std::move(draws);
+  sentence.key = key, sentence.limit = limit, sentence.prefix = std::move(prefix),
+  sentence.draws = std::move(draws);
   sentence.source.tokens = std::move(source);
   sentence.source.tokens.push_back(kEos);
 }
@@ -71,11 +85,14 @@ void Search::start() {
   std::vector<Source*> sources;
   for (Sentence& sentence : waiting_) {
     sources.push_back(&sentence.source);
-    for (Size slot = 0; slot < (options_.sample ? options_.beam : 1); slot++) sentence.live.push_back({model_.extend(nullptr, kBos), 0, slot});
+    for (Size slot = 0; slot < (options_.sample ? options_.beam : 1); slot++)
+      sentence.live.push_back({model_.extend(nullptr, kBos), 0, slot});
     if (!shortlist_) continue;
     Size count = Size(shortlist_->translations.size()) / model_.shape.vocab_size;
     Tokens& pieces = sentence.pieces;
-    auto offer = [&](int piece) { if (piece != kPad && !shortlist_->is_always[piece]) pieces.push_back(piece); };
+    auto offer = [&](int piece) {
+      if (piece != kPad && !shortlist_->is_always[piece]) pieces.push_back(piece);
+    };
     for (size_t i = 0; i + 1 < sentence.source.tokens.size(); i++) {
       int token = sentence.source.tokens[i];
       offer(token);
@@ -104,13 +121,17 @@ void Search::step() {
 
   const Linear& shared = shortlist_ ? shortlist_->output : model_.output;
   for (Size first = 0, last = 0; first < Size(sentences.size()); first = last) {
-    while (++last < Size(sentences.size()) && (firsts[last + 1] - firsts[first]) * stride <= kMostLogits) {}
+    last++;
+    while (last < Size(sentences.size()) &&
+           (firsts[last + 1] - firsts[first]) * stride <= kMostLogits)
+      last++;
     Size count = firsts[last] - firsts[first];
     float* logits = scratch(3, count * stride);
     shared(worker_, logits, stride, &decoded[firsts[first] * d], count);
     auto logits_of = [&](Size index) { return logits + (firsts[index] - firsts[first]) * stride; };
     for (Size i = first; shortlist_ && i < last; i++)
-      sentences[i]->output(worker_, logits_of(i) + shared.outputs(), stride, &decoded[firsts[i] * d], firsts[i + 1] - firsts[i]);
+      sentences[i]->output(worker_, logits_of(i) + shared.outputs(), stride,
+                           &decoded[firsts[i] * d], firsts[i + 1] - firsts[i]);
     worker_.parallel_for(last - first, 16 * stride, [&](Size begin, Size end) {
       std::vector<Choice> choices;
       for (Size i = first + begin; i < first + end; i++) {
@@ -121,7 +142,8 @@ void Search::step() {
   }
 }
 
-void Search::choose(Sentence& sentence, const float* logits, Size stride, std::vector<Choice>& choices) const {
+void Search::choose(Sentence& sentence, const float* logits, Size stride,
+                    std::vector<Choice>& choices) const {
   choices.clear();
   for (Size parent = 0; parent < Size(sentence.live.size()); parent++, logits += stride) {
     const Live& live = sentence.live[parent];
@@ -130,43 +152,61 @@ void Search::choose(Sentence& sentence, const float* logits, Size stride, std::v
       continue;
     }
     float norm = model_.kernels.log_sum_exp(logits, width(sentence));
-    if (options_.sample) choices.push_back(draw(sentence, parent, logits, norm));
-    else best_tokens(sentence, parent, logits, live.log_p - norm, options_.beam, choices);
+    if (options_.sample)
+      choices.push_back(draw(sentence, parent, logits, norm));
+    else
+      best_tokens(sentence, parent, logits, live.log_p - norm, options_.beam, choices);
   }
 }
 
 // Adds to `best` those of one hypothesis's next tokens that belong there, at logit + shift.
-void Search::best_tokens(const Sentence& sentence, Size parent, const float* logits, float shift, Size most, std::vector<Choice>& best) const {
+void Search::best_tokens(const Sentence& sentence, Size parent, const float* logits, float shift,
+                         Size most, std::vector<Choice>& best) const {
   Size size = width(sentence), shared = size - Size(sentence.pieces.size());
   bool keeps_all = most >= size && options_.sample;
   for (Size i = 0;; i++) {
     float threshold = Size(best.size()) < most ? kNever : best.back().log_p - shift;
-    if ((i = model_.kernels.find_above(logits, i, size, threshold)) == size) return;
-    int token = !shortlist_ ? int(i) : i < shared ? shortlist_->always[i] : sentence.pieces[i - shared];
+    i = model_.kernels.find_above(logits, i, size, threshold);
+    if (i == size) return;
+    int token = !shortlist_  ? int(i)
+                : i < shared ? shortlist_->always[i]
+                             : sentence.pieces[i - shared];
     Choice choice = {logits[i] + shift, parent, token};
-    if (!(choice.log_p > kNever) || !is_allowed(sentence, *sentence.live[parent].node, token)) continue;
-    if (keeps_all) best.push_back(choice);
-    else keep_best(best, choice, most, [](const Choice& each) { return each.log_p; });
+    if (!(choice.log_p > kNever) || !is_allowed(sentence, *sentence.live[parent].node, token))
+      continue;
+    if (keeps_all)
+      best.push_back(choice);
+    else
+      keep_best(best, choice, most, [](const Choice& each) { return each.log_p; });
   }
 }
 
 // Temperature, top-k and top-p apply in that order. The score stays the model's own.
-Search::Choice Search::draw(const Sentence& sentence, Size parent, const float* logits, float norm) const {
+Search::Choice Search::draw(const Sentence& sentence, Size parent, const float* logits,
+                            float norm) const {
   const Live& live = sentence.live[parent];
   std::vector<Choice> choices;
-  best_tokens(sentence, parent, logits, -norm, options_.top_k ? options_.top_k : width(sentence), choices);
+  best_tokens(sentence, parent, logits, -norm, options_.top_k ? options_.top_k : width(sentence),
+              choices);
   if (choices.empty()) return {kNever, parent, kPad};
   bool by_rank = options_.top_k || options_.top_p > 0;
-  auto order = [&](const Choice& a, const Choice& b) { return by_rank ? a.log_p > b.log_p : a.token < b.token; };
-  if (!std::is_sorted(choices.begin(), choices.end(), order)) std::sort(choices.begin(), choices.end(), order);
+  auto order = [&](const Choice& a, const Choice& b) {
+    return by_rank ? a.log_p > b.log_p : a.token < b.token;
+  };
+  if (!std::is_sorted(choices.begin(), choices.end(), order))
+    std::sort(choices.begin(), choices.end(), order);
   float top = kNever;
   for (const Choice& choice : choices) top = std::max(top, choice.log_p);
   std::vector<double> totals;
+  totals.reserve(choices.size());
   double total = 0;
-  for (const Choice& choice : choices) totals.push_back(total += std::exp((choice.log_p - top) / options_.temperature));
-  if (options_.top_p > 0) total = *std::lower_bound(totals.begin(), totals.end() - 1, options_.top_p * total);
+  for (const Choice& choice : choices)
+    totals.push_back(total += std::exp((choice.log_p - top) / options_.temperature));
+  if (options_.top_p > 0)
+    total = *std::lower_bound(totals.begin(), totals.end() - 1, options_.top_p * total);
   double drawn = sentence.draws[live.node->index * options_.beam + live.slot] * total;
-  Choice choice = choices[std::upper_bound(totals.begin(), totals.end() - 1, drawn) - totals.begin()];
+  Choice choice =
+      choices[std::upper_bound(totals.begin(), totals.end() - 1, drawn) - totals.begin()];
   return {live.log_p + choice.log_p, parent, choice.token};
 }
 
@@ -176,12 +216,16 @@ void Search::extend(Sentence& sentence, const std::vector<Choice>& choices) cons
   for (const Choice& choice : choices) {
     top = std::max(top, choice.log_p);
     if (choice.token != kEos) continue;
-    Hypothesis ended = {tokens_of(*sentence.live[choice.parent].node), choice.log_p / length_penalty(length)};
-    keep_best(sentence.finished, std::move(ended), options_.nbest, [](const Hypothesis& each) { return each.second; });
+    Hypothesis ended = {tokens_of(*sentence.live[choice.parent].node),
+                        choice.log_p / length_penalty(length)};
+    keep_best(sentence.finished, std::move(ended), options_.nbest,
+              [](const Hypothesis& each) { return each.second; });
   }
-  float to_beat = Size(sentence.finished.size()) < options_.nbest ? kNever : sentence.finished.back().second;
+  float to_beat =
+      Size(sentence.finished.size()) < options_.nbest ? kNever : sentence.finished.back().second;
   // log P only falls, so at best a hypothesis keeps it up to the longest length allowed.
-  float mildest = length_penalty(options_.margin > 0 ? std::min(length + kGrace, sentence.limit + 1) : sentence.limit + 1);
+  float mildest = length_penalty(options_.margin > 0 ? std::min(length + kGrace, sentence.limit + 1)
+                                                     : sentence.limit + 1);
   std::vector<Live> next;
   for (const Choice& choice : choices) {
     bool is_pruned = options_.margin > 0 && choice.log_p <= top - options_.margin;
@@ -193,16 +237,21 @@ void Search::extend(Sentence& sentence, const std::vector<Choice>& choices) cons
 }
 
 bool Search::is_allowed(const Sentence& sentence, const Node& node, int token) const {
-  auto is_blank = [&](int piece) { return piece == kEos || std::count(options_.blanks.begin(), options_.blanks.end(), piece) > 0; };
+  auto is_blank = [&](int piece) {
+    return piece == kEos || std::count(options_.blanks.begin(), options_.blanks.end(), piece) > 0;
+  };
   // No control token, and no empty output: it cannot end at once, nor after a lone blank.
   Size written = node.index - Size(sentence.prefix.size());
   if (token == kPad || token == kBos || (token == kUnk && !options_.allow_unk)) return false;
-  if ((written == 0 && token == kEos) || (written == 1 && is_blank(node.token) && is_blank(token))) return false;
+  if ((written == 0 && token == kEos) || (written == 1 && is_blank(node.token) && is_blank(token)))
+    return false;
   if (node.index >= sentence.limit) return token == kEos;
-  for (const Node* earlier = &node; options_.no_repeat && earlier->parent; earlier = earlier->parent.get()) {
+  for (const Node* earlier = &node; options_.no_repeat && earlier->parent;
+       earlier = earlier->parent.get()) {
     if (earlier->token != token) continue;
     Size run = 1;
-    for (const Node *a = earlier->parent.get(), *b = &node; a && a->token == b->token && run < options_.no_repeat; run++)
+    for (const Node *a = earlier->parent.get(), *b = &node;
+         a && a->token == b->token && run < options_.no_repeat; run++)
       a = a->parent.get(), b = b->parent.get();
     if (run == options_.no_repeat) return false;
   }
@@ -210,12 +259,16 @@ bool Search::is_allowed(const Sentence& sentence, const Node& node, int token) c
 }
 
 Size Search::width(const Sentence& sentence) const {
-  return shortlist_ ? Size(shortlist_->always.size() + sentence.pieces.size()) : model_.shape.vocab_size;
+  return shortlist_ ? Size(shortlist_->always.size() + sentence.pieces.size())
+                    : model_.shape.vocab_size;
 }
 
-float Search::length_penalty(Size length) const { return std::pow(float(5 + length) / 6, options_.alpha); }
+float Search::length_penalty(Size length) const {
+  return std::pow(float(5 + length) / 6, options_.alpha);
+}
 
-std::vector<std::vector<float>> force(const Transformer& model, std::vector<Source>& sources, const std::vector<Tokens>& targets, bool scores, int cores) {
+std::vector<std::vector<float>> force(const Transformer& model, std::vector<Source>& sources,
+                                      const std::vector<Tokens>& targets, bool scores, int cores) {
   Worker worker(cores);
   std::vector<Source*> all;
   std::vector<Row> rows;
@@ -224,7 +277,8 @@ std::vector<std::vector<float>> force(const Transformer& model, std::vector<Sour
     all.push_back(&sources[i]);
     auto& last = lasts.emplace_back(model.extend(nullptr, kBos));
     rows.push_back({&sources[i], last.get()});
-    for (int token : targets[i]) rows.push_back({&sources[i], (last = model.extend(last, token)).get()});
+    for (int token : targets[i])
+      rows.push_back({&sources[i], (last = model.extend(last, token)).get()});
   }
   std::vector<std::vector<float>> log_probs(sources.size());
   if (rows.empty()) return log_probs;

@@ -37,8 +37,16 @@ class Search {
   std::vector<Result> advance(double seconds);
 
  private:
-  struct Live { std::shared_ptr<Node> node; float log_p; Size slot; };
-  struct Choice { float log_p; Size parent; int token; };
+  struct Live {
+    std::shared_ptr<Node> node;
+    float log_p;
+    Size slot;
+  };
+  struct Choice {
+    float log_p;
+    Size parent;
+    int token;
+  };
   struct Sentence {
     Size key, limit;
     Source source;
@@ -51,8 +59,10 @@ class Search {
 
   void start();
   void step();
-  void choose(Sentence& sentence, const float* logits, Size stride, std::vector<Choice>& choices) const;
-  void best_tokens(const Sentence& sentence, Size parent, const float* logits, float shift, Size most, std::vector<Choice>& best) const;
+  void choose(Sentence& sentence, const float* logits, Size stride,
+              std::vector<Choice>& choices) const;
+  void best_tokens(const Sentence& sentence, Size parent, const float* logits, float shift,
+                   Size most, std::vector<Choice>& best) const;
   Choice draw(const Sentence& sentence, Size parent, const float* logits, float norm) const;
   void extend(Sentence& sentence, const std::vector<Choice>& choices) const;
   bool is_allowed(const Sentence& sentence, const Node& node, int token) const;
@@ -67,6 +77,7 @@ class Search {
 };
 
 // The log-probability of each target token and of EOS. A source's `attention` is filled if set.
-std::vector<std::vector<float>> force(const Transformer& model, std::vector<Source>& sources, const std::vector<Tokens>& targets, bool scores, int cores);
+std::vector<std::vector<float>> force(const Transformer& model, std::vector<Source>& sources,
+                                      const std::vector<Tokens>& targets, bool scores, int cores);
 
 }  // namespace mtkit

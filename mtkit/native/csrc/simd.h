@@ -37,10 +37,16 @@ typedef float Four __attribute__((vector_size(16)));
 #define UNROLL _Pragma("GCC unroll 16")
 
 template <typename T>
-INLINE T least(T a, T b) { return a < b ? a : b; }
+INLINE T least(T a, T b) {
+  return a < b ? a : b;
+}
 template <typename T>
-INLINE T most(T a, T b) { return a > b ? a : b; }
-INLINE Size round_up(Size size, Size multiple) { return (size + multiple - 1) / multiple * multiple; }
+INLINE T most(T a, T b) {
+  return a > b ? a : b;
+}
+INLINE Size round_up(Size size, Size multiple) {
+  return (size + multiple - 1) / multiple * multiple;
+}
 
 template <typename V = Floats>
 INLINE V load(const void* from) {
@@ -50,7 +56,9 @@ INLINE V load(const void* from) {
 }
 
 template <typename V>
-INLINE void store(void* to, V x) { memcpy(to, &x, sizeof x); }
+INLINE void store(void* to, V x) {
+  memcpy(to, &x, sizeof x);
+}
 
 INLINE Floats all(float x) { return x - Floats{}; }
 
@@ -83,8 +91,12 @@ INLINE float reduce(Floats x, Combine combine) {
   return combine(combine(parts[0][0], parts[0][2]), combine(parts[0][1], parts[0][3]));
 }
 
-INLINE float total(Floats x) { return reduce(x, [](auto a, auto b) { return a + b; }); }
-INLINE float largest(Floats x) { return reduce(x, [](auto a, auto b) { return most(a, b); }); }
+INLINE float total(Floats x) {
+  return reduce(x, [](auto a, auto b) { return a + b; });
+}
+INLINE float largest(Floats x) {
+  return reduce(x, [](auto a, auto b) { return most(a, b); });
+}
 
 INLINE Ints lanes_from(Size first) {
   Ints x;
@@ -116,7 +128,8 @@ INLINE void transpose(Four& a, Four& b, Four& c, Four& d) {
 }
 
 // to[j][i] = from[i][j], for `rows` by `columns` numbers.
-inline void transpose(float* to, Size to_row, const float* from, Size from_row, Size rows, Size columns) {
+inline void transpose(float* to, Size to_row, const float* from, Size from_row, Size rows,
+                      Size columns) {
   Size i = 0;
   for (; i + 4 <= rows && columns % 4 == 0; i += 4)
     for (Size j = 0; j < columns; j += 4) {

@@ -9,29 +9,37 @@ Size weights_stride(Size keys) { return keys + kWidestVector; }
 
 }  // namespace
 
-Transformer::Transformer(const Kernels& kernels, const Shape& shape, const Weights& weights, bool int8) : kernels(kernels), shape(shape) {
+Transformer::Transformer(const Kernels& kernels, const Shape& shape, const Weights& weights,
+                         bool int8)
+    : kernels(kernels), shape(shape) {
   Size d = shape.d_model;
-  for (Size size : {d, shape.d_ff, shape.heads.count, shape.heads.d_k, shape.heads.d_v, shape.max_positions, shape.vocab_size - kEos})
+  for (Size size : {d, shape.d_ff, shape.heads.count, shape.heads.d_k, shape.heads.d_v,
+                    shape.max_positions, shape.vocab_size - kEos})
     require(0 < size && size < 1 << 24, "a size of the model is out of range");
   require(!shape.rotary || shape.heads.d_k % 2 == 0, "rotary positions need an even d_k");
   require(0 <= shape.start_token && shape.start_token <= kEos, "the start token is out of range");
 
   auto table = [&](const std::string& name, const std::vector<Size>& sizes) {
     auto tensor = weights(name, sizes);
-    return std::vector<float>(tensor.get(), tensor.get() + sizes[0] * (sizes.size() > 1 ? sizes[1] : 1));
+    return std::vector<float>(tensor.get(),
+                              tensor.get() + sizes[0] * (sizes.size() > 1 ? sizes[1] : 1));
   };
   auto norm = [&](const std::string& name) {
-    return Norm{table(name + ".weight", {d}), shape.rms_norm ? std::vector<float>() : table(name + ".bias", {d})};
+    return Norm{table(name + ".weight", {d}),
+                shape.rms_norm ? std::vector<float>() : table(name + ".bias", {d})};
   };
   auto matrix = [&](const std::string& name, const std::string& bias, Size outputs, Size inputs) {
-    auto weight = weights(name, {outputs, inputs}), added = bias.empty() ? nullptr : weights(bias, {outputs});
+    auto weight = weights(name, {outputs, inputs}),
+         added = bias.empty() ? nullptr : weights(bias, {outputs});
     return Linear(kernels, int8, weight.get(), added.get(), outputs, inputs);
   };
   auto linear = [&](const std::string& name, Size outputs, Size inputs) {
     return matrix(name + ".weight", shape.biases ? name + ".bias" : "", outputs, inputs);
   };
-  auto block = [&](const std::string& name, const char* in, Size wide, const char* out, Size narrow) {
-    return Residual{norm(name + ".norm"), linear(name + ".sublayer." + in, wide, d), linear(name + ".sublayer." + out, d, narrow)};
+  auto block = [&](const std::string& name, const char* in, Size wide, const char* out,
+                   Size narrow) {
+    return Residual{norm(name + ".norm"), linear(name + ".sublayer." + in, wide, d),
+                    linear(name + ".sublayer." + out, d, narrow)};
   };
 
   const char* output_name = shape.tied_output ? "embedding.weight" : "embedding.output";
@@ -41,16 +49,22 @@ Transformer::Transformer(const Kernels& kernels, const Shape& shape, const Weigh
   for (bool in_decoder : {false, true}) {
     Stack& stack = in_decoder ? decoder_ : encoder_;
     std::string name = in_decoder ? "decoder" : "encoder";
-    if (shape.relative) stack.bias = table(name + "_bias", {shape.heads.count, 2 * shape.max_positions - 1});
-    else if (!shape.rotary) stack.positions = table(name + "_positions", {shape.max_positions, d});
-    if (shape.embedding_norm) stack.first_norm = norm(in_decoder ? "embedding.norms.1" : "embedding.norms.0");
+    if (shape.relative)
+      stack.bias = table(name + "_bias", {shape.heads.count, 2 * shape.max_positions - 1});
+    else if (!shape.rotary)
+      stack.positions = table(name + "_positions", {shape.max_positions, d});
+    if (shape.embedding_norm)
+      stack.first_norm = norm(in_decoder ? "embedding.norms.1" : "embedding.norms.0");
     if (shape.pre_norm) stack.last_norm = norm(name + "_norm");
-    for (Size index = 0; index < (in_decoder ? shape.decoder_layers : shape.encoder_layers); index++) {
+    for (Size index = 0; index < (in_decoder ? shape.decoder_layers : shape.encoder_layers);
+         index++) {
       std::string own = name + "." + std::to_string(index);
       Size keys = shape.keys_width(), values = shape.values_width();
       Layer& layer = stack.layers.emplace_back();
-      layer.self_attention = block(own + ".self_attention", "w_qkv", 2 * keys + values, "w_o", values);
-      layer.feed_forward = block(own + ".feed_forward", "w_1", shape.d_ff << shape.gated, "w_2", shape.d_ff);
+      layer.self_attention =
+          block(own + ".self_attention", "w_qkv", 2 * keys + values, "w_o", values);
+      layer.feed_forward =
+          block(own + ".feed_forward", "w_1", shape.d_ff << shape.gated, "w_2", shape.d_ff);
       if (!in_decoder) continue;
       layer.cross_attention = block(own + ".cross_attention", "w_q", keys, "w_o", values);
       layer.memory = linear(own + ".cross_attention.sublayer.w_kv", keys + values, d);
@@ -59,28 +73,36 @@ Transformer::Transformer(const Kernels& kernels, const Shape& shape, const Weigh
 }
 
 void Transformer::encode(const Worker& worker, const std::vector<Source*>& sources) const {
-  struct Place { Size first, position, length; };
+  struct Place {
+    Size first, position, length;
+  };
   std::vector<Place> places;
   for (const Source* source : sources) {
     Size first = Size(places.size()), length = Size(source->tokens.size());
-    for (Size position = 0; position < length; position++) places.push_back({first, position, length});
+    for (Size position = 0; position < length; position++)
+      places.push_back({first, position, length});
   }
-  Size rows = Size(places.size()), d = shape.d_model, kv = shape.kv_width(), width = shape.keys_width() + kv;
+  Size rows = Size(places.size()), d = shape.d_model, kv = shape.kv_width(),
+       width = shape.keys_width() + kv;
   Buffer<float> x = allocate<float>(rows * d);
   Size row = 0;
   for (const Source* source : sources)
-    for (int token : source->tokens) embed(encoder_, token, places[row].position, &x[row * d]), row++;
+    for (int token : source->tokens)
+      embed(encoder_, token, places[row].position, &x[row * d]), row++;
 
   std::vector<const float*> keys(rows);
   for (const Layer& layer : encoder_.layers) {
     residual(worker, layer.self_attention, x.get(), rows, [&](float* qkv, float* out) {
       for (Size i = 0; i < rows; i++) {
-        if (shape.rotary) kernels.rotate(qkv + i * width, &turns_[places[i].position * shape.heads.d_k], 2 * shape.heads.count, shape.heads.d_k, 1);
+        if (shape.rotary)
+          kernels.rotate(qkv + i * width, &turns_[places[i].position * shape.heads.d_k],
+                         2 * shape.heads.count, shape.heads.d_k, 1);
         keys[i] = qkv + i * width + shape.keys_width();
       }
       worker.parallel_for(rows, 2 * places[0].length * kv, [&](Size begin, Size end) {
         for (Size i = begin; i < end; i++)
-          attend(out + i * shape.values_width(), qkv + i * width, &keys[places[i].first], 0, places[i].length, &encoder_, places[i].position);
+          attend(out + i * shape.values_width(), qkv + i * width, &keys[places[i].first], 0,
+                 places[i].length, &encoder_, places[i].position);
       });
     });
     feed_forward(worker, layer.feed_forward, x.get(), rows);
@@ -103,17 +125,20 @@ void Transformer::encode(const Worker& worker, const std::vector<Source*>& sourc
 }
 
 void Transformer::decode(const Worker& worker, const std::vector<Row>& rows, float* x) const {
-  Size count = Size(rows.size()), kv = shape.kv_width(), keys = shape.keys_width(), values = shape.values_width();
+  Size count = Size(rows.size()), kv = shape.kv_width(), keys = shape.keys_width(),
+       values = shape.values_width();
   std::vector<Size> starts = {0};
   for (Size i = 0; i < count; i++) {
     Node& node = *rows[i].node;
-    embed(decoder_, node.parent ? node.token : shape.start_token, node.position, x + i * shape.d_model);
+    embed(decoder_, node.parent ? node.token : shape.start_token, node.position,
+          x + i * shape.d_model);
     node.kv = allocate<float>(shape.decoder_layers * kv);
     starts.push_back(starts.back() + node.index + 1);
   }
   std::vector<const float*> pasts(starts.back());
   for (Size i = 0; i < count; i++)
-    for (const Node* node = rows[i].node; node; node = node->parent.get()) pasts[starts[i] + node->index] = node->kv.get();
+    for (const Node* node = rows[i].node; node; node = node->parent.get())
+      pasts[starts[i] + node->index] = node->kv.get();
 
   Size cost = 2 * Size(rows[0].source->tokens.size()) * kv;
   for (Size index = 0; index < shape.decoder_layers; index++) {
@@ -121,13 +146,16 @@ void Transformer::decode(const Worker& worker, const std::vector<Row>& rows, flo
     residual(worker, layer.self_attention, x, count, [&](float* qkv, float* out) {
       for (Size i = 0; i < count; i++) {
         float* own = qkv + i * (keys + kv);
-        if (shape.rotary) kernels.rotate(own, &turns_[rows[i].node->position * shape.heads.d_k], 2 * shape.heads.count, shape.heads.d_k, 1);
+        if (shape.rotary)
+          kernels.rotate(own, &turns_[rows[i].node->position * shape.heads.d_k],
+                         2 * shape.heads.count, shape.heads.d_k, 1);
         std::copy_n(own + keys, kv, &rows[i].node->kv[index * kv]);
       }
       worker.parallel_for(count, cost, [&](Size begin, Size end) {
         for (Size i = begin; i < end; i++) {
           Size position = rows[i].node->index;
-          attend(out + i * values, qkv + i * (keys + kv), &pasts[starts[i]], index * kv, position + 1, &decoder_, position);
+          attend(out + i * values, qkv + i * (keys + kv), &pasts[starts[i]], index * kv,
+                 position + 1, &decoder_, position);
         }
       });
     });
@@ -136,10 +164,12 @@ void Transformer::decode(const Worker& worker, const std::vector<Row>& rows, flo
         for (Size i = begin; i < end; i++) {
           const Source& source = *rows[i].source;
           Size length = Size(source.tokens.size());
-          const float* weights = attend(out + i * values, q + i * keys, source.keys.data(), index * length * kv, length, nullptr, 0);
+          const float* weights = attend(out + i * values, q + i * keys, source.keys.data(),
+                                        index * length * kv, length, nullptr, 0);
           for (Size head = 0; source.attention && head < shape.heads.count; head++) {
             Size map = index * shape.heads.count + head;
-            std::copy_n(weights + head * weights_stride(length), length, source.attention + (map * source.targets + rows[i].node->index) * length);
+            std::copy_n(weights + head * weights_stride(length), length,
+                        source.attention + (map * source.targets + rows[i].node->index) * length);
           }
         }
       });
@@ -153,29 +183,36 @@ void Transformer::decode(const Worker& worker, const std::vector<Row>& rows, flo
 std::shared_ptr<Node> Transformer::extend(const std::shared_ptr<Node>& parent, int token) const {
   if (!parent) return std::make_shared<Node>(Node{nullptr, token, 0, 0, nullptr});
   bool is_skipped = kEos < token && token <= kEos + shape.skipped_brackets;
-  return std::make_shared<Node>(Node{parent, token, parent->index + 1, parent->position + !is_skipped, nullptr});
+  return std::make_shared<Node>(
+      Node{parent, token, parent->index + 1, parent->position + !is_skipped, nullptr});
 }
 
 void Transformer::check(const Tokens& tokens) const {
-  require(Size(tokens.size()) < shape.max_positions, "a sentence is longer than the model's positions");
-  for (int token : tokens) require(0 <= token && token < shape.vocab_size, "a token is not in the vocabulary");
+  require(Size(tokens.size()) < shape.max_positions,
+          "a sentence is longer than the model's positions");
+  for (int token : tokens)
+    require(0 <= token && token < shape.vocab_size, "a token is not in the vocabulary");
 }
 
 void Transformer::embed(const Stack& stack, int token, Size position, float* x) const {
   (shape.tied_output ? output : embedding_).row(token, x);
   for (Size i = 0; i < shape.d_model; i++)
-    x[i] = shape.embedding_scale * x[i] + (stack.positions.empty() ? 0 : stack.positions[position * shape.d_model + i]);
+    x[i] = shape.embedding_scale * x[i] +
+           (stack.positions.empty() ? 0 : stack.positions[position * shape.d_model + i]);
   if (stack.first_norm) normalize(*stack.first_norm, x, x, 1);
 }
 
 void Transformer::normalize(const Norm& norm, float* out, const float* x, Size rows) const {
-  kernels.norm(out, x, norm.weight.data(), shape.rms_norm ? nullptr : norm.bias.data(), shape.norm_epsilon, rows, shape.d_model);
+  kernels.norm(out, x, norm.weight.data(), shape.rms_norm ? nullptr : norm.bias.data(),
+               shape.norm_epsilon, rows, shape.d_model);
 }
 
 // x = Norm(x + Sublayer(x)), or with pre-norm x + Sublayer(Norm(x)).
 template <typename Between>
-void Transformer::residual(const Worker& worker, const Residual& block, float* x, Size rows, Between between) const {
-  Size wide = block.in.outputs(), narrow = std::max({shape.d_model, shape.d_ff, shape.values_width()});
+void Transformer::residual(const Worker& worker, const Residual& block, float* x, Size rows,
+                           Between between) const {
+  Size wide = block.in.outputs(),
+       narrow = std::max({shape.d_model, shape.d_ff, shape.values_width()});
   float *projected = scratch(3, rows * (wide + narrow)), *other = projected + rows * wide;
   if (shape.pre_norm) normalize(block.norm, other, x, rows);
   block.in(worker, projected, wide, shape.pre_norm ? other : x, rows);
@@ -184,19 +221,22 @@ void Transformer::residual(const Worker& worker, const Residual& block, float* x
   if (!shape.pre_norm) normalize(block.norm, x, x, rows);
 }
 
-void Transformer::feed_forward(const Worker& worker, const Residual& block, float* x, Size rows) const {
+void Transformer::feed_forward(const Worker& worker, const Residual& block, float* x,
+                               Size rows) const {
   residual(worker, block, x, rows, [&](float* hidden, float* out) {
     kernels.activate(out, hidden, shape.activation, shape.gated, rows, shape.d_ff);
   });
 }
 
 // For the query at `position`. Returns the weights, (heads, weights_stride).
-const float* Transformer::attend(float* out, const float* q, const float* const* keys, Size offset, Size count, const Stack* biased, Size position) const {
+const float* Transformer::attend(float* out, const float* q, const float* const* keys, Size offset,
+                                 Size count, const Stack* biased, Size position) const {
   Size stride = weights_stride(count), middle = shape.max_positions - 1;
   float* weights = scratch(1, shape.heads.count * stride);
   bool has_bias = biased && shape.relative;
   for (Size head = 0; has_bias && head < shape.heads.count; head++)
-    std::copy_n(&biased->bias[head * (2 * middle + 1) + middle - position], count, weights + head * stride);
+    std::copy_n(&biased->bias[head * (2 * middle + 1) + middle - position], count,
+                weights + head * stride);
   kernels.attend(out, q, keys, offset, count, shape.heads, weights, stride, has_bias);
   return weights;
 }

@@ -14,7 +14,8 @@ struct Shape {
   Size vocab_size, d_model, d_ff, encoder_layers, decoder_layers, max_positions;
   Heads heads;
   Activation activation;
-  bool gated, pre_norm, rms_norm, biases, output_bias, tied_output, embedding_norm, relative, rotary;
+  bool gated, pre_norm, rms_norm, biases, output_bias, tied_output, embedding_norm, relative,
+      rotary;
   float norm_epsilon, embedding_scale, output_scale;
   int start_token;
   int skipped_brackets;
@@ -25,7 +26,8 @@ struct Shape {
 };
 
 // Gives the named tensor, which has that shape, or throws.
-using Weights = std::function<std::shared_ptr<const float>(const std::string&, const std::vector<Size>&)>;
+using Weights =
+    std::function<std::shared_ptr<const float>(const std::string&, const std::vector<Size>&)>;
 
 // A source sentence, and what the decoder's layers read of it.
 struct Source {
@@ -65,10 +67,18 @@ class Transformer {
   Linear output;
 
  private:
-  struct Norm { std::vector<float> weight, bias; };
+  struct Norm {
+    std::vector<float> weight, bias;
+  };
   // A sub-layer: a projection in, something between, and a projection out.
-  struct Residual { Norm norm; Linear in, out; };
-  struct Layer { Residual self_attention, cross_attention, feed_forward; Linear memory; };
+  struct Residual {
+    Norm norm;
+    Linear in, out;
+  };
+  struct Layer {
+    Residual self_attention, cross_attention, feed_forward;
+    Linear memory;
+  };
   struct Stack {
     std::vector<float> positions;  // (max_positions, d_model)
     std::vector<float> bias;       // (heads, 2 * max_positions - 1), by key less query position
@@ -79,9 +89,11 @@ class Transformer {
   void embed(const Stack& stack, int token, Size position, float* x) const;
   void normalize(const Norm& norm, float* out, const float* x, Size rows) const;
   template <typename Between>
-  void residual(const Worker& worker, const Residual& block, float* x, Size rows, Between between) const;
+  void residual(const Worker& worker, const Residual& block, float* x, Size rows,
+                Between between) const;
   void feed_forward(const Worker& worker, const Residual& block, float* x, Size rows) const;
-  const float* attend(float* out, const float* q, const float* const* keys, Size offset, Size count, const Stack* biased, Size position) const;
+  const float* attend(float* out, const float* q, const float* const* keys, Size offset, Size count,
+                      const Stack* biased, Size position) const;
 
   Linear embedding_;  // unless the output is tied to it
   Stack encoder_, decoder_;

@@ -1,0 +1,134 @@
+"""What every request passes: the limits on its way in, and errors and metrics on its way out."""
+
+import asyncio
+import logging
+import time
+import traceback
+from ipaddress import ip_address
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from mtkit.server import limits
+from mtkit.server.limits import Limits, Refusal
+from mtkit.server.requests import CALLER_LEFT
+from mtkit.util.errors import MtkitError
+
+log = logging.getLogger(__name__)
+
+_ALWAYS_OPEN = ("/health", "/metrics")  # they must answer under any load
+_HEADERS = [
+    (b"content-security-policy", b"default-src 'self'; img-src data:; frame-ancestors 'none'"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cache-control", b"no-store"),
+]
+
+
+def error_response(path: str, status: int, message: str) -> Response:
+    headers = {"Retry-After": "1"} if status == 429 else {}
+    return JSONResponse(
+        {"message" if path.startswith("/v2/") else "error": message}, status, headers
+    )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+class Gate:
+    def __init__(
+        self, app: ASGIApp, own: Limits, registry: CollectorRegistry, is_local: bool
+    ) -> None:
+        """`is_local`: it has no keys, since only this machine is meant to reach it."""
+        self._app, self._limits, self._is_local, self._busy = app, own, is_local, 0
+        self._count = Counter(
+            "mtkit_requests", "Requests answered.", ["route", "status"], registry=registry
+        )
+        self._seconds = Histogram(
+            "mtkit_request_seconds", "Time to answer.", ["route"], registry=registry
+        )
+        for name, meaning, read in (
+            ("requests_in_progress", "Requests being read or translated.", lambda: self._busy),
+            ("queued_characters", "Characters being translated.", lambda: own.queued),
+            (
+                "translated_characters",
+                "Characters translated since the start.",
+                lambda: own.translated,
+            ),
+        ):
+            Gauge(f"mtkit_{name}", meaning, registry=registry).set_function(read)
+        ProcessCollector(registry=registry)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began, status, counts = time.monotonic(), 0, scope["path"] not in _ALWAYS_OPEN
+
+        async def sending(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, message["headers"] = message["status"], [*message["headers"], *_HEADERS]
+            await send(message)
+
+        self._busy += counts
+        try:
+            if counts and self._busy > self._limits.requests:
+                raise Refusal(429, limits.BUSY)
+            await self._app(scope, await self._received(Request(scope, receive)), sending)
+        except Exception as error:
+            if not status:
+                await error_response(scope["path"], *_explained(error))(scope, receive, sending)
+        finally:
+            self._busy -= counts
+            route = getattr(scope.get("route"), "path", "other")  # a pattern, never a user's text
+            self._count.labels(route, status).inc()
+            self._seconds.labels(route).observe(time.monotonic() - began)
+
+    async def _received(self, request: Request) -> Receive:
+        """Read the whole body within the limits, and give it again."""
+        # A web page could else point a name of its own at this machine, and read the answers.
+        if self._is_local and not is_loopback(
+            request.headers.get("host", "localhost").rsplit(":", 1)[0].strip("[]")
+        ):
+            raise Refusal(
+                403,
+                "Under another name than localhost, this server needs --api-key-file or "
+                "--allow-anonymous.",
+            )
+        most = (
+            limits.FILE_BYTES if request.scope["path"] == "/translate_file" else limits.BODY_BYTES
+        )
+        body = bytearray()
+
+        too_large = Refusal(413, f"A request may have at most {most:,} bytes.")
+        if int(request.headers.get("content-length", 0)) > most:
+            raise too_large
+
+        async def read() -> None:
+            async for chunk in request.stream():
+                body.extend(chunk)
+                if len(body) > most:
+                    raise too_large
+
+        await asyncio.wait_for(read(), limits.BODY_SECONDS)
+        waiting: list[Message] = [{"type": "http.request", "body": bytes(body)}]
+
+        async def again() -> Message:
+            return waiting.pop() if waiting else await request.receive()
+
+        return again
+
+
+def _explained(error: Exception) -> tuple[int, str]:
+    if isinstance(error, MtkitError):
+        return getattr(error, "status", 400), str(error)
+    if isinstance(error, ClientDisconnect):
+        return CALLER_LEFT, "The caller has left."
+    if isinstance(error, asyncio.TimeoutError):
+        return 408, f"The body must arrive within {limits.BODY_SECONDS} seconds."
+    # Without the exception's message, which may quote a user's text.
+    log.error("%s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+    return 500, "The server failed. Its log has the place."

@@ -1,0 +1,85 @@
+"""Read a request, and do its work on a thread for as long as its caller waits."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Executor
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl
+
+from fastapi import Request
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+
+from mtkit.server.limits import TEXTS, Refusal
+from mtkit.server.service import Service
+from mtkit.util.progress import Task
+
+Fields = TypeVar("Fields", bound=BaseModel)
+Result = TypeVar("Result")
+
+CALLER_LEFT = 499  # nginx's status for it. It shows in the metrics alone
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def read_fields(request: Request) -> dict[str, Any]:
+    """From the query, and from a body that is JSON or a form. A repeated field is a list."""
+    kind, body = request.headers.get("content-type", "").lower(), await request.body()
+    pairs: list[tuple[str, Any]] = list(request.query_params.multi_items())
+    stated = {}
+    try:
+        if kind.startswith("multipart/"):
+            pairs += (await request.form(max_files=1, max_fields=TEXTS + 20)).multi_items()
+        elif body and ("json" in kind or body.startswith(b"{")):
+            stated = from_json(body, allow_inf_nan=False)
+        else:
+            pairs += parse_qsl(body.decode(), keep_blank_values=True, errors="strict")
+    except ValueError:
+        raise Refusal(400, "The body is neither valid JSON nor a form in UTF-8.") from None
+    if not isinstance(stated, dict):
+        raise Refusal(400, "The body must be a JSON object.")
+    lists: dict[str, list[Any]] = {}
+    for name, value in pairs:
+        lists.setdefault(name, []).append(value)
+    given = {name: value for name, value in stated.items() if value is not None}
+    return {name: own[0] if len(own) == 1 else own for name, own in lists.items()} | given
+
+
+def checked(schema: type[Fields], fields: dict[str, Any]) -> Fields:
+    try:
+        return schema.model_validate(fields)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise Refusal(400, f"Invalid request: {problem['loc'][0]}: {problem['msg']}.") from None
+
+
+def described(schema: type[BaseModel], *kinds: str) -> dict[str, Any]:
+    """For OpenAPI, which sees no body that a route reads by itself."""
+    kinds = kinds or ("application/json", "application/x-www-form-urlencoded")
+    return {"requestBody": {"content": {x: {"schema": schema.model_json_schema()} for x in kinds}}}
+
+
+async def while_awaited(request: Request, work: Callable[[Task], Result]) -> Result:
+    task = Task("")
+
+    async def watch() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        task.is_abandoned = True
+
+    def run() -> Result:
+        try:
+            return work(task)
+        except CancelledError:
+            raise Refusal(CALLER_LEFT, "The caller has left.") from None
+
+    threads: Executor = request.app.state.threads
+    watcher = asyncio.create_task(watch())
+    try:
+        return await asyncio.wrap_future(threads.submit(run))
+    finally:
+        task.is_abandoned = True
+        watcher.cancel()

@@ -1,0 +1,231 @@
+"""What both protocols ask for: the model for a direction, and texts or files translated."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from mtkit.config.options import Options
+from mtkit.config.prompt import Direction
+from mtkit.documents.base import Document
+from mtkit.documents.formats import open_document
+from mtkit.server.limits import Limits, Refusal
+from mtkit.text.languages import closest_language, identify, known_as, language_tag
+from mtkit.text.markup import Markup, Tag
+from mtkit.translate.translator import Translation, Translator
+from mtkit.util.errors import UsageError
+from mtkit.util.progress import Task
+
+_CODE = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8}){0,3}")
+_LINE_BREAK = re.compile(r"((?<!\s)\s*[\r\n]\s*)")
+_ENOUGH_WORDS, _NO_CHANCE = 8, 1e-4  # to be sure that a text is in none of the served languages
+_SAMPLE_CHARACTERS = 2000
+
+
+@dataclass(frozen=True)
+class Order:
+    """One request, in neither protocol's words."""
+
+    texts: list[str]
+    source: str | None  # by default each text's is detected
+    target: str
+    format: str | None = None  # of markup: html-fragment or xml-fragment
+    ignore_tags: Sequence[str] = ()
+    alternatives: int = 0
+    align: bool = False
+    split: bool = True
+    splits_lines: bool = True
+
+
+@dataclass
+class Answer:
+    text: str
+    source: str
+    confidence: float  # from 0 to 1
+    alternatives: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    alignment: list[tuple[int, int]] = field(default_factory=list)
+
+
+class Service:
+    def __init__(
+        self, translators: Sequence[Translator], langs: str | None, limits: Limits
+    ) -> None:
+        """The first model that has a direction serves it. `langs` names the only ones to serve."""
+        self.limits = limits
+        self._routes: dict[Direction, tuple[Translator, str]] = {}
+        for translator in translators:
+            for own in translator.model.all_directions():
+                tags = Direction(*map(language_tag, own))
+                self._routes.setdefault(tags, (translator, str(own)))
+        self._find = lru_cache(4096)(self._find_direction)
+        if langs:
+            pairs = (each.strip().partition("-") for each in langs.split(","))
+            self._routes = {
+                x: self._routes[x] for x in [self._direction(a, b) for a, _, b in pairs]
+            }
+            self._find.cache_clear()
+        if not self._routes:
+            raise UsageError("This model knows no direction. Import it with --langs.")
+        if any(each.options.glossary for each in translators):
+            if len(self._routes) > 1:
+                raise UsageError("A glossary is for one direction. Name that with --langs.")
+            translator, own_langs = next(iter(self._routes.values()))
+            translator.segmenter(translator.options.updated({"langs": own_langs}))  # to fail now
+
+    @property
+    def directions(self) -> list[Direction]:
+        return list(self._routes)
+
+    def detect(self, text: str, among: Sequence[str]) -> tuple[str, float]:
+        """One of those languages, unless the text is clearly in another."""
+        found = identify(text[:_SAMPLE_CHARACTERS])
+        best = max(among, key=lambda code: found.get(known_as(code) or "", 0))
+        probability = found.get(known_as(best) or "", 1)
+        if probability < _NO_CHANCE and len(text.split(maxsplit=_ENOUGH_WORDS)) > _ENOUGH_WORDS:
+            return next(iter(found.items()))
+        return best, probability
+
+    def translate(self, order: Order, task: Task) -> list[Answer]:
+        with self.limits.admitting(order.texts):
+            answers = [
+                Answer(text, *self._source_of(text, order.source, order.target))
+                for text in order.texts
+            ]
+            for source in dict.fromkeys(each.source for each in answers):
+                if order.source is None and closest_language(order.target, [source]):
+                    continue  # these texts are in the target language already
+                translator, options = self._route(source, order)
+                own = [each for each in answers if each.source == source]
+                (_translate_markup if order.format else _translate_lines)(
+                    translator, options, order, own, task
+                )
+            return answers
+
+    def translate_file(
+        self, content: bytes, name: str, source: str | None, target: str, task: Task
+    ) -> bytes:
+        self.limits.check_file(content)
+        if source is None:
+            units = open_document(content, name, (self._sources_for(target)[0], target)).units
+            sample = " ".join(x for unit in units[:200] for x in unit.markup if isinstance(x, str))
+            source = self._source_of(sample, None, target)[0]
+        translator, options = self._route(source, Order([], source, target))
+        document = open_document(content, name, translator.segmenter(options).direction)
+        with self.limits.admitting([_text_of(document)], is_file=True):
+            return translator.translate_document(document, task, options, warn=False)
+
+    def _source_of(self, text: str, source: str | None, target: str) -> tuple[str, float]:
+        if source:
+            return self._direction(source, target).source, 1.0
+        return self.detect(text, self._sources_for(target))
+
+    def _sources_for(self, target: str) -> list[str]:
+        found = _closest(target, {each.target for each in self._routes})
+        if not found:
+            raise Refusal(
+                400, f"The target language {target[:20]!r} is not served. See /languages."
+            )
+        return [each.source for each in self._routes if each.target == found]
+
+    def _direction(self, source: str, target: str) -> Direction:
+        if not (found := self._find(source[:40], target[:40])):
+            raise Refusal(
+                400, f"No model here translates {source[:20]!r} to {target[:20]!r}. See /languages."
+            )
+        return found
+
+    def _find_direction(self, source: str, target: str) -> Direction | None:
+        first = _closest(source, {each.source for each in self._routes})
+        second = _closest(target, {each.target for each in self._routes if each.source == first})
+        return Direction(first, second) if first and second else None
+
+    def _route(self, source: str, order: Order) -> tuple[Translator, Options]:
+        translator, langs = self._routes[self._direction(source, order.target)]
+        own, count = translator.options, 1 + order.alternatives
+        changes = {
+            "langs": langs,
+            "nbest": count,
+            "split": own.split and order.split,
+            "beam": own.beam and max(own.beam, count),
+        }
+        return translator, own.updated(
+            changes | {"align": order.align and translator.can_align(langs)}
+        )
+
+
+def _closest(code: str, known: set[str]) -> str | None:
+    return closest_language(code, sorted(known)) if _CODE.fullmatch(code) else None
+
+
+def _text_of(document: Document) -> str:
+    return "".join(x for unit in document.units for x in unit.markup if isinstance(x, str))
+
+
+def _translate_markup(
+    translator: Translator, options: Options, order: Order, answers: list[Answer], task: Task
+) -> None:
+    direction = translator.segmenter(options).direction
+    documents = [
+        open_document(
+            x.text.encode(), "The text", direction, order.format, ignore_tags=order.ignore_tags
+        )
+        for x in answers
+    ]
+    found = translator.candidates(
+        [unit.markup for each in documents for unit in each.units], task, options
+    )
+    for answer, document in zip(answers, documents, strict=True):
+        own = [next(found)[1] for _ in document.units]
+        ranks = range(options.nbest)
+        _fill(
+            answer,
+            [
+                document.render([x[min(rank, len(x) - 1)].markup for x in own]).decode()
+                for rank in ranks
+            ],
+        )
+        answer.warnings = [": ".join(warning) for best, *_ in own for warning in best.warnings]
+
+
+def _translate_lines(
+    translator: Translator, options: Options, order: Order, answers: list[Answer], task: Task
+) -> None:
+    """Line breaks, and the white space around them and around a text, come back as they were."""
+    cuts = [_LINE_BREAK.split(each.text.strip()) for each in answers]  # lines, and breaks between
+    lines: list[list[str | Markup]] = [list(parts[::2]) for parts in cuts]
+    for index, parts in enumerate(cuts):
+        if len(parts) > 1 and not order.splits_lines:
+            lines[index] = [[Tag("space", x) if i % 2 else x for i, x in enumerate(parts)]]
+    found = iter(
+        translator.search_block([x for own in lines for x in own], task, options, warn=False)
+    )
+    for answer, parts, sources in zip(answers, cuts, lines, strict=True):
+        own = [next(found) for _ in sources]
+        before, _, after = (
+            answer.text.partition(answer.text.strip()) if parts[0] else (answer.text, "", "")
+        )
+        breaks = [*parts[1 : 2 * len(own) - 1 : 2], after]
+        texts = (
+            before
+            + "".join(
+                x[min(rank, len(x) - 1)].text + end for x, end in zip(own, breaks, strict=True)
+            )
+            for rank in range(options.nbest)
+        )
+        _fill(answer, list(texts))
+        answer.warnings = [warning for best, *_ in own for warning in best.warnings]
+        answer.alignment = _links(parts[::2], [best for best, *_ in own])
+
+
+def _fill(answer: Answer, texts: list[str]) -> None:
+    answer.text, *answer.alternatives = dict.fromkeys(texts)
+
+
+def _links(sources: list[str], translations: list[Translation]) -> list[tuple[int, int]]:
+    """Words are counted through the whole text."""
+    links, before = [], (0, 0)
+    for source, each in zip(sources, translations, strict=False):
+        links += [(before[0] + i, before[1] + j) for i, j in each.alignment or ()]
+        before = before[0] + len(source.split()), before[1] + len(each.text.split())
+    return links
