@@ -209,10 +209,10 @@ class Bench:
                 "--no-protect",
                 *options,
             )
-            return (
-                "BLEU "
-                f"{json.loads(self.run(*MTKIT, 'score', 'hyp.de', '--ref=m30k/test.de', '--json'))[0]['bleu']:.2f}"
+            (result,) = json.loads(
+                self.run(*MTKIT, "score", "hyp.de", "--ref=m30k/test.de", "--json")
             )
+            return f"BLEU {result['bleu']:.2f}"
 
         self.row(dataset, "trained and killed", killed)
         self.row(dataset, "resumed", resumed)

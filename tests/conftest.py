@@ -10,6 +10,7 @@ from mtkit.config.recipe import find_recipe, load_recipe
 from mtkit.data.demo import write_demo_corpus
 from mtkit.data.own_files import describe_files
 from mtkit.data.prepare import prepare
+from mtkit.native import _core
 from mtkit.training.distributed import Group
 from mtkit.training.trainer import train
 
@@ -91,3 +92,9 @@ def trained(tmp_path_factory, demo_pairs) -> Path:
     keys = [f"data={data}", "train.steps=300", "train.batch_tokens=400", "train.save_every=50"]
     train(load_recipe(find_recipe("demo"), keys), folder / "run", Group(CPU))
     return folder / "run"
+
+
+@pytest.fixture(params=_core.supported_kernels(), ids=lambda each: each.name)
+def kernels(request):
+    """Each instruction set that this processor has. The tests need the compiled module."""
+    return request.param

@@ -59,6 +59,12 @@ CHOICES = [
     for value in get_args(field.annotation)
     if value != field.default
 ]
+CHOICES += [
+    {name: not field.default, **({"positions": "learned"} if name == "shared_positions" else {})}
+    for name, field in Architecture.model_fields.items()
+    if field.annotation is bool
+]
+T5_LIKE = {"norm": "pre", "positions": "relative", "norm_type": "rms", "biases": False}
 
 
 def environment(**extra):
@@ -140,7 +146,10 @@ def random_model(vocab_size=20, brackets=0, ops=PLAIN, **keys):
     sizes = {"d_model": 16, "d_ff": 24, "heads": 4, "encoder_layers": 2, "decoder_layers": 3}
     model = Transformer(Architecture(**sizes | {"dropout": 0} | keys), vocab_size, ops, brackets)
     for parameter in model.parameters():
-        if parameter.ndim == 1:
+        if parameter.ndim == 1 or parameter.shape == (
+            model.shape.relative_buckets,
+            model.shape.heads,
+        ):
             parameter.data += 0.2 * torch.randn_like(parameter)
     return model
 

@@ -16,7 +16,7 @@ from mtkit.config.settings import RECIPES, Settings
 from mtkit.data.description import Description
 
 COMMANDS_PAGE = Path(__file__).parent.parent / "docs/commands.md"
-_PUBLIC_METHODS = ("load", "translate", "search", "score")
+_PUBLIC_METHODS = ("load", "translate", "search", "score", "translate_file")
 _INTRODUCTION = """# Commands
 
 <!-- `make docs` writes this page from the code. -->
@@ -26,10 +26,10 @@ _INTRODUCTION = """# Commands
 | Option | Always means |
 | --- | --- |
 | `--out` | The folder or image that the command makes |
-| `--output` | A file to take the place of standard output |
+| `--output` | Where translations go |
 | `--force` | Replace what is there. A folder that holds other files is never replaced. |
 | `--json` | Print the results as JSON |
-| `--model` | A model, a checkpoint or a run |
+| `--model` | A model, a checkpoint, a run or a hub name |
 | `--langs` | Source and target, as in `en-de` |
 """
 
@@ -63,7 +63,7 @@ def _is_argument(parameter):
 
 def _spelling(parameter):
     if _is_argument(parameter):
-        return parameter.metavar + "..." * (parameter.nargs < 0)
+        return parameter.metavar.removesuffix("...") + "..." * (parameter.nargs < 0)
     return (
         f"{' / '.join(parameter.opts + parameter.secondary_opts)} {parameter.metavar or ''}".strip()
     )

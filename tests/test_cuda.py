@@ -13,6 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mtkit import Translator
 from mtkit.data.plan import Split
+from mtkit.model.hardware import best_precision
 from mtkit.training.batches import Update
 from mtkit.training.distributed import Group
 from mtkit.training.memory import micro_batch_tokens, worst_case_batch
@@ -115,3 +116,20 @@ def test_each_search_on_the_gpu_gives_the_cpus_lines(trained, options):
     assert sum(a == b for a, b in zip(here.translate(lines), found, strict=True)) >= 95
     scores = ([each.score for each in side.score(lines, found)] for side in (here, there))
     assert next(scores) == pytest.approx(next(scores), abs=0.1)
+
+
+@pytest.mark.parametrize("trials", ["varlen", "chunked_loss", "compiled_loss"])
+def test_an_update_on_trial_agrees_with_the_cpu(trials, monkeypatch):
+    model = random_model(203, **SHAPE)
+    expected = trainer_of(model).step(update_on(CPU))
+    monkeypatch.setenv("MTKIT_GPU_TRIALS", trials)
+    found = trainer_of(model.to(GPU), best_precision(GPU, 128)).step(update_on(GPU))
+    torch.testing.assert_close(found, expected, rtol=3e-2, atol=0, check_device=False)
+
+
+def test_cuda_graphs_give_the_same_lines(trained, monkeypatch):
+    lines = (trained.parent / "data/test.en").read_text("utf-8").splitlines()
+    translator = Translator.load(trained, device="cuda", half=False)
+    expected = translator.translate(lines)
+    monkeypatch.setenv("MTKIT_GPU_TRIALS", "graphs")
+    assert sum(a == b for a, b in zip(translator.translate(lines), expected, strict=True)) >= 99

@@ -15,11 +15,13 @@ LAYERS = [
     "scoring",
     "corpus",
     "data",
+    "native",
     "model",
     "backends",
     "convert",
     "documents",
     "translate",
+    "server",
     "training",
     "cli",
 ]
@@ -27,11 +29,24 @@ WITH_TORCH = ("mtkit.model.", "mtkit.backends.pytorch.", "mtkit.convert.", "mtki
 
 
 @pytest.mark.parametrize(
-    "command", ["--help", "train --help", "prepare demo", "score {0} --ref {0} --paper"]
+    "command",
+    [
+        "--help",
+        "train --help",
+        "prepare demo",
+        "score {0} --ref {0} --paper",
+        "translate {0} --model {1} --fast",
+        "runs {1}",
+    ],
 )
 def test_commands_that_need_no_torch_import_none(command, data):
     importtime = [sys.executable, "-X", "importtime", "-m", "mtkit"]
-    imported = finish(start(*command.format(data / "test.de").split(), command=importtime)).err
+    imported = finish(
+        start(
+            *command.format(data / "test.de", ROOT / "tests/released/0.1.0/adam").split(),
+            command=importtime,
+        )
+    ).err
     assert " typer\n" in imported
     assert " torch\n" not in imported
 
@@ -55,6 +70,7 @@ def test_imports_point_one_way():
         index = LAYERS.index(layer)  # it raises for a loose module at the top
         forbidden = [f"mtkit.{later}." for later in LAYERS[index + 1 :]]
         forbidden += ["torch"] * (not module.startswith(WITH_TORCH))
+        forbidden += ["fastapi", "starlette", "uvicorn"] * (layer != "server")
         forbidden += ["typer", "rich"] * (layer != "cli")
         assert [name for name in names if name.startswith(tuple(forbidden))] == [], module
 
@@ -68,16 +84,53 @@ def test_no_modules_import_each_other():
     assert order.index("mtkit.model.attention") < order.index("mtkit.cli.app")
 
 
-def test_the_wheel_brings_its_recipes():
-    hatchling = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", str(Path.cwd())]
-    finish(start(command=hatchling, cwd=ROOT))
+def test_without_a_compiler_the_wheel_builds_with_its_files_and_says_that_it_is_slower():
+    build = [
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "--no-build-isolation",
+        "--no-deps",
+        "--no-index",
+    ]
+    finish(start(ROOT, command=build, env=environment(CC="false", CXX="false")))
     (wheel,) = Path().glob("*.whl")
     zipfile.ZipFile(wheel).extractall("site")
-    code = "import mtkit.config.recipe as r, mtkit.data.description as d\n"
-    code += "print(r.find_recipe('big'), d.load_description('wmt14-enfr')[1])"
-    process = start(code, command=[sys.executable, "-c"], env=environment(PYTHONPATH="site"))
-    recipes = Path("site/mtkit/recipes").resolve()
-    assert finish(process).out == f"{recipes}/big.yaml {recipes}/datasets/wmt14-enfr.yaml\n"
+    for name in ("recipes/big.yaml", "recipes/datasets/wmt14-enfr.yaml", "server/page/script.js"):
+        assert Path("site/mtkit", name).is_file()
+    # Without `site`, an editable install cannot take the wheel's place.
+    command, env = (
+        [sys.executable, "-S", "-m", "mtkit"],
+        environment(PYTHONPATH=":".join(["site", *sys.path])),
+    )
+    assert (
+        "Built in: ablations, base"
+        in finish(start("train", "none", command=command, env=env), 1).err
+    )
+    released = ROOT / "tests/released/0.1.0"
+    arguments = ["translate", released / "data/test.en", "--model", released / "adam"]
+    result = finish(start(*arguments, command=command, env=env))
+    assert "without its compiled module, so it is slower" in result.err
+    assert result.out == mtkit(*arguments).out
+
+
+def test_ctrl_c_while_the_command_loads_prints_no_traceback():
+    Path("typer.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)")
+    assert finish(start("--help", env=environment(PYTHONPATH=".")), 130).err == ""
+
+
+def test_a_control_character_in_a_files_name_does_not_reach_the_terminal():
+    name = "a\x1b[2Jb.de"
+    assert "a\\x1b[2Jb.de does not exist" in error_of("translate", name)
+    Path(name).write_text("Ein Hund.\n")
+    assert "a\\x1b[2Jb.de " in mtkit("score", name, "--ref", name).out
+
+
+def test_an_option_that_is_given_twice_gets_a_warning():
+    model = ROOT / "tests/released/0.1.0/adam"
+    result = mtkit("translate", "--model", model, "--langs", "en-fr", "--langs=en-de")
+    assert "--langs is given more than once" in result.err
 
 
 @pytest.mark.parametrize(

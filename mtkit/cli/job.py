@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from mtkit.training.distributed import Group
 
 
+_BLOCK_CHARACTERS = 1 << 20
+
+
 class Block(NamedTuple):
     before: int  # lines
     sources: list[str]
@@ -100,9 +103,10 @@ class Job:
         come."""
         targets = read_lines(self.score, readings[1]) if self.score else iter(())
         with open_blocks(self.file, readings[0]) as arriving:
-            lines, before = chain.from_iterable(arriving), 0
-            regular = iter(lambda: list(islice(lines, size)), [])
-            for sources in regular if self.is_repeatable else arriving:
+            before = 0
+            for sources in (
+                _regular(chain.from_iterable(arriving), size) if self.is_repeatable else arriving
+            ):
                 if not before and (kind := looks_like_document(str(self.file or ""), sources)):
                     log.warning(
                         "This looks like a document (%s), which `mtkit translate-file` would "
@@ -183,6 +187,18 @@ def warn_of_no_match(glossary: object) -> None:
         "No term of %s occurs in the text. Check its languages and the order of its columns.",
         glossary,
     )
+
+
+def _regular(lines: Iterator[str], most: int) -> Iterator[list[str]]:
+    block: list[str] = []
+    characters = 0
+    for line in lines:
+        block.append(line)
+        characters += len(line)
+        if len(block) == most or characters > _BLOCK_CHARACTERS:
+            yield block
+            block, characters = [], 0
+    yield from [block] if block else []
 
 
 def _count_lines(path: Path | None, reading: Reading) -> int | None:

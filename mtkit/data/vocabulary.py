@@ -31,6 +31,7 @@ LINEAGE_FILE = "lineage.json"
 SAMPLE_PAIRS = 400_000
 _FIT_PAIRS = 2000  # enough to judge how a vocabulary fits
 _EXTENSION_PAIRS = 50_000
+_SMALL = 2000  # pieces; so small a vocabulary cuts any text finely
 _MOST_UNKNOWN = 0.002  # of the pieces
 _LEAST_CHARACTERS = 2.2  # in a piece, for a language with spaces
 
@@ -141,7 +142,7 @@ def _fault(subwords: Subwords, language: str, lines: Sequence[str]) -> str | Non
         unknown = Counter(c for line in lines for c in "".join(subwords.unknown_text(line)))
         return f"it lacks characters such as {' '.join(c for c, _ in unknown.most_common(8))}"
     length = sum(map(len, lines)) / max(len(encoded), 1)
-    if length < (_LEAST_CHARACTERS if space_of(language) else 0.7):
+    if len(subwords) > _SMALL and length < (_LEAST_CHARACTERS if space_of(language) else 0.7):
         return f"a piece has only {length:.1f} characters"
     return None
 

@@ -59,7 +59,10 @@ class RelativeBias(nn.Module):
 
     def __init__(self, shape: Architecture, causal: bool) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.randn(shape.relative_buckets, shape.heads))
+        # Each head starts out preferring near keys, half as much as the head before (Press et al.
+        # 2022).
+        distances = torch.arange(shape.relative_buckets) % (shape.relative_buckets // (2 - causal))
+        self.weight = nn.Parameter(-distances[:, None] * 0.5 ** torch.arange(shape.heads))
         buckets = torch.tensor(relative_buckets(shape, causal))
         self.register_buffer("buckets", buckets, persistent=False)
 

@@ -13,6 +13,7 @@ from mtkit.store.header import Header, read_header
 from mtkit.store.prepared import Share
 from mtkit.store.shortlist import SHORTLIST_FILE, Shortlist
 from mtkit.text.subwords import EOS, SUBWORDS_FILE, TARGET_SUBWORDS_FILE, Subwords
+from mtkit.util.errors import DamagedError
 from mtkit.util.files import Layout, checksum, verify
 
 CONFIG_FILE = "config.json"
@@ -102,7 +103,14 @@ class Model:
             verify(folder / name, config.checksums.get(name), REMEDY)
         has_shortlist = SHORTLIST_FILE in config.checksums
         shortlist = Shortlist.read(folder / SHORTLIST_FILE) if has_shortlist else None
-        return cls(config, Subwords.read(folder), shortlist)
+        model = cls(config, Subwords.read(folder), shortlist)
+        if len(model.subwords) != config.vocab_size or (
+            shortlist and not shortlist.fits(config.vocab_size)
+        ):
+            raise DamagedError(
+                f"{folder / CONFIG_FILE} does not fit the subwords or the shortlist", REMEDY
+            )
+        return model
 
     def write(self, folder: Path) -> None:
         """Complete a new folder that holds the weights. The caller renames it into place."""

@@ -187,7 +187,7 @@ def find_model(path: Path | None) -> Path:
         )
     if (path / CONFIG_FILE).exists() or (path / WEIGHTS_FILE).exists():
         return path
-    if not _is_run(path):
+    if not (_is_run(path) or (path / AVERAGE / CONFIG_FILE).exists()):
         fault = "is not a model, a checkpoint or a run" if path.exists() else "does not exist"
         example = RUNS / path if _is_run(RUNS / path) else "runs/base/model"
         raise MtkitError(f"{path} {fault}. Name a folder such as {example}.")

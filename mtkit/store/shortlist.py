@@ -25,6 +25,10 @@ class Shortlist:
     def write(self, folder: Path) -> None:
         (folder / SHORTLIST_FILE).write_bytes(save(vars(self)))
 
+    def fits(self, vocab_size: int) -> bool:
+        in_range = all(((x >= 0) & (x < vocab_size)).all() for x in vars(self).values())
+        return in_range and self.translations.shape[:-1] == (vocab_size,) and self.always.ndim == 1
+
     def joined(self, other: "Shortlist") -> "Shortlist":
         translations = np.concatenate([self.translations, other.translations], axis=1)
         return Shortlist(np.union1d(self.always, other.always), translations)

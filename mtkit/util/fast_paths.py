@@ -19,7 +19,7 @@ RESTATED = [
     ),
     "training/loss.py",
 ]
-TESTED_CHECKSUM = "464794d4"
+TESTED_CHECKSUM = "f5c49907"
 
 
 def enabled() -> bool:

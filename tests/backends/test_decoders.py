@@ -6,6 +6,7 @@ from support import CHOICES, CPU, random_model, random_sentences
 
 from mtkit.backends.base import SearchOptions
 from mtkit.backends.pytorch.decoders import CachedDecoder, UncachedDecoder
+from mtkit.backends.pytorch.graphs import GraphDecoder
 from mtkit.backends.pytorch.search import EndAtLimit, OnlyText, beam_search
 from mtkit.backends.pytorch.strategies import TopK
 from mtkit.text.subwords import EOS, PAD
@@ -49,3 +50,23 @@ def test_the_cache_gives_the_plain_probabilities(keys, shortlists, lengths):
     assert twins.steps > 17  # past the cache's first capacity
     for (best,), allowed in zip(found, [] if shortlists is None else shortlists, strict=False):
         assert set(best.pieces) <= set(allowed.tolist())
+
+
+@pytest.mark.parametrize("keys", [{}, {"positions": "relative"}, {"positions": "rotary"}])
+@torch.inference_mode()
+def test_the_cache_of_fixed_shape_gives_them_too(keys):
+    model, sources, limits = (
+        random_model(37, **keys),
+        random_sentences([9, 2, 19, 5]),
+        [20, 3, 9, 12],
+    )
+    twins = Twins(UncachedDecoder(model, sources, None), GraphDecoder(model, sources, 3, 21))
+    beam_search(
+        twins,
+        TopK(3),
+        [OnlyText([], CPU), EndAtLimit(limits, CPU)],
+        limits,
+        SearchOptions(alpha=3),
+        CPU,
+    )
+    assert twins.steps == 21

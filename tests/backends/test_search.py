@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import sacrebleu
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from support import CPU, random_model
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -13,7 +13,7 @@ from mtkit.backends.base import SearchOptions
 from mtkit.backends.pytorch import search as beams
 from mtkit.backends.pytorch.decoders import CachedDecoder, Ensemble
 from mtkit.backends.pytorch.search import EndAtLimit, NoRepeats, OnlyText, beam_search
-from mtkit.backends.pytorch.strategies import ConstrainedSearch, Sampling, TopK, top_k
+from mtkit.backends.pytorch.strategies import Sampling, TopK, top_k
 from mtkit.model.packing import Batch
 from mtkit.store.tokens import Sentences
 from mtkit.text.subwords import BOS, EOS, PAD, UNK
@@ -193,31 +193,6 @@ def test_samples_follow_the_models_distribution(options):
     assert all(
         x.score == pytest.approx(scores[x.pieces[0]], abs=1e-4) for x in found if x.pieces[0] < 7
     )
-
-
-TERMS = st.lists(st.lists(st.integers(4, 7), min_size=1, max_size=4), min_size=1, max_size=4)
-
-
-@given(st.lists(TERMS, min_size=3, max_size=3), st.integers(1, 4), st.integers(0, 2))
-@settings(max_examples=25)
-def test_every_term_appears_even_with_no_room_to_spare(terms, width, spare):
-    limits = [sum(map(len, own)) + spare for own in terms]
-    strategy = ConstrainedSearch(terms, limits, width)
-    found = search_all(
-        [random_model()], SOURCES, goal_of(limits, 0.6), strategy, rules=[NoRepeats(1)]
-    )
-    for own, limit, (best,) in zip(terms, limits, found, strict=True):
-        assert all(bytes(term) in bytes(best.pieces) for term in own)
-        assert len(best.pieces) <= limit
-
-
-def test_a_wide_beam_finds_the_best_output_with_the_terms():
-    model = random_model(vocab_size=7)
-    ((best,),) = search_all(
-        [model], SOURCES[:1], goal_of([4], 0.6), ConstrainedSearch([[[6, 5], [4]]], [4], 300)
-    )
-    outputs = (output for _, output in every_output([model], SOURCES[0], 4, 0.6))
-    assert best.pieces == next(o for o in outputs if 4 in o and bytes([6, 5]) in bytes(o))
 
 
 @pytest.mark.parametrize(("size", "k"), [(5, 9), (300, 1), (1024, 4), (2077, 5)])

@@ -49,7 +49,7 @@ def test_a_long_sentence_is_translated_in_parts_with_a_warning(run):
     first, long, last = result.out.splitlines()
     assert first == last
     assert len(long.split()) > 10
-    assert "Line 2 has a sentence of more than 250 pieces" in result.err
+    assert "Line 2: a sentence has more than 250 pieces" in result.err
 
 
 def test_json_and_the_search_flags(run):
@@ -57,15 +57,16 @@ def test_json_and_the_search_flags(run):
         [json.loads(line) for line in translate(text, "--json", "--beam", 1, "--alpha", alpha)]
         for text, alpha in ((f"{ONE}\n\n", 0), (ONE, 1))
     )
-    assert blank == {"text": "", "score": 0}
+    assert blank == {"text": "", "score": 0, "warnings": []}
     assert plain["text"] == penalised["text"]
     assert plain["score"] < penalised["score"] < 0
 
 
 def test_output_is_whole_or_absent_and_is_not_overwritten(run):
     assert "line 2: byte 0x81" in error_of("translate", "--output", "out", stdin=b"ok\n\x81\n")
-    assert [path.name for path in Path().iterdir()] == ["runs"]
+    assert sorted(path.name for path in Path().iterdir()) == ["out.partial", "runs"]
     mtkit("translate", "--output", "out", stdin=ONE)
+    assert sorted(path.name for path in Path().iterdir()) == ["out", "runs"]
     assert "--force" in error_of("translate", "--output", "out", stdin=TWO)
     assert Path("out").read_text("utf-8").splitlines() == translate(ONE)
 
@@ -133,7 +134,7 @@ def test_how_the_model_is_found(run, monkeypatch):
         ("config.json", None, "config.json is missing"),
         ("config.json", lambda old: old[:50], "config.json is damaged"),
         ("config.json", lambda old: old.replace(b'ff": 256', b'ff": 8'), "does not fit"),
-        ("config.json", lambda old: old.replace(b'version": 1', b'version": 2'), "Upgrade mtkit"),
+        ("config.json", lambda old: old.replace(b'version": 1', b'version": 9'), "Upgrade mtkit"),
     ],
 )
 def test_a_damaged_model(run, name, damage, message):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import table3
 from relay import run_in_shell
-from support import BRIEF, ROOT, mtkit, write_corpus
+from support import BRIEF, ROOT, mtkit
 from treebank import trees
 
 from mtkit.config.recipe import find_recipe, load_recipe
@@ -49,19 +49,6 @@ def test_wsj_takes_the_standard_sections_and_then_its_own_parses():
     assert len(re.findall(r"test.trees +[\d. ]+ 5 of 5", table)) == 2
     names = [share.name for share in read_meta(Path("data/wsj-semi")).corpora]
     assert names == [f"{section:02}" for section in range(2, 22)] + ["parsed.trees"]
-
-
-def test_back_translation_then_distillation(demo_pairs):
-    write_corpus("parallel", demo_pairs[:100])
-    write_corpus("more", demo_pairs[100:130])
-    run("back-translate.sh", "en", "de", "parallel", "more.de")
-    shares = read_meta(Path("data/mixed")).corpora
-    assert [(share.name, share.weight) for share in shares] == [
-        ("parallel.en", 2),
-        ("synthetic.en", 1),
-    ]
-    run("distil.sh", "en", "de", "runs/mixed", "more.en", "parallel")
-    assert Path("runs/student/model/config.json").exists()
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ def treebank(path, _):
 
 
 def glossary(path, _):
-    starts = [start for start, _term in Glossary.of(path, ("en", "de")).find(normalize(PROSE))]
+    starts = [match.start for match in Glossary.of(path, ("en", "de")).find(normalize(PROSE))]
     assert starts == sorted(set(starts))
 
 

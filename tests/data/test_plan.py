@@ -45,9 +45,22 @@ def test_processes_share_an_update_evenly_within_the_memory_limit(lengths, limit
     for batch in batches:
         width = max(source.lengths(batch).max(), target.lengths(batch).max())
         assert len(batch) == 1 or len(batch) * width <= limit
-    for share in shares:
-        work = sum(source.lengths(batch).sum() + target.lengths(batch).sum() for batch in share)
-        assert work <= 2 * sum(lengths) / processes + 2 * max(lengths)
+    assert len({len(share) for share in shares}) == 1 or len(batches) == len(lengths)
+
+
+@pytest.mark.parametrize("processes", [4, 8])
+def test_at_wmts_lengths_all_ranks_have_as_many_micro_batches_and_equal_work(processes):
+    random = np.random.default_rng(0)
+    for _ in range(20):
+        typical = random.lognormal(3.25, 0.55, 830)
+        source, target = (
+            (typical * random.normal(1, 0.15, 830)).clip(2, 251).astype(int) for _ in "st"
+        )
+        limit = 2 * 25_000 // processes  # as memory.py sets it
+        shares = [Split(limit, rank, processes)(source, target)[0] for rank in range(processes)]
+        assert len({len(share) for share in shares}) == 1
+        work = [(source + target)[np.concatenate(share)].sum() for share in shares]
+        assert max(work) < 1.15 * np.mean(work)
 
 
 @given(st.lists(st.lists(st.integers(4, 70_000), max_size=5), min_size=2, max_size=9))

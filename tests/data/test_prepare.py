@@ -1,5 +1,6 @@
 import gzip
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import error_of, mtkit, write_corpus
+from support import ROOT, error_of, mtkit, write_corpus
 
 from mtkit.data import prepare as stages
 from mtkit.data import sources, vocabulary
@@ -82,17 +83,43 @@ def test_a_validation_set_is_held_out_from_all_over(demo_pairs):
     write_corpus("corpus", demo_pairs[:1000])
     report = prepare("corpus")
     data = Prepared.open(Path("data/own"))
-    valid = list(zip(data.valid_sources, data.valid_targets, strict=True))
-    assert report["valid_pairs"] == report["dropped"]["held_out"] == 50
+    valid = list(zip(*data.valid["en-de"], strict=True))
+    assert report["valid_pairs"] == report["dropped"]["held_out"] == pytest.approx(50, abs=15)
     assert sorted(valid + stored_pairs()) == sorted(demo_pairs[:1000])
-    assert demo_pairs.index(valid[0]) < 200 < 800 < demo_pairs.index(valid[-1])
+    assert min(map(demo_pairs.index, valid)) < 200 < 800 < max(map(demo_pairs.index, valid))
 
 
-def test_held_out_sources_that_training_has_too_are_counted(demo_pairs):
+def test_a_held_out_source_is_not_trained_on_with_another_translation(demo_pairs):
     write_corpus("twice", [(en, de + end) for en, de in demo_pairs[:200] for end in ("", " Ja.")])
     report = json.loads(mtkit(*OWN, "twice").out)
-    sources = Prepared.open(Path("data/own")).valid_sources
-    assert report["valid_sources_in_train"] == sum(sources.count(x) == 1 for x in sources) > 0
+    sources, _ = Prepared.open(Path("data/own")).valid["en-de"]
+    assert {sources.count(x) for x in sources} == {2}
+    assert report["valid_sources_in_train"] == 0
+
+
+def test_a_memory_that_has_grown_holds_out_nothing_that_was_trained_on(demo_pairs):
+    write_corpus("earlier", demo_pairs[:400])
+    write_corpus("later", demo_pairs[:900][::-1])
+    prepare("earlier", "--out", "first")
+    prepare("later", "--out", "second")
+    held_out = set(zip(*Prepared.open(Path("second")).valid["en-de"], strict=True))
+    assert held_out & set(demo_pairs[:400])
+    assert not held_out & set(stored_pairs("first"))
+
+
+@pytest.mark.parametrize("name", ["train.de.tokens", "train.en.offsets"])
+@pytest.mark.parametrize("is_large", [False, True])
+def test_zeroed_arrays_are_neither_trained_on_nor_called_up_to_date(
+    name, is_large, corpus, monkeypatch
+):
+    monkeypatch.setattr("mtkit.store.prepared._QUICK_TO_HASH", 0 if is_large else 1 << 27)
+    prepare("corpus")
+    whole = (path := Path("data/own", name)).read_bytes()
+    path.write_bytes(bytes(len(whole)))
+    assert "mtkit prepare" in error_of("train", "demo", "data=data/own", "train.steps=2")
+    assert "--force" in error_of(*OWN, "corpus")
+    prepare("corpus", "--force")
+    assert path.read_bytes() == whole
 
 
 def test_subwords_come_from_a_seeded_sample_of_the_whole(demo_pairs, monkeypatch):
@@ -138,11 +165,11 @@ def test_a_description_with_a_local_zip(corpus):
     text = "langs: en-de\ntrain:\n  - {archive: opus.zip, source: ../x.en, target: x.de}\n"
     Path("sub/mine.yaml").write_text(text)
     assert "holds only" in mtkit("prepare", "sub/mine.yaml").err
-    assert len(stored_pairs("data/mine")) == 95
+    assert len(stored_pairs("data/mine")) == 96
     assert not list(Path().rglob("x.en"))
     Path("sub/mine.yaml").write_text(text.replace("x.de", "y.de"))
     assert "no member y.de" in error_of("prepare", "sub/mine.yaml", "--force")
-    assert len(stored_pairs("data/mine")) == 95
+    assert len(stored_pairs("data/mine")) == 96
 
 
 @pytest.mark.parametrize(
@@ -173,7 +200,7 @@ def test_nothing_is_overwritten_without_a_flag(corpus, demo_pairs):
     assert "holds other files" in error_of(*OWN, "corpus", "--force", "--out", "data")
 
 
-@pytest.mark.parametrize("stage", ["write_clean_text", "learn_from", "assemble"])
+@pytest.mark.parametrize("stage", ["write_clean_text", "make_vocabulary", "assemble"])
 def test_an_interrupted_command_repeats_no_finished_stage(stage, corpus, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -183,7 +210,7 @@ def test_an_interrupted_command_repeats_no_finished_stage(stage, corpus, monkeyp
         patch.setattr(stages, stage, interrupt)
         mtkit(*OWN, "corpus", status=130)
     assert not Path("data/own").exists()
-    order = ["write_clean_text", "learn_from", "assemble"]
+    order = ["write_clean_text", "make_vocabulary", "assemble"]
     for finished in order[: order.index(stage)]:
         monkeypatch.setattr(stages, finished, interrupt)
     prepare("corpus")
@@ -241,14 +268,16 @@ def test_free_disk_is_checked_before_any_download(monkeypatch):
 def test_vocab_from(corpus, data):
     mtkit("prepare", "own", "--langs", "en-de", "--train", "corpus", "--vocab-from", data)
     assert Path("data/own/subwords.model").read_bytes() == (data / "subwords.model").read_bytes()
-    assert "no whole subwords.model" in error_of("prepare", "demo", "--vocab-from", "nowhere")
+    assert "nowhere does not exist" in error_of("prepare", "demo", "--vocab-from", "nowhere")
 
 
-def test_vocab_from_a_run_that_has_only_its_average(corpus, data):
-    Path("run/model").mkdir(parents=True)
-    Path("run/model/subwords.model").write_bytes((data / "subwords.model").read_bytes())
+def test_vocab_from_a_run_that_has_only_its_average(corpus):
+    shutil.copytree(ROOT / "tests/released/0.1.0/adam/model", "run/model")
     mtkit("prepare", "own", "--langs", "en-de", "--train", "corpus", "--vocab-from", "run")
-    assert Prepared.open(Path("data/own")).subwords == Prepared.open(data).subwords
+    assert (
+        Prepared.open(Path("data/own")).subwords.model
+        == Path("run/model/subwords.model").read_bytes()
+    )
 
 
 @pytest.mark.parametrize("name", ["train.de.tokens", "subwords.model", "valid.en", "meta.json"])

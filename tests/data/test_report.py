@@ -123,11 +123,11 @@ def test_weights_and_the_tag_for_back_translation(demo_pairs):
     ]
     prepare(*paths, "--weights", "3,0.5")
     data = Prepared.open(Path("data/x"))
-    assert [(share.pairs, share.weight) for share in data.meta.corpora] == [(95, 3), (200, 0.5)]
-    assert (data.source.tokens[data.source.offsets[:-1]] == BOS).tolist() == [False] * 95 + [
+    assert [(share.pairs, share.weight) for share in data.meta.corpora] == [(96, 3), (200, 0.5)]
+    assert (data.source.tokens[data.source.offsets[:-1]] == BOS).tolist() == [False] * 96 + [
         True
     ] * 200
-    assert set(data.valid_sources) < set(dict(real))
+    assert set(data.valid["en-de"][0]) < set(dict(real))
     prepare(*paths, "--force")
     assert Prepared.open(Path("data/x")).meta.fingerprint != data.meta.fingerprint
     assert "each of the 2 paths" in error_of(

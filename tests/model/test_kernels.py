@@ -3,30 +3,48 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from support import CPU, random_model, random_sentences
+from support import CHOICES, CPU, T5_LIKE, random_model, random_sentences
 
-from mtkit.config.architecture import Architecture
+from mtkit.model.fused import FusedOperators
 from mtkit.model.packing import Batch
 
+BATCH = Batch.of(random_sentences([1, 16, 17, 40, 3]), random_sentences([35, 1, 16, 4, 7]), CPU)
+SHAPES = [
+    {},
+    *CHOICES,
+    {"d_k": 32, "d_v": 16, "d_model": 21},
+    T5_LIKE | {"gated": True, "activation": "swish"},
+]
 
-@pytest.mark.parametrize("shape", [{"d_model": 32, "heads": 2}, {"d_k": 32, "d_v": 16}])
-def test_fused_operators_give_torchs_output_and_gradients(shape):
-    plain, results = random_model(**shape), []
-    fused = random_model(ops=FusedOperators(plain.shape), **shape)
+
+@pytest.mark.parametrize("keys", SHAPES, ids=str)
+def test_fused_operators_give_torchs_output_and_gradients(keys, kernels):
+    shape = {"d_model": 32, "heads": 2, "decoder_layers": 2} | keys
+    plain, fused = random_model(**shape), random_model(ops=FusedOperators(kernels), **shape)
     fused.load_state_dict(plain.state_dict())
-    batch = Batch.of(random_sentences([1, 16, 17, 40, 3]), random_sentences([35, 1, 16, 4, 7]), CPU)
-    direction = torch.randn(63, 20)
+    direction, results = torch.randn(63, 20), []
     for model in (plain, fused):
-        with torch.profiler.profile() as profile:
-            logits = model(batch.source, batch.target)
-        assert any("scaled_dot" in event.name for event in profile.events()) == (model is plain)
-        results.append((logits, torch.autograd.grad(logits, list(model.parameters()), direction)))
-    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+        logits = model(BATCH.source, BATCH.target)
+        results.append((logits, *torch.autograd.grad(logits, list(model.parameters()), direction)))
+    for expected, found in zip(*results, strict=True):
+        assert (found - expected).norm() < 1e-4 * expected.norm() + 1e-4
+
+
+@pytest.mark.parametrize("keys", [{}, T5_LIKE, {"positions": "rotary", "activation": "gelu"}])
+def test_they_leave_nothing_slow_to_torch(keys, kernels):
+    model = random_model(ops=FusedOperators(kernels), d_model=32, heads=2, dropout=0.1, **keys)
+    with torch.profiler.profile() as profile:
+        model.decode(BATCH.target, model.encode(BATCH.source)).sum().backward()
+    names = " ".join({event.name for event in profile.events()})
+    assert "aten::embedding" in names
+    assert [
+        x for x in ("scaled_dot", "mm", "_norm", "bernoulli", "gelu", "stack") if x in names
+    ] == []
 
 
 @pytest.mark.parametrize("rate", [0.001, 0.1, 0.3])
-def test_dropout_has_torchs_rate_scale_and_gradient(rate):
-    ops = FusedOperators(Architecture())
+def test_dropout_has_torchs_rate_scale_and_gradient(rate, kernels):
+    ops = FusedOperators(kernels)
     x = torch.ones(2001, 2001, requires_grad=True)
     y = ops.dropout(x, rate)
     y.sum().backward()
@@ -38,3 +56,28 @@ def test_dropout_has_torchs_rate_scale_and_gradient(rate):
     assert torch.equal(x.grad, y)
     assert not torch.equal(ops.dropout(x, rate), y)
     assert torch.equal(ops.dropout(x, 0), x)
+
+
+def test_attention_dropout_keeps_the_mean_and_has_the_right_gradient(kernels):
+    ops, shape = (
+        FusedOperators(kernels),
+        random_model(d_model=32, heads=2, attention_dropout=0.3).shape,
+    )
+    q, kv = torch.randn(63, 32, requires_grad=True), torch.randn(77, 64, requires_grad=True)
+
+    def attend(q, kv, seed=0, training=True):
+        torch.manual_seed(seed)
+        return ops.attention(q, kv, BATCH.target, BATCH.source, shape, training)
+
+    exact, mean = (
+        attend(q, kv, training=False),
+        torch.stack([attend(q, kv, x) for x in range(200)]).mean(0),
+    )
+    assert (mean - exact).norm() < 0.07 * exact.norm() < (attend(q, kv) - exact).norm()
+    direction, steps = torch.randn(63, 32), (torch.randn_like(q), torch.randn_like(kv))
+    gradients = torch.autograd.grad(attend(q, kv), (q, kv), direction)
+    ends = [attend(q + size * steps[0], kv + size * steps[1]) for size in (0.01, -0.01)]
+    slope = sum((gradient * step).sum() for gradient, step in zip(gradients, steps, strict=True))
+    assert ((ends[0] - ends[1]) * direction).sum().item() / 0.02 == pytest.approx(
+        slope.item(), rel=0.01
+    )

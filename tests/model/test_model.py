@@ -98,7 +98,7 @@ def test_sinusoids_follow_the_formula(d_model):
         [(math.sin, math.cos)[i % 2](pos / 10000 ** (i // 2 * 2 / d_model)) for i in range(d_model)]
         for pos in range(300)
     ]
-    torch.testing.assert_close(sinusoids(300, d_model), torch.tensor(expected))
+    torch.testing.assert_close(torch.tensor(sinusoids(300, d_model)), torch.tensor(expected))
 
 
 @pytest.mark.parametrize("keys", VARIANTS)

@@ -111,7 +111,7 @@ def test_a_newer_format_is_refused_and_left_as_it_is(header, call):
 
 
 @pytest.mark.usefixtures("release")
-@pytest.mark.parametrize("key", [{"positions": "rotary"}, {"experts": 8}])
+@pytest.mark.parametrize("key", [{"positions": "fourier"}, {"experts": 8}])
 def test_a_checkpoint_of_a_changed_mtkit_is_not_set_aside_as_damaged(key):
     (path,) = Path().glob("adam/checkpoints/*/config.json")
     config = json.loads(path.read_text())

@@ -16,8 +16,11 @@ def test_plot_draws_each_runs_metrics(trained, monkeypatch):
     mtkit("plot", trained, name)
     assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
     assert figures[0].legends[0].get_texts()[1].get_text() == name
-    for axes, key in zip(figures[0].axes, ("loss", "valid_bleu", "tokens_per_second"), strict=True):
+    keys = ("loss", "valid_perplexity", "valid_bleu", "lr", "grad_norm", "tokens_per_second")
+    for axes, key in zip(figures[0].axes, keys, strict=True):
         assert [list(line.get_ydata()) for line in axes.lines] == [metrics(trained, key)] * 2
+    mtkit("plot", trained, "--by", "step", "--force")
+    assert list(figures[1].axes[1].lines[0].get_xdata()) == list(range(50, 301, 50))
     assert "--force" in error_of("plot", trained)
     assert "nowhere/metrics.jsonl is missing" in error_of("plot", "nowhere", "--force")
 

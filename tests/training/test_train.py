@@ -81,7 +81,7 @@ def test_metrics_count_real_tokens_and_plain_perplexity(small, data):
     assert metrics(RUN, "lr")[:2] == pytest.approx([0.0005, 0.001])
 
     model = load_transformer(checkpoint_path(RUN, 30))
-    sides = (prepared.valid_sources, prepared.valid_targets)
+    sides = prepared.valid["en-de"]
     batch = Batch.of(*(Sentences.of(prepared.subwords.encode(side)) for side in sides), CPU)
     loss = F.cross_entropy(model(batch.source, batch.target), batch.labels).item()
     assert metrics(RUN, "valid_perplexity")[-1] == pytest.approx(math.exp(loss), rel=1e-4)
@@ -264,7 +264,7 @@ def test_a_precision_that_would_be_emulated_is_not_kept(small, monkeypatch):
 
 
 def test_a_run_on_threads_resumes_exactly(small, monkeypatch):
-    monkeypatch.setattr("mtkit.training.trainer.thread_count", lambda *_: 3)
+    monkeypatch.setattr("mtkit.training.threads.threads_for", lambda *_: 3)
     mtkit("train", *small, "--out", "unbroken")
     mtkit("train", *small, "train.steps=13")
     mtkit("train", *small)

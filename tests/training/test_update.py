@@ -16,11 +16,15 @@ from torch.optim.swa_utils import AveragedModel
 from mtkit.config.recipe import Training, find_recipe, load_recipe
 from mtkit.data.plan import Split
 from mtkit.model import hardware
+from mtkit.model.fused import FusedOperators
 from mtkit.model.packing import Batch
 from mtkit.training.batches import Update
 from mtkit.training.chunked_loss import ChunkedLoss
+from mtkit.training.distributed import Group
+from mtkit.training.fast_paths import choose_fast_paths
 from mtkit.training.loss import Loss
 from mtkit.training.memory import largest_that_fits, worst_case_batch
+from mtkit.training.muon import orthogonalize, orthogonalize_natively
 from mtkit.training.optimizer import Optimizer, WeightAverage, learning_rate
 from mtkit.util.errors import MtkitError
 
@@ -43,14 +47,15 @@ def decoding(model, decoded, labels):
     return Batch(None, None, labels)
 
 
-def both_losses(rows, vocab_size, plain, dtype=torch.float32, scale=1, context=None, bias=False):
+def both_losses(
+    rows, vocab_size, plain, dtype=torch.float32, scale=1, context=None, bias=False, kernels=None
+):
     model = random_model(vocab_size, output_bias=bias).to(dtype)
     decoded = (scale * torch.randn(plain.passes, rows, 16, dtype=dtype)).requires_grad_()
     batch = decoding(model, decoded, torch.randint(vocab_size, (rows,)))
     with context or nullcontext(), torch.profiler.profile() as profile:
-        fast = ChunkedLoss(plain.smoothing, plain.r_drop)(model, batch)
-    in_torch = any("amax" in event.name for event in profile.events())
-    assert in_torch == (dtype != torch.float32), "fp32 takes the compiled kernel"
+        fast = ChunkedLoss(plain.smoothing, plain.r_drop, kernels)(model, batch)
+    assert any("amax" in event.name for event in profile.events()) == (kernels is None)
     losses = [fast, plain(model, batch)]
     inputs = [x for x in (decoded, model.embedding.weight, model.bias) if x is not None]
     return [(x, *torch.autograd.grad(0.3 * x, inputs, retain_graph=True)) for x in losses]
@@ -65,8 +70,9 @@ def test_the_chunked_loss_equals_the_plain_one(rows, vocab_size, scale, plain, b
 
 
 @pytest.mark.parametrize(("vocab_size", "scale"), [(5, 1), (64, 1), (203, 9)])
-def test_r_drop_in_c(vocab_size, scale):
-    results = both_losses(300, vocab_size, Loss(0.1, r_drop=3), scale=scale)
+@pytest.mark.parametrize("r_drop", [0, 3])
+def test_the_loss_in_the_native_kernels(vocab_size, scale, r_drop, kernels):
+    results = both_losses(300, vocab_size, Loss(0.1, r_drop), scale=scale, kernels=kernels)
     for fast, plain in zip(*results, strict=True):
         assert (fast - plain).norm() < 1e-5 * scale * plain.norm()
 
@@ -252,7 +258,7 @@ def test_precision_follows_the_card(major, expected, monkeypatch):
 def test_threads_give_the_plain_gradients(threads, monkeypatch):
     model, results = random_model(), []
     for count in (1, threads):
-        monkeypatch.setattr("mtkit.training.trainer.thread_count", lambda *_, count=count: count)
+        monkeypatch.setattr("mtkit.training.threads.threads_for", lambda *_, count=count: count)
         trainer, callers = trainer_of(model), set()
         trainer.objective.register_forward_hook(
             lambda *_, seen=callers: seen.add(threading.get_ident())
@@ -260,3 +266,33 @@ def test_threads_give_the_plain_gradients(threads, monkeypatch):
         results.append((trainer.step(update_of(14, threads=count)), trainer.optimizer.state()))
         assert (threading.get_ident() in callers) == (count == 1)
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(24, 40), (130, 17), (33, 33)])
+def test_muons_native_iteration_equals_the_plain_one(shape, kernels):
+    matrices = torch.randn(3, *shape)
+    found = orthogonalize_natively(kernels, map, matrices)
+    torch.testing.assert_close(found, orthogonalize(matrices), atol=2e-3, rtol=0)
+
+
+def test_a_small_model_on_a_cpu_takes_every_fast_path(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
+    fast = choose_fast_paths(load_recipe(find_recipe("multi30k")), 8000, "fp32", Group(CPU))
+    assert isinstance(fast.ops, FusedOperators)
+    assert fast.loss(0, 0).kernels is fast.ops.kernels
+    assert fast.orthogonalize.func is orthogonalize_natively
+    assert fast.threads.count == 2
+
+
+def test_recomputing_gives_the_same_update_and_holds_less():
+    model, results, held = random_model(dropout=0.2), [], []
+    for recompute in (False, True):
+        trainer, sizes = trainer_of(model, recompute=recompute), []
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda x, own=sizes: own.append(x.numel()) or x, lambda x: x
+        ):
+            results.append((trainer.step(update_of(99)), trainer.optimizer.state()))
+        held.append(sum(sizes))
+    torch.testing.assert_close(*results)
+    assert held[1] < held[0] / 2

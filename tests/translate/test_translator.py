@@ -16,7 +16,6 @@ from mtkit.backends.pytorch.backend import PyTorchBackend
 from mtkit.model import weights
 from mtkit.store.model import Model
 from mtkit.store.run import find_model
-from mtkit.translate.glossary import Glossary
 
 ONE, TWO = "The dog sees a small cat.", "Today a woman has found the old book."
 
@@ -147,58 +146,18 @@ def test_mbr_takes_the_sample_that_agrees_most(translator, lines):
         assert gains[chosen] == pytest.approx(max(gains.values()))
 
 
-@pytest.mark.parametrize("flags", [[], ["--beam", 1], ["--fast", "--no-repeat", 1]])
-def test_every_glossary_term_that_matches_appears(lines, flags):
-    terms = {"dog": "Köter", "the old": "der steinalte", "cat": "猫 Nr. 7", "Today": "Heutzutage"}
-    Path("terms").write_text("".join(f"{s}\t{t}\n\n" for s, t in terms.items()), "utf-8")
-    text = [*lines[:30], f"{ONE} {TWO}"]
-    plain, found = (
-        translate("\n".join(text), *flags, *more) for more in ([], ["--glossary", "terms"])
+@pytest.mark.parametrize("options", [{"int8": True}, {"shortlist": True}, {"fast": True}])
+def test_a_fast_option_is_taken_and_changes_little(trained, translator, lines, options):
+    fast, exact = (
+        Translator.load(trained, backend="native", **options).search(lines),
+        translator.search(lines),
     )
-    matches = 0
-    for line, before, after in zip(text, plain, found, strict=True):
-        words = f" {line.replace('.', ' ').replace(',', ' ')} "
-        wanted = [
-            t for s, t in terms.items() if f" {s} " in (words.lower() if s.islower() else words)
-        ]
-        assert all(term in after for term in wanted)
-        assert wanted or before == after
-        matches += len(wanted)
-    assert matches > 6
+    assert sum(a.text == b.text for (a,), (b,) in zip(fast, exact, strict=True)) >= 95
+    assert sum(a.score == b.score for (a,), (b,) in zip(fast, exact, strict=True)) <= 5
 
 
-def test_how_terms_match():
-    terms = {
-        "dog": "1",
-        "hot dog": "2",
-        "US": "3",
-        "C++": "4",
-        "猫": "5",
-        "St. Louis": "6",
-        "कम": "7",
-    }
-    text = "Hot dog, dogs, us, US, C++ 小猫 St. Louis DOG कमी"
-    assert "".join(term for _, term in Glossary.of(terms, ("en", "de")).find(text)) == "234561"
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [("dog\tHund\ncat Katze", "terms, line 2: write"), ("a-b\tc\na - b\td", "already has")],
-)
-def test_a_bad_glossary(content, message):
-    Path("terms").write_text(content)
-    assert message in error_of("translate", "--glossary", "terms", stdin=ONE)
-
-
-@pytest.mark.parametrize(
-    "options", [{"int8": True}, {"shortlist": True}, {"prune": 2}, {"fast": True}]
-)
-def test_a_fast_option_changes_little(trained, translator, lines, options, monkeypatch):
-    fast = Translator.load(trained, device="cpu", **options).translate(lines)
-    assert sum(a == b for a, b in zip(fast, translator.translate(lines), strict=True)) >= 95
-
-
-def test_a_batch_that_does_not_fit_is_halved(translator, lines, monkeypatch):
+def test_a_batch_that_does_not_fit_is_halved(trained, lines, monkeypatch):
+    translator = Translator.load(trained, device="cpu", backend="pytorch")
     expected, search = translator.translate(lines[:9]), PyTorchBackend._search
 
     def within_memory(self, options, batch):
@@ -229,7 +188,7 @@ def test_text_that_is_lost_gets_a_warning_with_its_line(trained, caplog):
     assert "Line 2: the translation is cut at its limit of 3" in caplog.text
     broken = changed_copy(trained, lambda tensors: tensors["embedding.weight"].fill_(torch.nan))
     assert Translator.load(broken).translate([ONE, ""]) == ["", ""]
-    assert "Line 1 is left blank" in caplog.text
+    assert "Line 1: it is left blank" in caplog.text
 
 
 def test_an_ensemble_has_the_mean_of_its_members_probabilities(trained):
@@ -247,6 +206,7 @@ def test_an_ensemble_has_the_mean_of_its_members_probabilities(trained):
 
 def test_ten_times_the_input_takes_the_same_memory(monkeypatch):
     monkeypatch.setattr("mtkit.text.lines._CHUNK_BYTES", 1 << 15)
+    monkeypatch.setattr("mtkit.cli.job._BLOCK_CHARACTERS", 1 << 15)
     peaks = []
     for count in (1, 4, 40):  # the first fills caches
         Path("in").write_text((ONE + " " * 8000 + "\n") * 4 * count)

@@ -138,8 +138,8 @@ INLINE void softmax(float* x, Size seen, Size width, float scale) {
   float top = largest(tops);
   for (Size j = 0; j < width; j += kLanes) {
     Floats shifted = (load(x + j) - top) * scale;
-    Floats e =
-        (lanes_from(j) >= int32_t(seen)) | (shifted < -30) ? all(0) : exp_nonpositive(shifted);
+    Ints is_zero = (lanes_from(j) >= int32_t(seen)) | (shifted < -30);
+    Floats e = is_zero ? all(0) : exp_nonpositive(shifted);
     store(x + j, e), sums += e;
   }
   float inverse = 1 / total(sums);

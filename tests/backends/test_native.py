@@ -1,0 +1,102 @@
+"""One suite for both backends: the native one must give what PyTorch's gives."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import CHOICES, ROOT, T5_LIKE, error_of, mtkit, random_model
+
+from mtkit.backends.base import SearchOptions, Segment
+from mtkit.backends.native import NativeBackend
+from mtkit.backends.pytorch.backend import PyTorchBackend
+from mtkit.model.transformer import FeedForward
+from mtkit.store.model import Model
+
+MODEL = Model.read(ROOT / "tests/released/0.1.0/adam/model")
+RANDOM = np.random.default_rng(0)
+SOURCES = [RANDOM.integers(4, 420, length).tolist() for length in (9, 1, 37, 5, 17)]
+PAIRS = list(zip(SOURCES, SOURCES[::-1], strict=True))
+SHAPES = [
+    {},
+    *CHOICES,
+    {"d_model": 21, "d_k": 3, "d_v": 11},
+    {"d_model": 128, "heads": 2},
+    T5_LIKE | {"d_model": 64, "heads": 2, "gated": True},
+]
+
+
+def both(kernels, int8=False, **keys):
+    transformer = random_model(420, **keys).eval()
+    model = replace(MODEL, config=MODEL.config.model_copy(update={"model": transformer.shape}))
+    arrays = {name: tensor.numpy() for name, tensor in transformer.state_dict().items()}
+    return NativeBackend(model, arrays, kernels, int8), PyTorchBackend(model, [transformer])
+
+
+def assert_same_search(backends, options, prefix=()):
+    batch = [
+        Segment(source, 4 + 2 * index, prefix, (index, 0)) for index, source in enumerate(SOURCES)
+    ]
+    for found, expected in zip(*(each.search(batch, options) for each in backends), strict=True):
+        assert [each.pieces for each in found] == [each.pieces for each in expected]
+        assert [each.score for each in found] == pytest.approx(
+            [x.score for x in expected], abs=2e-3
+        )
+
+
+@pytest.mark.parametrize("keys", SHAPES, ids=str)
+def test_every_architecture_gives_the_same_scores_attention_and_search(keys, kernels):
+    native, pytorch = backends = both(kernels, **keys)
+    for method in ("score", "attention"):
+        for found, expected in zip(
+            *(getattr(each, method)(PAIRS) for each in backends), strict=True
+        ):
+            np.testing.assert_allclose(found, expected, atol=1e-3)
+    assert_same_search((native, pytorch), SearchOptions(3))
+
+
+@pytest.mark.parametrize("prefix", [(), (7, 9)])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"beam": 1},
+        {"beam": 5, "nbest": 5, "alpha": 3.0},
+        {"beam": 4, "alpha": 0.0},
+        {"beam": 4, "alpha": 2.0, "margin": 0.5},
+        {"beam": 2, "no_repeat": 1},
+        {"beam": 2, "no_repeat": 2, "shortlist": True},
+        {"beam": 3, "nbest": 3, "sample": True},
+        {"beam": 3, "nbest": 3, "sample": True, "temperature": 0.7, "top_k": 9, "top_p": 0.8},
+    ],
+    ids=str,
+)
+def test_every_kind_of_search_gives_the_same(options, prefix, kernels):
+    assert_same_search(both(kernels), SearchOptions(**options), prefix)
+
+
+def test_pruning_changes_what_is_found(kernels):
+    batch, options = [Segment(source, 12) for source in SOURCES], SearchOptions(4, alpha=2.0)
+    native, _ = both(kernels)
+    assert native.search(batch, replace(options, margin=0.01)) != native.search(batch, options)
+
+
+def test_a_model_trained_with_another_formula_is_not_run_by_the_old_one(small, monkeypatch):
+    monkeypatch.setattr(FeedForward, "forward", lambda self, x: self.w_2(torch.tanh(self.w_1(x))))
+    mtkit("train", *small, "train.steps=2")
+    result = mtkit("translate", "--json", stdin="The dog.")
+    assert "trained with other formulas. Using PyTorch" in result.err
+    assert result.out == mtkit("translate", "--json", "--backend=pytorch", stdin="The dog.").out
+    assert "other formulas" in error_of("translate", "--backend=native")
+
+
+def test_what_it_lacks_goes_to_pytorch_unless_it_is_forced(monkeypatch):
+    shutil.copytree(ROOT / "tests/released/0.1.0", Path(), dirs_exist_ok=True)
+    assert mtkit("translate", "words", "--model=parser").out.startswith("(")
+    assert "parsing" in error_of("translate", "--model=parser", "--backend=native", status=2)
+    assert "one model" in error_of("translate", "--model=adam", "--model=muon", "--backend=native")
+    monkeypatch.setenv("MTKIT_KERNELS", "sse")
+    assert "runs only" in error_of("translate", "--model=adam")
+    monkeypatch.setenv("CC", "false")
+    assert mtkit("translate", "data/test.en", "--model=adam").out.count("\n") == 4
