@@ -1,12 +1,15 @@
 """The `mtkit` command, and `python -m mtkit`, which torchrun starts."""
 
 import os
+import signal
 import sys
 
 
 def main() -> None:
     # OpenMP's threads spin while they wait, which beside another program takes all their time.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # As an exit, so that temporary files and worker processes are cleared away.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:  # Ctrl-C may come while these load
         from mtkit.cli.app import app
         from mtkit.cli.console import reporting

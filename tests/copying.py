@@ -24,3 +24,41 @@ class CopyingBackend(Backend):
 
 def copying_translator(folder, **options):
     return Translator(Model.read(folder), [CopyingBackend], Options(**options))
+
+
+class WordBackend(CopyingBackend):
+    """It rewrites each word by a function, or drops it, and turns the order round but for the stop.
+
+    Its attention tells the truth about that.
+    """
+
+    def __init__(self, subwords, rewrite):
+        self._subwords, self._rewrite = subwords, rewrite
+
+    def _translate(self, source):
+        """Each output piece, with the source pieces that it comes from."""
+        words = []
+        for index, piece in enumerate(source):
+            if not words or self._subwords.starts_word(piece):
+                words.append([])
+            words[-1].append(index)
+        has_stop = self._subwords.decode(source[-1:]) == "." and len(words[-1]) > 1
+        stop = [(source[-1], [words[-1].pop()])] if has_stop else []
+        texts = [self._rewrite(self._subwords.decode([source[i] for i in word])) for word in words]
+        pairs = zip(self._subwords.encode(texts), words, strict=True)
+        return [(piece, word) for pieces, word in reversed(list(pairs)) for piece in pieces] + stop
+
+    def search(self, batch, options):
+        return [[Hypothesis([piece for piece, _ in self._translate(x.source)], 0.0)] for x in batch]
+
+    def attention(self, pairs):
+        maps = [np.zeros((1, 1, len(t) + 1, len(s) + 1), np.float32) for s, t in pairs]
+        for weights, (source, _) in zip(maps, pairs, strict=True):
+            for row, (_, columns) in enumerate(self._translate(source)):
+                weights[0, 0, row, columns] = 1 / len(columns)
+        return maps
+
+
+def reversing_translator(folder, rewrite=lambda word: word, **options):
+    model = Model.read(folder)
+    return Translator(model, [lambda: WordBackend(model.subwords, rewrite)], Options(**options))

@@ -14,6 +14,13 @@ from mtkit.util.errors import MtkitError
 
 _FAIRSEQ_CONTROLS = ["<s>", "<pad>", "</s>", "<unk>"]
 _LANGUAGE_TOKEN = re.compile(r"([a-z]{2,3}_[A-Z][A-Za-z]{1,3})|__([a-z_]{2,8})__")
+# In the order of their ids. transformers 5 saves M2M-100's tokenizer without this list.
+_M2M_LANGUAGES = (
+    "af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy ga gd gl gu "
+    "ha he hi hr ht hu hy id ig ilo is it ja jv ka kk km kn ko lb lg ln lo lt lv mg mk ml mn mr "
+    "ms my ne nl no ns oc or pa pl ps pt ro ru sd si sk sl so sq sr ss su sv sw ta th tl tn tr "
+    "uk ur uz vi wo xh yi yo zh zu"
+)
 _LEAST_SHARED = 0.75  # of a SentencePiece model's pieces, that its vocab.json must have
 _T5_LANGUAGES = {"en": "English", "de": "German", "fr": "French", "ro": "Romanian"}
 
@@ -49,6 +56,8 @@ def read_vocabulary(folder: Path, family: str, config: dict[str, Any]) -> Vocabu
     if family in ("m2m_100", "mbart"):
         found = filter(None, map(_LANGUAGE_TOKEN.fullmatch, ordinary))
         languages = {each[1] or each[2]: each[0] for each in found}
+        if not languages:
+            raise MtkitError(f"The tokenizer in {folder} names no languages. Copy all its files.")
     controls = {
         *languages.values(),
         *(x for x in ordinary if re.fullmatch("<mask>|<extra_id_.*", x)),
@@ -118,6 +127,8 @@ def _names(folder: Path, family: str, models: list[bytes]) -> dict[int, str]:
     added |= {x["id"]: x["content"] for x in whole.get("added_tokens", ())}
     if not any(map(_LANGUAGE_TOKEN.fullmatch, added.values())):  # then they follow the pieces
         listed = settings.get("additional_special_tokens") or settings.get("extra_special_tokens")
+        if not listed and settings.get("language_codes") == "m2m100":
+            listed = [f"__{code}__" for code in _M2M_LANGUAGES.split()]
         added |= dict(enumerate(listed or (), len(names)))
     return added | names
 

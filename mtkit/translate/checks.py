@@ -30,11 +30,12 @@ def _lost_numbers(source: str, translation: str) -> list[str]:
     unexplained = present - {
         _digits(x) for x in _NUMBER.findall(source) + re.findall(r"\d+", source)
     }
+    unexplained -= {str(int(x) + 12) for x in re.findall(r"\b\d\d?\b", source)}
     lost = []
     for number in dict.fromkeys(_NUMBER.findall(source)):
         digits = _digits(number)
         is_small = len(digits) < 3 and int(digits or 0) <= _MOST_IN_WORDS
-        is_excused = is_small and (not unexplained or str(int(digits or 0) + 12) in present)
+        is_excused = is_small and not unexplained
         if not (is_excused or digits in present or present >= set(map(_digits, number.split()))):
             lost.append(number)
     return lost

@@ -38,6 +38,7 @@ class Span:
     children: list["Span"] = field(default_factory=list)
     spaces: tuple[bool, bool] = (False, False)  # before and after it
     separates: bool = False  # as <br> does
+    leads: bool = False  # it stands in or before a word, as the mark of a shortcut key does
 
 
 @dataclass
@@ -85,12 +86,13 @@ def protect(markup: Markup, knows_letters: bool) -> Protected:
         elif item.kind == "close":
             span = stack.pop()
             span.end, span.closing = text.length, content
-            span.spaces = span.spaces[0], _starts_with_space(items, index + 1)
+            span.spaces = span.spaces[0], _next_character(items, index).isspace()
         else:
-            spaces = text.is_after_space, _starts_with_space(items, index + 1)
+            spaces = text.is_after_space, _next_character(items, index).isspace()
             span = Span(
                 text.length, text.length, content, spaces=spaces, separates=item.kind == "space"
             )
+            span.leads = item.kind == "mark" and _joins(_next_character(items, index) or " ")
             stack[-1].children.append(span)
             stack += [span] * (item.kind == "open")
             text.is_after_space = False
@@ -128,5 +130,5 @@ def _joins(character: str) -> bool:
     return character.isdigit() or character.lower() != character.upper()
 
 
-def _starts_with_space(items: list[str | Tag], index: int) -> bool:
-    return index < len(items) and isinstance(item := items[index], str) and item[0].isspace()
+def _next_character(items: list[str | Tag], index: int) -> str:
+    return item[0] if index + 1 < len(items) and isinstance(item := items[index + 1], str) else ""

@@ -194,6 +194,10 @@ class Restorer:
     def _write_between(self, span: Span, at: int) -> None:
         """Tags that wrap no word. They keep the spaces that they had."""
         before, after = span.spaces
+        if span.leads and at < len(self._words):
+            self._output += [self._words[at].space, *_tags(span)]
+            self._words[at].space = ""
+            return
         self._output += [" " * (before and any(self._output[-2:])), *_tags(span)]
         if at < len(self._words) and ((word := self._words[at]).space or not at or span.separates):
             word.space = " " * after if before or span.separates or not at else word.space
@@ -220,22 +224,32 @@ class Restorer:
                 del windows[index]
                 yield first + start, first + end, index, spans[index]
         for index, (first, last) in windows.items():
-            span = spans[index]
-            shares = self._shares(0, span.start, first, last)
-            is_open = [
-                not inner[at - low]
-                and (
-                    at in (first, last)
-                    or bool(self._words[at].space)
-                    or not self._space
-                    or not self._words[at].text.isalnum()
-                )
-                for at in range(first, last + 1)
-            ]
-            at = first + _best_cut(shares, is_open)
+            at = self._place_between(spans[index], first, last)
             while inner[at - low]:
                 at += 1
-            yield at, at, index, span
+            yield at, at, index, spans[index]
+
+    def _place_between(self, span: Span, first: int, last: int) -> int:
+        """A mark stays with its word. A break goes where most of what came before it ends."""
+        sentence, words = self._sentence_at(span.start), self._words[first:last]
+        before, after = (
+            sentence.source[: span.start - sentence.start],
+            sentence.source[span.start - sentence.start :],
+        )
+        own = re.match(r" ?\w+", after) if span.leads else re.match(r"\w+", before[::-1])
+        if own and before and after and not span.separates:
+            start = span.start
+            ends = (start, start + own.end()) if span.leads else (start - own.end(), start)
+            if max(shares := self._shares(*ends, first, last), default=0) >= _LEAST_SHARE:
+                return first + _best_run(shares, _NEAR_BEST * max(shares))[not span.leads]
+        is_open = [
+            True,
+            *(bool(x.space) or not self._space or not x.text[0].isalnum() for x in words[1:]),
+            True,
+        ]
+        return first + _best_cut(
+            self._shares(0, span.start, first, last), is_open[: len(words) + 1]
+        )
 
     def _window(self, span: Span, low: int, high: int) -> tuple[int, int]:
         """The words of the sentences that the span touches."""

@@ -88,7 +88,12 @@ def exit_with_parent() -> None:
 def _pool(size: int) -> Iterator[ProcessPoolExecutor]:
     try:
         with ProcessPoolExecutor(size, CONTEXT, initializer=_start_worker) as pool:
-            yield pool
+            try:
+                yield pool
+            except (KeyboardInterrupt, SystemExit):  # the pool would wait for their work
+                for worker in multiprocessing.active_children():
+                    worker.kill()
+                raise
     except BrokenProcessPool:
         raise ChildProcessError(
             "A worker process was killed, perhaps for lack of memory. Run the command again."

@@ -10,10 +10,10 @@ import sentencepiece
 import torch
 import transformers
 from opus_stand_in import save_marian
-from support import error_of, load_transformer, metrics, mtkit, random_model, write_corpus
+from support import T5_LIKE, error_of, load_transformer, metrics, mtkit, random_model, write_corpus
 
 from mtkit import Translator
-from mtkit.convert import marian, to_ctranslate2
+from mtkit.convert import to_ctranslate2, to_huggingface
 from mtkit.model import weights
 from mtkit.store.model import Model
 from mtkit.store.run import find_model
@@ -86,6 +86,9 @@ def random_folder(trained, **shape):
         ({"norm": "pre", "output_bias": True}, ""),
         ({"norm": "pre", "positions": "learned"}, ""),
         ({"norm": "post", "positions": "learned"}, "huggingface"),
+        (T5_LIKE, ""),
+        (T5_LIKE | {"gated": True, "activation": "swish", "tied_output": False}, ""),
+        ({"positions": "rotary"}, "huggingface"),
         ({"d_k": 2}, "huggingface ctranslate2"),
     ],
 )
@@ -98,8 +101,8 @@ def test_each_shape_passes_its_check_or_is_refused_with_the_reason(trained, to, 
 
 @pytest.mark.parametrize("to", ["ctranslate2", "huggingface"])
 def test_a_wrong_conversion_is_caught_and_writes_nothing(trained, to, monkeypatch):
-    monkeypatch.setattr(marian, "sines_first", torch.arange)
-    monkeypatch.setattr(to_ctranslate2, "_LAYER_NORM_EPSILON", 0.1)
+    monkeypatch.setattr(to_huggingface, "hidden_order", lambda *_: None)
+    monkeypatch.setitem(to_ctranslate2._ACTIVATIONS, "relu", "GELU")
     assert "failed its check" in error_of("export", trained, "--to", to, "--out", "out")
     assert not list(Path().iterdir())
 
@@ -121,20 +124,51 @@ def test_import_then_export_gives_transformers_own_results(demo_pairs, lines, co
     for text, ours in zip(
         texts, Translator.load("model", device="cpu").translate(texts, beam=1), strict=True
     ):
-        limit = min(len(tokenizer(text).input_ids) + 100, 128)
+        limit = min(len(tokenizer(text.removeprefix(">>deu<< ")).input_ids) + 100, 128)
         for folder in ("opus", "again"):
             assert greedy_in_transformers(
                 folder, [text], min_new_tokens=1, max_new_tokens=limit
             ) == [ours]
 
 
-def test_pieces_that_vocab_json_lacks_are_no_obstacle(opus):
+def renamed(opus, change):
     path = Path(shutil.copytree(opus, "theirs"), "vocab.json")
     vocabulary = json.loads(path.read_text())
-    path.write_text(
-        json.dumps({f"{x}!" if len(x) > 3 and "▁" in x else x: i for x, i in vocabulary.items()})
-    )
+    path.write_text(json.dumps({change(x, i): i for x, i in vocabulary.items()}))
+    return vocabulary
+
+
+def test_a_few_pieces_that_vocab_json_lacks_are_no_obstacle(opus):
+    renamed(opus, lambda x, i: f"{x}!" if len(x) > 3 and "▁" in x and i % 8 == 0 else x)
     assert "match the original's" in mtkit("import", "theirs", "--out", "model").err
+
+
+def test_a_vocab_json_of_another_model_is_refused(opus):
+    renamed(opus, lambda x, i: x if "<" in x else f"{x}!")
+    assert "vocab.json does not fit" in error_of("import", "theirs", "--out", "model")
+
+
+def test_a_character_that_only_vocab_json_has_keeps_its_id(opus):
+    vocabulary = renamed(opus, lambda x, i: "ø" if x == ">>deu<<" else x)
+    mtkit("import", "theirs", "--out", "model")
+    subwords = Model.read(Path("model")).subwords
+    assert subwords.decode(subwords.encode(["dog ø"])[0]) == "dog ø"
+    ours, theirs = (
+        load_transformer("model").embedding.weight,
+        in_transformers("theirs")[0].model.shared.weight,
+    )
+    torch.testing.assert_close(
+        ours[subwords.pieces_named(["ø"])[0]].sort()[0], theirs[vocabulary[">>deu<<"]].sort()[0]
+    )
+
+
+def test_an_export_given_as_a_model_gets_the_right_advice(trained):
+    for library, advice in (
+        ("ctranslate2", "is a CTranslate2 model"),
+        ("huggingface", "mtkit import"),
+    ):
+        mtkit("export", trained, "--to", library, "--out", library)
+        assert advice in error_of("translate", "--model", library)
 
 
 @pytest.mark.parametrize("has_bad_output", [False, True])
@@ -189,12 +223,11 @@ def test_an_imported_model_is_fine_tuned_and_exported(opus, demo_pairs, lines):
         ("source.spm", None, "cannot be loaded"),
         ("model.safetensors", "cut", "cannot be loaded"),
         ("config.json", None, "has no config.json"),
-        ("config.json", '{"model_type": "t5"}', "is a t5 model"),
-        ("tokenizer_config.json", '{"source_lang": "en", "target_lang": "fr+es"}', "Add --langs"),
+        ("config.json", '{"model_type": "gpt2"}', "is a gpt2 model"),
     ],
 )
 def test_what_cannot_be_imported(opus, name, content, message):
     path = Path(shutil.copytree(opus, "theirs"), name)
     path.write_text(content) if content else path.unlink()
-    assert message in error_of("import", "theirs", "--out", "out", status=1 + ("--" in message))
+    assert message in error_of("import", "theirs", "--out", "out")
     assert not Path("out").exists()

@@ -1,14 +1,16 @@
 import gzip
 import json
 import shutil
+import time
 import zipfile
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ROOT, error_of, mtkit, write_corpus
+from support import ROOT, error_of, finish, mtkit, start, wait_until, write_corpus
 
 from mtkit.data import prepare as stages
 from mtkit.data import sources, vocabulary
@@ -17,6 +19,7 @@ from mtkit.store.prepared import Prepared, read_meta
 from mtkit.util import processes
 from mtkit.util.errors import MtkitError
 from mtkit.util.files import atomic_folder, exclusive
+from mtkit.util.processes import core_count
 
 OWN = ["prepare", "own", "--langs", "en-de", "--vocab-size", "500", "--json", "--train"]
 
@@ -320,3 +323,14 @@ def test_blank_lines_may_end_one_side_but_not_shift_it(corpus):
     assert "corpus.en has 100 lines, but corpus.de has 101" in error_of(*OWN, "corpus")
     Path("corpus.de").write_bytes(german + b"\n \n")
     assert prepare("corpus")["read"] == 100
+
+
+def test_sigterm_ends_it_without_a_warning_of_pythons(demo_pairs):
+    write_corpus("corpus", [(f"{en} {i}", de) for i in range(12) for en, de in demo_pairs])
+    process = start(*OWN, "corpus")
+    wait_until(
+        lambda: len(psutil.Process(process.pid).children()) > 1 or core_count() == 1, process
+    )
+    time.sleep(0.2)  # until the pool knows its workers
+    process.terminate()
+    assert "semaphore" not in finish(process, 143).err

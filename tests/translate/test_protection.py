@@ -1,0 +1,239 @@
+"""What must not change, through a backend whose word order and attention are known."""
+
+import json
+import re
+from collections import Counter
+from xml.etree import ElementTree
+
+import pytest
+from copying import reversing_translator
+from hypothesis import given
+from hypothesis import strategies as st
+from support import ROOT, mtkit
+
+from mtkit import Translator
+from mtkit.text.casing import style_of, styled
+from mtkit.text.literals import with_literals
+from mtkit.translate.checks import check
+
+MODEL = ROOT / "tests/released/0.1.0/adam/model"
+BACKWARDS = reversing_translator(MODEL)
+REAL = Translator.load(MODEL, device="cpu", beam=1)
+LITERALS = [
+    *("https://example.org/news?id=42&x=(a)", "www.example.org/a_b", "ann.lee+x@example.co.uk"),
+    *("/usr/local/bin", "~/.config/app.toml", r"C:\Users\ann\a.txt", "docs/setup.md", "`ls -l`"),
+    *(
+        "%s",
+        "%1$d",
+        "%(name)s",
+        "%-5.2f",
+        "%1",
+        "%@",
+        "{name}",
+        "{0}",
+        "{{ name }}",
+        "${x}",
+        "%d/%d",
+    ),
+    *("48213", "555-0142-77", "AB-12345", "X200Z9", "1.2.3", "192.168.0.1", "--force", "max_size"),
+    *("🐕", "👩‍👩‍👧", "👍🏽", "❤️", "🇩🇪"),
+]
+
+
+def backwards(line, translator=BACKWARDS, **options):
+    return translator.translate([line], **options)[0]
+
+
+@pytest.mark.parametrize("literal", LITERALS)
+def test_a_literal_comes_out_exactly_at_its_words_place(literal):
+    # An emoji is no word. It follows the word that it followed.
+    expected = (
+        f"today {literal} sees dog the." if literal.isascii() else f"today sees {literal} dog the."
+    )
+    assert backwards(f"the dog sees {literal} today.") == expected
+    garbling = reversing_translator(MODEL, lambda word: word if word.isalpha() else "garbled")
+    assert backwards(f"the dog sees {literal} today.", garbling) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "and/or",
+        "50% off",
+        "a 20-year-old",
+        "the 1990s",
+        "in 2048",
+        "1,000,000 or 3.14159",
+        "U.S. troops",
+        "$5",
+        "2013-14",
+        "COVID",
+        "e.g. this",
+        "100%sure",
+    ],
+)
+def test_ordinary_text_is_left_to_the_model(text):
+    assert with_literals(text) == [text]
+
+
+@pytest.mark.parametrize(
+    "line", ["7", "2048", "555-0142-77", "🌻🌻", "***", "%s: {n}", "<br/>", "<b>1</b> &amp; 2"]
+)
+def test_a_line_without_words_is_copied(line):
+    assert backwards(line, reversing_translator(MODEL, lambda _: "invented")) == line
+
+
+def test_a_stand_in_that_the_model_drops_is_put_in_with_a_warning():
+    dropping = reversing_translator(MODEL, lambda word: word * word.isalpha())
+    ((found,),) = dropping.search(["the dog sees %s today."])
+    assert found.text.count("%s") == 1
+    assert found.warnings[0].startswith("placement: the translation has no word for '%s'")
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("the <b>old dog</b> sees a <i>cat</i>.", "<i>cat</i> a sees <b>dog old</b> the."),
+        ('<a href="x y">the <b>dog</b></a> runs.', 'runs <a href="x y"><b>dog</b> the</a>.'),
+        ("<p>The dog runs. A <b>cat</b> sleeps.</p>", "<p>runs dog The. sleeps <b>cat</b> A.</p>"),
+        ("use <code>a &lt; b</code> now.", "now <code>a &lt; b</code> use."),
+        ("type <name> here.", "here <name> type."),
+        ("<b>cats</b> &amp; dogs &copy; now.", "now &copy; dogs &amp; <b>cats</b>."),
+        ("<b>cats</b> & dogs.", "dogs & <b>cats</b>."),
+        ("• the dog runs 🐕", "• runs dog the 🐕"),
+        ("The dog runs.<br>A cat sleeps.", "runs dog The.<br>sleeps cat A."),
+        ("the dog[1] sees a <a/>cat now.", "now <a/>cat a sees dog[1] the."),
+        ("the do<x/>g runs.", "runs <x/>dog the."),
+        ("<b>the dog runs", "<b>runs dog the"),
+        ("%s runs. %d sleep.", "runs %s. sleep %d."),
+    ],
+)
+def test_tags_wrap_the_words_that_correspond(line, expected):
+    assert backwards(line) == expected
+
+
+def test_what_the_model_adds_to_a_tagged_line_is_no_markup():
+    adding = reversing_translator(MODEL, lambda word: "<i>&" if word == "dog" else word)
+    assert backwards("the dog <b>runs</b>.", adding) == "<b>runs</b> &lt;i&gt;&amp; the."
+
+
+WORDS = st.sampled_from(
+    [
+        "dog",
+        " ",
+        " cat ",
+        "Runs",
+        ". ",
+        ", ",
+        "%s",
+        " 🐕",
+        "<x/>",
+        "<br/>",
+        "&amp;",
+        "&#160;",
+        "猫",
+        "BIG ",
+    ]
+)
+TREES = st.recursive(
+    WORDS,
+    lambda inner: st.builds(
+        lambda tag, parts: f"<{tag}>{''.join(parts)}</{tag}>",
+        st.sampled_from("abc"),
+        st.lists(inner, max_size=4),
+    ),
+    max_leaves=12,
+)
+
+
+@given(st.lists(TREES, max_size=6), st.integers(0, 2))
+def test_any_well_formed_line_stays_so_with_any_model(parts, kind):
+    line = f"<a>{''.join(parts)}</a> dog"
+    translator = [BACKWARDS, reversing_translator(MODEL, lambda word: "a" * (len(word) < 4)), REAL][
+        kind
+    ]
+    ((found,),) = translator.search([line], align=kind == 2)
+    before, after = (ElementTree.fromstring(f"<line>{x}</line>") for x in (line, found.text))
+    assert Counter((x.tag, y.tag) for x in after.iter() for y in x) == Counter(
+        (x.tag, y.tag) for x in before.iter() for y in x
+    )
+    assert [found.text.count(x) for x in ("%s", "🐕")] == [line.count(x) for x in ("%s", "🐕")]
+    if kind == 2:
+        assert [j for _, j in found.alignment] == list(range(len(found.text.split())))
+        assert all(i < len(line.split()) for i, _ in found.alignment)
+
+
+def test_capitals_and_title_case_translate_as_ordinary_text(trained):
+    translator, line = Translator.load(trained), "The old woman sees a big dog."
+    plain, upper, title = translator.translate([line, line.upper(), line.title()])
+    assert (upper.lower(), title) == (plain.lower(), plain)
+    assert upper.isupper()
+    assert translator.translate([line.upper()], protect=False) != [upper]
+    assert re.fullmatch(r"[^a-z]+\{name\}[^a-z]*", backwards("THE WOMAN SEES {name}.", translator))
+
+
+def test_styles():
+    texts = [
+        "SAVE ALL",
+        "Save All Changes to the File",
+        "OK",
+        "Anna sees Ben",
+        "The SAP system",
+        "猫",
+    ]
+    assert list(map(style_of, texts)) == ["upper", "title", None, None, None, None]
+    assert [styled(*x) for x in (("straße", "upper", "de"), ("iki", "upper", "tr"))] == [
+        "STRAẞE",
+        "İKİ",
+    ]
+    assert [styled(x, "title", y) for x, y in (("file", "en"), ("of", "en"), ("neu", "de"))] == [
+        "File",
+        "of",
+        "neu",
+    ]
+
+
+def test_no_protect_gives_the_bare_model():
+    assert backwards("the <b>dog</b> runs", protect=False) == "runs <b>dog</b> the"
+    assert backwards("<b>the dog</b> runs", protect=False) == "runs dog</b> <b>the"
+
+
+@pytest.mark.parametrize(
+    ("source", "translation", "kinds"),
+    [
+        ("It cost 1,250.50 in 1999.", "Es kostete 1999 1.250,50.", []),
+        ("At 5 pm, 3 came.", "Um 17 Uhr kamen drei.", []),
+        ("Room 204.", "غرفة ٢٠٤", []),
+        ("Room 204.", "Zimmer 240.", ["number"]),
+        ("It has 3 doors.", "Es hat 4 Türen.", ["number"]),
+        ("one two three four five six seven eight nine ten more words", "eins zwei", ["cut"]),
+        ("a dog runs", "ein Hund der Hund der Hund der Hund der Hund", ["repetition"]),
+        ("no no no no", "nein nein nein nein", []),
+        ("the dog runs", "the dog runs", ["untranslated"]),
+        ("Angela Merkel", "Angela Merkel", []),
+    ],
+)
+def test_checks(source, translation, kinds):
+    words = sorted({*source.split(), *translation.split()})
+    pieces = tuple([words.index(word) for word in text.split()] for text in (source, translation))
+    assert [kind for kind, _ in check(source, translation, pieces)] == kinds
+
+
+def test_warnings_come_in_line_order_and_in_the_json(trained):
+    lines = [
+        "The dog sees 4711 cats.",
+        "The dog sees a cat.",
+        "the dog " * 200,
+        ">>xx<< The dog.",
+        "The\0dog.",
+    ]
+    result = mtkit("translate", "--model", trained, "--json", "--beam", 1, stdin="\n".join(lines))
+    kinds = [
+        [x.partition(":")[0] for x in json.loads(row)["warnings"]]
+        for row in result.out.splitlines()
+    ]
+    assert [own[:1] for own in kinds[:4]] == [["number"], [], ["long"], ["language"]]
+    numbers = re.findall(r"Warning: Line (\d)", result.err)
+    assert numbers == sorted(numbers)
+    assert set(numbers) >= {"1", "3", "4"}
+    assert "line 5: a zero byte" in result.err
