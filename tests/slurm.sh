@@ -7,7 +7,7 @@ recipe=$(realpath "$(dirname "$0")/../recipes/slurm.sh")
 work=$(mktemp -d) daemons=()
 chmod 755 "$work"
 cd "$work"
-trap 'scancel --name=mtkit || true; kill "${daemons[@]}"; wait; rm -rf "$work"' EXIT
+trap 'timeout 10 scancel --name=mtkit || true; kill "${daemons[@]}"; wait; rm -rf "$work"' EXIT
 
 export SLURM_CONF=$work/slurm.conf OMP_NUM_THREADS=1 CUDA_VISIBLE_DEVICES='' GLOO_SOCKET_IFNAME=lo
 cat >slurm.conf <<END
@@ -37,18 +37,24 @@ daemons+=($!)
 slurmd -D -N localhost 2>slurmd.log &
 daemons+=($!)
 
-keys=(demo train.steps=4000 train.save_every=1000 model.dropout=0.1)
+keys=(demo train.steps=2400 train.save_every=200 model.dropout=0.1)
 mtkit prepare demo >/dev/null
 mtkit train "${keys[@]}" --devices 2 --out unbroken
 
-# The recipe asks for its signal five minutes before the limit, so that comes within the first minute.
 sed '/--gpus-per-node/d' "$recipe" >job.sh
-job=$(PROCESSES=2 sbatch --parsable --nodes=1 --cpus-per-task=2 --time=6 --output=job.log job.sh "${keys[@]}")
-while [ -n "$(squeue --noheader --jobs="$job")" ]; do sleep 2; done
+job=$(PROCESSES=2 sbatch --parsable --nodes=1 --cpus-per-task=2 --output=job.log job.sh "${keys[@]}")
+is_queued() { [ -n "$(squeue --noheader --jobs="$job")" ]; }
+
+# Once it trains, bring its limit so near that the signal is due. Give it time again after the requeue.
+while is_queued && [ ! -d runs/demo/checkpoints/step-200 ]; do sleep 1; done
+scontrol update JobId="$job" TimeLimit=5
+while is_queued && scontrol show job "$job" | grep -q Restarts=0; do sleep 1; done
+scontrol update JobId="$job" TimeLimit=60
+while is_queued; do sleep 1; done
 
 cat job.log
 scontrol show job "$job" | grep -E 'JobState=COMPLETED|Restarts=[1-9]' | tee summary
 [ "$(wc -l <summary)" = 2 ]
 grep -q Resuming job.log
-cmp {unbroken,runs/demo}/checkpoints/step-4000/model.safetensors
+cmp {unbroken,runs/demo}/checkpoints/step-2400/model.safetensors
 echo "The requeued job ended with the weights of an unbroken run."

@@ -83,7 +83,12 @@ class Split:
             order[x] for x in _even_batches(widths[order], work, self.micro_batch_tokens, shares)
         ]
         first = self.rank * self.threads
-        return [batches[share::shares] for share in range(first, first + self.threads)]
+        # Dealt there and back, since the longer sentences' attention costs more.
+        owners = [min(i % (2 * shares), ~i % (2 * shares)) for i in range(len(batches))]
+        return [
+            [batch for batch, owner in zip(batches, owners, strict=True) if owner == share]
+            for share in range(first, first + self.threads)
+        ]
 
 
 def batches_by_length(falling_lengths: Integers, tokens: int) -> list[slice]:

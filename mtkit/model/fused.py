@@ -7,16 +7,16 @@ works straight on the packed tokens.
 import random
 import threading
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.autograd import Function
 
-from mtkit.config.architecture import Architecture
+from mtkit.model.attention import CrossAttention
 from mtkit.model.operators import Operators
-from mtkit.model.packing import Packed
+from mtkit.model.transformer import Residual
 from mtkit.native._core import Activation, Kernels
 
 _HEAD_MULTIPLE = 16  # as in csrc/kernels.h
@@ -29,8 +29,8 @@ def seed_this_thread(seed: int) -> None:
 
 
 def array(x: Tensor) -> np.ndarray:
-    """The same memory, as the kernels take it."""
-    return x.detach().numpy()
+    """The same memory, as the kernels take it. Inside a Function that needs no `detach`."""
+    return x.numpy()
 
 
 class FusedDropout(Operators):
@@ -47,41 +47,60 @@ class FusedDropout(Operators):
 
 
 class FusedOperators(FusedDropout):
-    """All of them, in fp32, for a thread that has one core."""
+    """Whole sub-layers too, in fp32, for a thread that has one core."""
 
     def __init__(self, kernels: Kernels) -> None:
         super().__init__(kernels)
-        self.Linear = partial(FusedLinear, kernels)
-        self.LayerNorm = partial(FusedNorm, kernels, True)
-        self.RMSNorm = partial(FusedNorm, kernels, False)
+        self.Linear, self.Residual = partial(FusedLinear, kernels), FusedResidual
 
-    def attention(
-        self,
-        q: Tensor,
-        kv: Tensor,
-        queries: Packed,
-        keys: Packed,
-        shape: Architecture,
-        training: bool,
-    ) -> Tensor:
-        fits = shape.key_size % _HEAD_MULTIPLE == shape.value_size % _HEAD_MULTIPLE == 0
-        if not fits or kv.ndim == 3:  # or a KV cache
-            return super().attention(q, kv, queries, keys, shape, training)
-        lengths = [np.bincount(array(x.slots) // x.occupants.shape[1]) for x in (queries, keys)]
-        bias = None
-        if keys.mask.dtype != torch.bool:  # the longest sentence's holds for all
-            bias = keys.mask[lengths[1].argmax() % len(keys.mask)].contiguous()
-        rate = float(shape.attention_dropout * training)
-        settings = shape.heads, shape.attention_scale, keys.causal, rate, _seed() if rate else 0
-        return _apply(_Attention, self.kernels, q, kv, bias, (*lengths, *settings))
 
-    def activate(self, x: Tensor, shape: Architecture) -> Tensor:
-        if shape.activation == "relu" and not shape.gated:  # in place, it saves memory
-            return super().activate(x, shape)
-        return _apply(_Activation, self.kernels, x, Activation[shape.activation], shape.d_ff)
+class FusedResidual(Residual):
+    """One call in place of a dozen, since two threads lose time whenever both want Python."""
 
-    def rotate(self, x: Tensor, turns: Tensor, heads: int) -> Tensor:
-        return _apply(_Rotation, self.kernels, x, array(turns), heads)
+    def forward(self, x: Tensor, *context: Any) -> Tensor:
+        own: Any = self.sublayer
+        shape, norm, ops = self.shape, self.norm, cast(FusedOperators, self.ops)
+        settings: dict[str, Any] = {"queries": [], "keys": [], "causal": 0, "turns": None}
+        kv = bias = None
+        if not context:
+            first, second = own.w_1, own.w_2
+        elif (
+            shape.key_size % _HEAD_MULTIPLE
+            or shape.value_size % _HEAD_MULTIPLE
+            or context[0].prefixes is not None
+        ):
+            return super().forward(x, *context)  # which also serves search
+        elif isinstance(own, CrossAttention):
+            first, second, (target, (kv, source)) = own.w_q, own.w_o, context
+            settings |= {"queries": target.lengths, "keys": source.lengths}
+        else:
+            first, second, sequence = own.w_qkv, own.w_o, context[0]
+            lengths, mask = sequence.lengths, sequence.mask
+            settings |= {"queries": lengths, "keys": lengths, "causal": int(sequence.causal)}
+            if mask.dtype != torch.bool:  # the longest sentence's bias holds for all
+                bias = mask[lengths.index(max(lengths)) % len(mask)].contiguous()
+            if shape.positions == "rotary":
+                settings["turns"] = array(own.turns[sequence.positions])
+        settings |= {
+            "wide": first.out_features,
+            "narrow": second.in_features,
+            "pre_norm": int(shape.norm == "pre"),
+            "epsilon": shape.norm_epsilon,
+            "activation": Activation[shape.activation],
+            "heads": shape.heads,
+            "d_k": shape.key_size,
+            "d_v": shape.value_size,
+            "scale": shape.attention_scale,
+            "dropout": float(shape.dropout * self.training),
+            "attention_dropout": float(shape.attention_dropout * self.training),
+            "seed": _seed(),
+        }
+        weights = [
+            getattr(part, name, None)
+            for part in (norm, first, second)
+            for name in ("weight", "bias")
+        ]
+        return _apply(_Sublayer, ops.kernels, settings, x.contiguous(), kv, bias, *weights)
 
 
 class FusedLinear(nn.Linear):
@@ -93,15 +112,15 @@ class FusedLinear(nn.Linear):
         return _apply(_Linear, self.kernels, input.contiguous(), self.weight, self.bias)
 
 
-class FusedNorm(nn.LayerNorm):
-    """Without a bias it is RMS norm."""
+def _empty(size: int, shape: tuple[int, ...] = (-1,)) -> Tensor:
+    """From NumPy, since torch would give up Python's lock for it. It starts at a cache line."""
+    memory = np.empty(size + 16, np.float32)
+    start = -memory.__array_interface__["data"][0] // 4 % 16
+    return torch.from_numpy(memory[start : start + size].reshape(shape))
 
-    def __init__(self, kernels: Kernels, centred: bool, size: int, epsilon: float) -> None:
-        super().__init__(size, epsilon, bias=centred)
-        self.kernels = kernels
 
-    def forward(self, input: Tensor) -> Tensor:
-        return _apply(_Norm, self.kernels, input.contiguous(), self.weight, self.bias, self.eps)
+def _like(x: Tensor) -> Tensor:
+    return _empty(x.numel(), x.shape)
 
 
 def _apply(function: Any, *arguments: object) -> Tensor:
@@ -137,26 +156,6 @@ class _Linear(Function):
         return None, *grads
 
 
-class _Norm(Function):
-    @staticmethod
-    def forward(
-        ctx: Any, kernels: Kernels, x: Tensor, weight: Tensor, bias: Tensor | None, epsilon: float
-    ) -> Tensor:
-        ctx.kernels, ctx.centred, ctx.epsilon = kernels, bias is not None, epsilon
-        ctx.save_for_backward(x, weight)
-        out = torch.empty_like(x)
-        kernels.norm(array(out), array(x), array(weight), _optional(bias), epsilon)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight = ctx.saved_tensors
-        grad_x, grads = torch.empty_like(x), x.new_empty(2, len(weight))
-        arrays = map(array, (grad_x, grads, grad.contiguous(), x, weight))
-        ctx.kernels.norm_backward(*arrays, ctx.centred, ctx.epsilon)
-        return None, grad_x, grads[0], grads[1] if ctx.centred else None, None
-
-
 class _AddDropout(Function):
     @staticmethod
     def forward(ctx: Any, kernels: Kernels, x: Tensor | None, y: Tensor, rate: float) -> Tensor:
@@ -172,62 +171,30 @@ class _AddDropout(Function):
         return None, grad if ctx.has_x else None, grad_y, None
 
 
-class _Activation(Function):
-    @staticmethod
-    def forward(ctx: Any, kernels: Kernels, x: Tensor, kind: Activation, width: int) -> Tensor:
-        ctx.kernels, ctx.kind = kernels, kind
-        ctx.save_for_backward(x)
-        out = x.new_empty(len(x), width)
-        kernels.activate(array(out), None, array(x), kind)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        grad_x = torch.empty_like(x := ctx.saved_tensors[0])
-        ctx.kernels.activate(array(grad.contiguous()), array(grad_x), array(x), ctx.kind)
-        return None, grad_x, None, None
-
-
-class _Rotation(Function):
-    @staticmethod
-    def forward(ctx: Any, kernels: Kernels, x: Tensor, turns: np.ndarray, heads: int) -> Tensor:
-        ctx.kernels, ctx.turns = kernels, (turns, heads)
-        ctx.mark_dirty(x)
-        kernels.rotate(array(x), turns, heads, 1.0)
-        return x
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        grad = grad.clone(memory_format=torch.contiguous_format)
-        ctx.kernels.rotate(array(grad), *ctx.turns, -1.0)
-        return None, grad, None, None
-
-
-class _Attention(Function):
+class _Sublayer(Function):
     @staticmethod
     def forward(
-        ctx: Any,
-        kernels: Kernels,
-        q: Tensor,
-        kv: Tensor,
-        bias: Tensor | None,
-        settings: tuple[Any, ...],
+        ctx: Any, kernels: Kernels, settings: dict[str, Any], x: Tensor, *rest: Tensor | None
     ) -> Tensor:
         ctx.kernels, ctx.settings = kernels, settings
-        ctx.save_for_backward(q, kv, bias)
-        out = q.new_empty(len(q), kv.shape[1] - q.shape[1])
-        kernels.attention(*map(_optional, (out, None, None, None, q, kv, bias)), *settings)
+        pairs = zip(settings["queries"], settings["keys"], strict=True)
+        weights = settings["heads"] * sum(n * (m + -m % _HEAD_MULTIPLE) for n, m in pairs)
+        out, saved = (
+            _like(x),
+            _empty(weights + len(x) * (x.shape[1] + settings["wide"] + settings["narrow"])),
+        )
+        kernels.sublayer(array(out), array(saved), list(map(_optional, (x, *rest))), [], settings)
+        ctx.save_for_backward(saved, x, *rest)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        q, kv, bias = ctx.saved_tensors
-        grads = (
-            q.new_empty(q.shape),
-            kv.new_empty(kv.shape),
-            bias if bias is None else torch.zeros_like(bias),
-        )
-        ctx.kernels.attention(
-            *map(_optional, (grad.contiguous(), *grads, q, kv, bias)), *ctx.settings
-        )
-        return None, *grads, None
+        saved, *inputs = ctx.saved_tensors
+        wanted = [True] * 3 + list(ctx.needs_input_grad[5:])  # a frozen weight gets none
+        grads = [
+            _like(x) if x is not None and needed else None
+            for x, needed in zip(inputs, wanted, strict=True)
+        ]
+        arrays = ([_optional(x) for x in each] for each in (inputs, grads))
+        ctx.kernels.sublayer(array(grad.contiguous()), array(saved), *arrays, ctx.settings)
+        return None, None, *grads

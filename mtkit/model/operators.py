@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -20,8 +19,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 class Operators:
     Linear: Callable[[int, int, bool], nn.Linear] = nn.Linear
-    LayerNorm: Callable[[int, float], nn.Module] = nn.LayerNorm
-    RMSNorm: Callable[[int, float], nn.Module] = nn.RMSNorm
+    Residual: Callable[..., nn.Module] | None = None  # in place of transformer.py's
 
     def attention(
         self,
@@ -57,14 +55,6 @@ class Operators:
 
     def add_dropout(self, x: Tensor, y: Tensor, rate: float) -> Tensor:
         return x + self.dropout(y, rate)
-
-    def rotate(self, x: Tensor, turns: Tensor, heads: int) -> Tensor:
-        """Turn each pair of numbers in the first `heads` heads. turns: (tokens, d_k) sinusoids."""
-        turned, rest = x.tensor_split([heads * turns.shape[1]], dim=1)
-        a, b = turned.unflatten(1, (heads, -1, 2)).unbind(-1)
-        sin, cos = turns.unflatten(1, (1, -1, 2)).unbind(-1)
-        turned = torch.stack([a * cos - b * sin, a * sin + b * cos], dim=-1)
-        return torch.cat([turned.flatten(1).to(x.dtype), rest], dim=1)
 
 
 PLAIN = Operators()

@@ -5,7 +5,7 @@ padding. Only attention needs a (sentences, width) grid, and `Packed` converts t
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -42,6 +42,11 @@ class Packed:
         tokens, positions = move(sentences.tokens.astype(np.int64)), move(slots % width)
         grid = move(slots), move(occupants), move(mask[:, None, None])
         return cls(tokens, positions, *grid, causal)
+
+    @cached_property
+    def lengths(self) -> list[int]:
+        """Of whole sentences on a CPU."""
+        return list(np.bincount(self.slots.numpy() // self.occupants.shape[1]).tolist())
 
     def pad(self, x: Tensor) -> Tensor:
         """(tokens, d) to (sentences, width, d). A KV cache is such a grid already."""

@@ -29,8 +29,8 @@ class Transformer(nn.Module):
         self.encoder = nn.ModuleList(EncoderLayer(shape, ops) for _ in range(shape.encoder_layers))
         self.decoder = nn.ModuleList(DecoderLayer(shape, ops) for _ in range(shape.decoder_layers))
         # A post-norm stack already ends in a norm.
-        self.encoder_norm = variants.norm(shape, ops) if shape.norm == "pre" else nn.Identity()
-        self.decoder_norm = variants.norm(shape, ops) if shape.norm == "pre" else nn.Identity()
+        self.encoder_norm = variants.norm(shape) if shape.norm == "pre" else nn.Identity()
+        self.decoder_norm = variants.norm(shape) if shape.norm == "pre" else nn.Identity()
         self.encoder_positions = variants.positions(shape, False)
         self.decoder_positions = variants.positions(shape, True, brackets)
         self.bias = nn.Parameter(torch.zeros(vocab_size)) if shape.output_bias else None
@@ -75,8 +75,9 @@ class Transformer(nn.Module):
 class EncoderLayer(nn.Module):
     def __init__(self, shape: Architecture, ops: Operators) -> None:
         super().__init__()
-        self.self_attention = Residual(variants.self_attention(shape, ops), shape, ops)
-        self.feed_forward = Residual(FeedForward(shape, ops), shape, ops)
+        residual = ops.Residual or Residual
+        self.self_attention = residual(variants.self_attention(shape, ops), shape, ops)
+        self.feed_forward = residual(FeedForward(shape, ops), shape, ops)
 
     def forward(self, x: Tensor, source: Packed) -> Tensor:
         return self.feed_forward(self.self_attention(x, source))
@@ -85,9 +86,10 @@ class EncoderLayer(nn.Module):
 class DecoderLayer(nn.Module):
     def __init__(self, shape: Architecture, ops: Operators) -> None:
         super().__init__()
-        self.self_attention = Residual(variants.self_attention(shape, ops), shape, ops)
-        self.cross_attention = Residual(CrossAttention(shape, ops), shape, ops)
-        self.feed_forward = Residual(FeedForward(shape, ops), shape, ops)
+        residual = ops.Residual or Residual
+        self.self_attention = residual(variants.self_attention(shape, ops), shape, ops)
+        self.cross_attention = residual(CrossAttention(shape, ops), shape, ops)
+        self.feed_forward = residual(FeedForward(shape, ops), shape, ops)
 
     def forward(
         self, x: Tensor, target: Packed, memory: KeysValues, cache: KVCache | None
@@ -103,7 +105,7 @@ class Residual(nn.Module):
     def __init__(self, sublayer: nn.Module, shape: Architecture, ops: Operators) -> None:
         super().__init__()
         self.sublayer, self.shape, self.ops = sublayer, shape, ops
-        self.norm = variants.norm(shape, ops)
+        self.norm = variants.norm(shape)
 
     def forward(self, x: Tensor, *context: object) -> Tensor:
         rate = self.shape.dropout * self.training

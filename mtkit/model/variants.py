@@ -15,9 +15,9 @@ from mtkit.model.packing import Packed
 from mtkit.text.subwords import BOS, EOS
 
 
-def norm(shape: Architecture, ops: Operators) -> nn.Module:
+def norm(shape: Architecture) -> nn.Module:
     """RMS norm (Zhang and Sennrich 2019) has no mean and no bias."""
-    kind = ops.RMSNorm if shape.norm_type == "rms" else ops.LayerNorm
+    kind = nn.RMSNorm if shape.norm_type == "rms" else nn.LayerNorm
     return kind(shape.d_model, shape.norm_epsilon)
 
 
@@ -49,7 +49,11 @@ class RotaryAttention(SelfAttention):
         self.register_buffer("turns", table, persistent=False)
 
     def project(self, x: Tensor, sequence: Packed) -> Tensor:
-        return self.ops.rotate(self.w_qkv(x), self.turns[sequence.positions], 2 * self.shape.heads)
+        qk, v = self.w_qkv(x).tensor_split([2 * self.shape.keys_width], dim=1)
+        a, b = qk.unflatten(1, (2 * self.shape.heads, -1, 2)).unbind(-1)
+        sin, cos = self.turns[sequence.positions].unflatten(1, (1, -1, 2)).unbind(-1)
+        turned = torch.stack([a * cos - b * sin, a * sin + b * cos], dim=-1)
+        return torch.cat([turned.flatten(1).to(v.dtype), v], dim=1)
 
 
 class RelativeBias(nn.Module):
@@ -105,7 +109,7 @@ class ImportedEmbedding(Embedding):
             self.output = nn.Parameter(torch.randn_like(self.weight) / shape.d_model**0.5)
         if shape.positions == "learned" and not shape.shared_positions:
             self.decoder_positions = nn.Parameter(self.positions.detach().clone())
-        self.norms = nn.ModuleList(norm(shape, ops) for _ in range(2 * shape.embedding_norm))
+        self.norms = nn.ModuleList(norm(shape) for _ in range(2 * shape.embedding_norm))
 
     def forward(self, sequence: Packed, in_decoder: bool) -> Tensor:
         tokens, table = sequence.tokens, self.positions

@@ -19,8 +19,8 @@ from mtkit.util.errors import MtkitError
 from mtkit.util.processes import memory_bytes
 from mtkit.util.progress import format_bytes
 
-# On a CPU, small batches are the fast ones too: they stay in cache and pad little.
-CPU_TOKENS, _THREAD_TOKENS = 1536, 2304
+# On a CPU, more gain nothing. Only a narrow model needs many, to outweigh the cost of each call.
+CPU_TOKENS, _NARROW_TOKENS, _NARROW = 1536, 4608, 256
 _MOST_GPU_TOKENS = 16384  # more would only add padding to attention
 _SHRINK = 0.75
 _MARGIN = 0.1  # of a GPU's memory, for fragmentation and NCCL
@@ -42,12 +42,10 @@ def check_size(
         )
 
 
-def micro_batch_tokens(
-    objective: Objective, batch_tokens: int, longest: int, group: Group, threads: int = 1
-) -> int:
+def micro_batch_tokens(objective: Objective, batch_tokens: int, longest: int, group: Group) -> int:
     """Padded tokens in a micro-batch, the same on every process."""
     if group.device.type != "cuda":
-        return _THREAD_TOKENS if threads > 1 else CPU_TOKENS
+        return _NARROW_TOKENS if objective.model.shape.d_model <= _NARROW else CPU_TOKENS
     # A process's share has sentences of unlike lengths, so it pads to more than it holds.
     most = min(_MOST_GPU_TOKENS, 2 * batch_tokens // group.size)
     tokens = largest_that_fits(partial(_try_worst_case, objective, longest), most, longest)

@@ -122,7 +122,7 @@ class Trainer:
         self._exchange = fast.exchange
         self._parallel: DistributedDataParallel | None = None
         tokens = settings.micro_batch_tokens or micro_batch_tokens(
-            self.objective, settings.batch_tokens, data.meta.longest, group, threads
+            self.objective, settings.batch_tokens, data.meta.longest, group
         )
         split = Split(tokens, group.rank, group.size, threads)
         self.loader = Loader(recipe, data, split, group.device)

@@ -19,7 +19,7 @@ RESTATED = [
     ),
     "training/loss.py",
 ]
-TESTED_CHECKSUM = "f5c49907"
+TESTED_CHECKSUM = "718df69e"
 
 
 def enabled() -> bool:

@@ -84,7 +84,9 @@ def test_pruning_changes_what_is_found(kernels):
 
 def test_a_model_trained_with_another_formula_is_not_run_by_the_old_one(small, monkeypatch):
     monkeypatch.setattr(FeedForward, "forward", lambda self, x: self.w_2(torch.tanh(self.w_1(x))))
-    mtkit("train", *small, "train.steps=2")
+    with monkeypatch.context() as patch:
+        patch.setenv("MTKIT_FAST_PATHS", "0")  # as they are after an edit
+        mtkit("train", *small, "train.steps=2")
     result = mtkit("translate", "--json", stdin="The dog.")
     assert "trained with other formulas. Using PyTorch" in result.err
     assert result.out == mtkit("translate", "--json", "--backend=pytorch", stdin="The dog.").out

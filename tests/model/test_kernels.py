@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from support import CHOICES, CPU, T5_LIKE, random_model, random_sentences
 
 from mtkit.model.fused import FusedOperators
+from mtkit.model.operators import PLAIN
 from mtkit.model.packing import Batch
 
 BATCH = Batch.of(random_sentences([1, 16, 17, 40, 3]), random_sentences([35, 1, 16, 4, 7]), CPU)
@@ -38,7 +39,7 @@ def test_they_leave_nothing_slow_to_torch(keys, kernels):
     names = " ".join({event.name for event in profile.events()})
     assert "aten::embedding" in names
     assert [
-        x for x in ("scaled_dot", "mm", "_norm", "bernoulli", "gelu", "stack") if x in names
+        x for x in ("scaled_dot", "mm", "bernoulli", "gelu", "relu", "stack") if x in names
     ] == []
 
 
@@ -58,26 +59,26 @@ def test_dropout_has_torchs_rate_scale_and_gradient(rate, kernels):
     assert torch.equal(ops.dropout(x, 0), x)
 
 
-def test_attention_dropout_keeps_the_mean_and_has_the_right_gradient(kernels):
-    ops, shape = (
-        FusedOperators(kernels),
-        random_model(d_model=32, heads=2, attention_dropout=0.3).shape,
+@pytest.mark.parametrize("norm", ["pre", "post"])
+@pytest.mark.parametrize("key", ["dropout", "attention_dropout"])
+def test_a_sublayers_dropout_has_torchs_spread_and_the_right_gradient(key, norm, kernels):
+    keys = {"d_model": 32, "heads": 2, "norm": norm, key: 0.3}
+    plain, fused = (
+        random_model(ops=ops, **keys).encoder[0].self_attention
+        for ops in (PLAIN, FusedOperators(kernels))
     )
-    q, kv = torch.randn(63, 32, requires_grad=True), torch.randn(77, 64, requires_grad=True)
+    fused.load_state_dict(plain.state_dict())
+    x, step, direction = torch.randn(77, 32, requires_grad=True), *torch.randn(2, 77, 32)
 
-    def attend(q, kv, seed=0, training=True):
+    def run(layer, x, seed=0):
         torch.manual_seed(seed)
-        return ops.attention(q, kv, BATCH.target, BATCH.source, shape, training)
+        return layer(x, BATCH.source)
 
-    exact, mean = (
-        attend(q, kv, training=False),
-        torch.stack([attend(q, kv, x) for x in range(200)]).mean(0),
+    expected, found = (
+        torch.stack([run(each, x, seed) for seed in range(60)]) for each in (plain, fused)
     )
-    assert (mean - exact).norm() < 0.07 * exact.norm() < (attend(q, kv) - exact).norm()
-    direction, steps = torch.randn(63, 32), (torch.randn_like(q), torch.randn_like(kv))
-    gradients = torch.autograd.grad(attend(q, kv), (q, kv), direction)
-    ends = [attend(q + size * steps[0], kv + size * steps[1]) for size in (0.01, -0.01)]
-    slope = sum((gradient * step).sum() for gradient, step in zip(gradients, steps, strict=True))
-    assert ((ends[0] - ends[1]) * direction).sum().item() / 0.02 == pytest.approx(
-        slope.item(), rel=0.01
-    )
+    assert found.var(0).mean().item() == pytest.approx(expected.var(0).mean().item(), rel=0.1)
+    assert (found.mean(0) - expected.mean(0)).square().mean() < expected.var(0).mean() / 15
+    (gradient,) = torch.autograd.grad(run(fused, x), x, direction)
+    rise = (run(fused, x + 0.01 * step) - run(fused, x - 0.01 * step)) * direction
+    assert rise.sum().item() / 0.02 == pytest.approx((gradient * step).sum().item(), rel=0.01)

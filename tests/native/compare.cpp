@@ -69,24 +69,28 @@ int main() {
         for (Size j = 0; j < m; j++) keys.push_back(b + 4 * d * j);
         k.attend(out, a, keys.data(), 3, m, {2, d, d, 0.1F}, drawn(200, 3).data(), 100, true);
       });
-      for (bool backward : {false, true})
-        compare("attend_sentence", m * 256 + 2 * m * m, [&](K k, float* out) {
-          k.attend_sentence({{2, 32, 32, 0.2F},
-                             a,
-                             b,
-                             64,
-                             128,
-                             m,
-                             m,
-                             d == 5,
-                             {0.2F, 7},
-                             out,
-                             backward ? out + m * 64 : nullptr,
-                             out + m * 128,
-                             b,
-                             out + m * 256,
-                             m});
-        });
+      compare("attend_sentence", m * 320 + 2 * m * m, [&](K k, float* out) {
+        Numbers weights(2 * m * 32);
+        SentenceAttention job = {{2, 32, 32, 0.2F},
+                                 a,
+                                 b,
+                                 64,
+                                 128,
+                                 m,
+                                 m,
+                                 d == 5,
+                                 {0.2F, 7},
+                                 out,
+                                 nullptr,
+                                 out + m * 128,
+                                 b,
+                                 out + m * 320,
+                                 m,
+                                 weights.data()};
+        k.attend_sentence(job);
+        job.grad_q = out + m * 64;
+        k.attend_sentence(job);
+      });
     }
   std::printf("%s: %d failures\n", TESTED.name, failures);
   return failures > 0;

@@ -230,7 +230,7 @@ INLINE Floats keep(Dropout dropout, Size index) {
 
 void add_dropout(float* out, const float* x, const float* y, Dropout dropout, Size size) {
   each(size, [&](Size i, Size count) {
-    Floats kept = load(y + i, count) * keep(dropout, i);
+    Floats kept = dropout.rate > 0 ? load(y + i, count) * keep(dropout, i) : load(y + i, count);
     store(out + i, x ? load(x + i, count) + kept : kept, count);
   });
 }
@@ -257,10 +257,8 @@ INLINE void small_product(float* c, Size c_row, View a, const float* b, Size b_r
 void attend_sentence(const SentenceAttention& job) {
   Size n = job.queries, m = job.keys, width = round_up(m, kHeadMultiple), cells = n * width;
   Size d_k = job.heads.d_k, d_v = job.heads.d_v;
-  Size keys = job.heads.count * d_k, values = job.heads.count * d_v, both = keys + values;
-  float *p = scratch(0, 3 * cells + most(d_k, d_v) * width), *grad = p + cells,
-        *turned = grad + 2 * cells;
-  float* dropped = job.dropout.rate > 0 ? grad + cells : p;
+  Size keys = job.heads.count * d_k, values = job.heads.count * d_v;
+  float *grad = scratch(0, 2 * cells + most(d_k, d_v) * width), *turned = grad + 2 * cells;
   memset(turned, 0, most(d_k, d_v) * width * sizeof(float));
   // out = a b^T, for each query's row of a and each key's row of b.
   auto dots = [&](float* out, const float* a, Size a_row, const float* b, Size size) {
@@ -271,19 +269,31 @@ void attend_sentence(const SentenceAttention& job) {
     Size key = head * d_k, value = keys + head * d_v;
     Dropout dropout = {job.dropout.rate, job.dropout.seed + 0x9e3779b97f4a7c15ULL * head};
     float* out = job.out + head * d_v;
-    dots(p, job.q + key, job.q_row, job.kv + key, d_k);
+    // The next sentence follows in memory. Each head fetches a part of it.
+    auto fetch = [&](const float* rows, Size size) {
+      for (Size i = size * head / job.heads.count; i < size * (head + 1) / job.heads.count; i += 16)
+        __builtin_prefetch(rows + size + i, 0, 2);
+    };
+    fetch(job.kv, m * job.kv_row), fetch(job.out, n * values);
+    fetch(job.weights, job.heads.count * cells);
+    if (job.grad_q) fetch(job.grad_kv, m * job.kv_row);
+    if (job.q_row != job.kv_row) fetch(job.q, n * job.q_row);
+    float *p = job.weights + head * cells, *dropped = job.dropout.rate > 0 ? grad + cells : p;
     auto bias_row = [&](Size i) { return (head * job.bias_size + i) * job.bias_size; };
-    for (Size i = 0; job.bias && i < n; i++)
-      for (Size j = 0; j < m; j++)
-        p[i * width + j] += job.bias[bias_row(i) + j] * (1 / job.heads.scale);
-    for (Size i = 0; i < n; i++)
-      softmax(p + i * width, job.causal ? least(i + 1, m) : m, width, job.heads.scale);
+    if (!job.grad_q) {
+      dots(p, job.q + key, job.q_row, job.kv + key, d_k);
+      for (Size i = 0; job.bias && i < n; i++)
+        for (Size j = 0; j < m; j++)
+          p[i * width + j] += job.bias[bias_row(i) + j] * (1 / job.heads.scale);
+      for (Size i = 0; i < n; i++)
+        softmax(p + i * width, job.causal ? least(i + 1, m) : m, width, job.heads.scale);
+    }
     if (dropped != p) add_dropout(dropped, nullptr, p, dropout, cells);
     if (!job.grad_q) {
       small_product(out, values, {dropped, width, 1}, job.kv + value, job.kv_row, n, m, d_v);
       continue;
     }
-    small_product(job.grad_kv + value, both, {dropped, 1, width}, out, values, m, n, d_v);
+    small_product(job.grad_kv + value, job.kv_row, {dropped, 1, width}, out, values, m, n, d_v);
     dots(grad, out, values, job.kv + value, d_v);
     if (dropped != p) add_dropout(grad, nullptr, grad, dropout, cells);
     for (Size i = 0; i < cells; i += width) {  // back through the softmax
@@ -294,8 +304,10 @@ void attend_sentence(const SentenceAttention& job) {
     for (Size i = 0; job.bias && i < n; i++)
       for (Size j = 0; j < m; j++)
         job.grad_bias[bias_row(i) + j] += grad[i * width + j] * (1 / job.heads.scale);
-    small_product(job.grad_q + key, keys, {grad, width, 1}, job.kv + key, job.kv_row, n, m, d_k);
-    small_product(job.grad_kv + key, both, {grad, 1, width}, job.q + key, job.q_row, m, n, d_k);
+    small_product(job.grad_q + key, job.q_row, {grad, width, 1}, job.kv + key, job.kv_row, n, m,
+                  d_k);
+    small_product(job.grad_kv + key, job.kv_row, {grad, 1, width}, job.q + key, job.q_row, m, n,
+                  d_k);
   }
 }
 

@@ -50,7 +50,8 @@ struct Dropout {
   uint64_t seed;
 };
 
-// Attention within each pair of sentences. With gradients, `out` is the result's gradient.
+// Attention within each pair of sentences. With gradients, `out` is the result's gradient, and
+// the rows of the other two lie as those of q and kv do.
 struct SentenceAttention {
   Heads heads;
   const float *q, *kv;
@@ -61,6 +62,8 @@ struct SentenceAttention {
   const float* bias;  // or null: (heads, bias_size, bias_size), added to the scores
   float* grad_bias;   // which is added to
   Size bias_size;
+  float* weights;  // (heads, queries, keys rounded up to kHeadMultiple): written forward, read
+                   // backward
 };
 constexpr Size kHeadMultiple = 16;  // of d_k and d_v, for SentenceAttention
 

@@ -7,6 +7,7 @@ namespace mtkit {
 namespace {
 
 constexpr Size kDepth = 256;  // inputs at a time, so that a panel stays in the first cache
+constexpr Size kBand = 48;    // rows at a time, in training
 constexpr Size kLine = 64;    // bytes
 
 // Calls body with the number of rows as a constant, so that its sums stay in registers.
@@ -44,6 +45,7 @@ template <Size Rows>
 __attribute__((noinline)) void tile(Output c, View a, const float* b, Size depth, Size columns,
                                     const char* ahead, Size stride) {
   Floats sums[Rows][kVectors] = {};
+  UNROLL for (Size i = 0; i < Rows; i++) __builtin_prefetch(c.data + i * c.row + kPanel - 1, 1);
   _Pragma("GCC unroll 2") for (Size k = 0; k < depth;
                                k++, b += kPanel, a.data += a.column, ahead += stride) {
     __builtin_prefetch(ahead, 0, 2);
@@ -58,19 +60,21 @@ __attribute__((noinline)) void tile(Output c, View a, const float* b, Size depth
 }
 
 void pack(float* packed, View b, Size k, Size n) {
-  for (Size first = 0; first < n; first += kPanel, packed += k * kPanel) {
-    Size columns = least(kPanel, n - first);
-    const float* from = b.data + first * b.column;
-    if (columns < kPanel) memset(packed, 0, k * kPanel * sizeof(float));
-    if (b.column != 1)
-      transpose(packed, kPanel, from, b.column, columns, k);
-    else if (columns == kPanel)
-      for (Size i = 0; i < k; i++)
-        memcpy(packed + i * kPanel, from + i * b.row, sizeof(float) * kPanel);
-    else
-      for (Size i = 0; i < k; i++)
-        memcpy(packed + i * kPanel, from + i * b.row, sizeof(float) * columns);
-  }
+  Size whole = n - n % kPanel;
+  if (whole < n) memset(packed + whole * k, 0, k * kPanel * sizeof(float));
+  for (Size first = 0; b.column != 1 && first < n; first += kPanel)
+    transpose(packed + first * k, kPanel, b.data + first * b.column, b.column,
+              least(kPanel, n - first), k);
+  for (Size top = 0; b.column == 1 && top < k; top += 8)  // nearly in the order of memory
+    for (Size first = 0; first < n; first += kPanel)
+      for (Size i = top; i < least(top + 8, k); i++) {
+        const float* from = b.data + i * b.row + first;
+        __builtin_prefetch(from + 8 * b.row);
+        if (first < whole)
+          memcpy(packed + first * k + i * kPanel, from, kPanel * sizeof(float));
+        else
+          memcpy(packed + first * k + i * kPanel, from, (n - whole) * sizeof(float));
+      }
 }
 
 // The weights come from main memory, so each panel is read once, and the next is fetched early.
@@ -89,10 +93,27 @@ void multiply(Output c, const float* a, const float* packed, Size m, Size k, Siz
     }
 }
 
+// From `a`, which lies in columns, to (kBand / kRows, depth + 1, kRows). A tile that read it as it
+// is would use few of the cache's sets.
+inline void pack_band(float* band, View a, Size height, Size depth) {
+  constexpr Size kCopied = 8;  // one vector. What is too many, the next copy overwrites
+  for (Size i = 0; i < depth; i++, a.data += a.column, band += kRows) {
+    for (Size j = 0; j <= kBand; j += 16) __builtin_prefetch(a.data + 16 * a.column + j);
+    if (height >= kBand + kCopied - kRows)
+      UNROLL for (Size row = 0; row < kBand; row += kRows)
+          memcpy(band + row * (depth + 1), a.data + row, kCopied * sizeof(float));
+    else
+      for (Size row = 0; row < least(height, kBand); row += kRows)
+        with_rows<kRows>(height - row, [&](auto rows) {
+          memcpy(band + row * (depth + 1), a.data + row, rows.value * sizeof(float));
+        });
+  }
+}
+
 // Both operands change from call to call, so blocks of them are packed on the way.
 void matmul(Output c, View a, View b, Size m, Size k, Size n) {
-  constexpr Size kColumns = 256, kBand = 48;
-  float *packed = scratch(0, kDepth * kColumns), *band = scratch(1, kDepth * kBand);
+  constexpr Size kColumns = 256;
+  float *packed = scratch(0, kDepth * kColumns), *band = scratch(1, (kDepth + 2) * (kBand + kRows));
   for (Size left = 0; left < n; left += kColumns)
     for (Size first = 0; first < k; first += kDepth) {
       Size depth = least(kDepth, k - first), columns = least(kColumns, n - left);
@@ -100,19 +121,10 @@ void matmul(Output c, View a, View b, Size m, Size k, Size n) {
       for (Size top = 0; top < m; top += kBand) {
         Size height = least(kBand, m - top);
         View part = {a.data + top * a.row + first * a.column, a.row, a.column};
-        if (a.column != 1) {  // its long stride would land on few of the cache's sets
-          for (Size i = 0; i < depth; i++) {
-            const float* from = part.data + i * a.column;
-            for (Size j = 0; j < kBand; j += 16) __builtin_prefetch(from + 8 * a.column + j);
-            for (Size row = 0; row < height; row += kRows)
-              with_rows<kRows>(height - row, [&](auto rows) {
-                memcpy(band + row * depth + i * kRows, from + row, rows.value * sizeof(float));
-              });
-          }
-        }
+        if (a.column != 1) pack_band(band, part, m - top, depth);
         for (Size row = 0; row < height; row += kRows) {
           View strip = {part.data + row * a.row, a.row, 1};
-          if (a.column != 1) strip = {band + row * depth, 1, kRows};
+          if (a.column != 1) strip = {band + row * (depth + 1), 1, kRows};
           for (Size column = 0; column < columns; column += kPanel) {
             Output to = at(c, top + row, left + column, first);
             const float* ahead = strip.data + (kRows + column / kPanel % kRows) * strip.row;

@@ -3,11 +3,12 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "machine.h"
+#include "sublayer.h"
 
 namespace nb = nanobind;
 using namespace mtkit;
@@ -16,7 +17,6 @@ namespace {
 
 using Dense = nb::ndarray<float, nb::c_contig, nb::device::cpu>;
 using Matrix = nb::ndarray<float, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
-using Cube = nb::ndarray<float, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
 using Strided = nb::ndarray<float, nb::ndim<2>, nb::device::cpu>;
 using Integers = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
@@ -61,45 +61,8 @@ void linear_backward(const Kernels& k, const Matrix& grad_x, const Matrix& grad_
               (!grad_bias || Size(grad_bias->size()) == outputs),
           kMisfit);
   nb::gil_scoped_release unlocked;
-  if (grad_bias) k.sum_rows(grad_bias->data(), grad.data(), rows, outputs);
-  k.matmul({grad_x.data(), inputs, nullptr, false}, {grad.data(), outputs, 1},
-           {w.data(), inputs, 1}, rows, outputs, inputs);
-  k.matmul({grad_w.data(), inputs, nullptr, false}, {grad.data(), 1, outputs},
-           {x.data(), inputs, 1}, outputs, rows, inputs);
-}
-
-void norm(const Kernels& k, const Matrix& out, const Matrix& x, const Dense& weight,
-          const std::optional<Dense>& bias, float epsilon) {
-  require(out.size() == x.size() && Size(weight.size()) == width(x) &&
-              (!bias || bias->size() == weight.size()),
-          kMisfit);
-  nb::gil_scoped_release unlocked;
-  k.norm(out.data(), x.data(), weight.data(), data(bias), epsilon, height(x), width(x));
-}
-
-void norm_backward(const Kernels& k, const Matrix& grad_x, const Matrix& grad_weight,
-                   const Matrix& grad, const Matrix& x, const Dense& weight, bool centred,
-                   float epsilon) {
-  require(grad_x.size() == x.size() && grad.size() == x.size() && Size(weight.size()) == width(x) &&
-              grad_weight.size() == 2 * weight.size(),
-          kMisfit);
-  nb::gil_scoped_release unlocked;
-  k.norm_backward(grad_x.data(), grad_weight.data(), grad.data(), x.data(), weight.data(), centred,
-                  epsilon, height(x), width(x));
-}
-
-// With `grad_x`, `y` is the gradient of the result.
-void activate(const Kernels& k, const Matrix& y, const std::optional<Matrix>& grad_x,
-              const Matrix& x, Activation kind) {
-  bool gated = width(x) != width(y);
-  require(height(x) == height(y) && width(x) == width(y) << gated &&
-              (!grad_x || grad_x->size() == x.size()),
-          kMisfit);
-  nb::gil_scoped_release unlocked;
-  if (grad_x)
-    k.activate_backward(grad_x->data(), y.data(), x.data(), kind, gated, height(y), width(y));
-  else
-    k.activate(y.data(), x.data(), kind, gated, height(y), width(y));
+  linear_gradients(k, {grad_x.data(), inputs, nullptr, false}, grad_w.data(), data(grad_bias),
+                   grad.data(), x.data(), w.data(), rows, outputs);
 }
 
 void add_dropout(const Kernels& k, const Dense& out, const std::optional<Dense>& x, const Dense& y,
@@ -109,61 +72,52 @@ void add_dropout(const Kernels& k, const Dense& out, const std::optional<Dense>&
   k.add_dropout(out.data(), data(x), y.data(), {rate, seed}, Size(y.size()));
 }
 
-void rotate(const Kernels& k, const Matrix& x, const Matrix& turns, Size heads, float direction) {
-  require(height(turns) == height(x) && heads * width(turns) <= width(x) && width(turns) % 2 == 0,
-          kMisfit);
-  nb::gil_scoped_release unlocked;
-  for (Size i = 0; i < height(x); i++)
-    k.rotate(x.data() + i * width(x), turns.data() + i * width(turns), heads, width(turns),
-             direction);
-}
+using Tensors = std::vector<std::optional<Dense>>;
 
-// With gradients to fill, `out` is the gradient of the result.
-void attention(const Kernels& k, const Matrix& out, const std::optional<Matrix>& grad_q,
-               const std::optional<Matrix>& grad_kv, const std::optional<Cube>& grad_bias,
-               const Strided& q, const Strided& kv, const std::optional<Cube>& bias,
-               const Integers& query_counts, const Integers& key_counts, Size heads, float scale,
-               bool causal, float rate, uint64_t seed) {
-  Size keys = width(q), values = width(out), queries_left = height(q), keys_left = height(kv);
-  require(heads > 0 && keys % (heads * kHeadMultiple) == 0 && values % (heads * kHeadMultiple) == 0,
+// `inputs` are in the order of Sublayer::Tensors. With `grads`, `out` is the result's gradient.
+void sublayer(const Kernels& k, const Matrix& out, const Dense& saved, const Tensors& inputs,
+              const Tensors& grads, const nb::dict& settings) {
+  auto number = [&](const char* name) { return nb::cast<float>(settings[name]); };
+  auto size = [&](const char* name) { return nb::cast<Size>(settings[name]); };
+  auto counts = [&](const char* name) { return nb::cast<std::vector<Size>>(settings[name]); };
+  auto turns = nb::cast<std::optional<Dense>>(settings["turns"], false);
+  auto seed = nb::cast<uint64_t>(settings["seed"]);
+  Sublayer s = {k,
+                height(out),
+                width(out),
+                size("wide"),
+                size("narrow"),
+                size("pre_norm") > 0,
+                number("epsilon"),
+                {number("dropout"), seed},
+                nb::cast<Activation>(settings["activation"]),
+                {size("heads"), size("d_k"), size("d_v"), number("scale")},
+                size("causal") > 0,
+                {number("attention_dropout"), ~seed},
+                counts("queries"),
+                counts("keys"),
+                data(turns)};
+  Sublayer::Tensors values = {}, gradients = {};
+  require(inputs.size() == values.size() && (grads.empty() || grads.size() == values.size()),
           kMisfit);
-  require(width(kv) == keys + values && height(out) == height(q) && q.stride(1) == 1 &&
-              kv.stride(1) == 1,
+  auto sizes = s.checked_sizes(inputs[Sublayer::kKv].has_value());
+  require(Size(saved.size()) >= s.saved_size() &&
+              (!turns || Size(turns->size()) == s.rows * s.heads.d_k),
           kMisfit);
-  require(query_counts.size() == key_counts.size() &&
-              (!grad_q || (grad_q->size() == q.size() && grad_kv && grad_kv->size() == kv.size())),
-          kMisfit);
-  SentenceAttention job = {{heads, keys / heads, values / heads, scale},
-                           q.data(),
-                           kv.data(),
-                           q.stride(0),
-                           kv.stride(0),
-                           0,
-                           0,
-                           causal,
-                           {rate, seed},
-                           out.data(),
-                           data(grad_q),
-                           data(grad_kv),
-                           data(bias),
-                           data(grad_bias),
-                           bias ? width(*bias) : 0};
-  require(!bias || (Size(bias->size()) == heads * job.bias_size * job.bias_size &&
-                    (!grad_q || (grad_bias && grad_bias->size() == bias->size()))),
-          kMisfit);
-  nb::gil_scoped_release unlocked;
-  for (size_t i = 0; i < key_counts.size(); i++) {
-    job.queries = query_counts(i), job.keys = key_counts(i);
-    require(job.queries > 0 && job.keys > 0 && (queries_left -= job.queries) >= 0 &&
-                (keys_left -= job.keys) >= 0,
+  for (size_t i = 0; i < values.size(); i++) {
+    require(inputs[i] ? Size(inputs[i]->size()) == sizes[i] : Sublayer::kOptional[i], kMisfit);
+    values[i] = data(inputs[i]);
+    if (grads.empty()) continue;
+    require(grads[i] ? inputs[i] && Size(grads[i]->size()) == sizes[i]
+                     : !inputs[i] || i > Sublayer::kBias,
             kMisfit);
-    require(!bias || std::max(job.queries, job.keys) <= job.bias_size, kMisfit);
-    k.attend_sentence(job);
-    job.dropout.seed = job.dropout.seed * 6364136223846793005ULL + 1442695040888963407ULL;
-    job.q += job.queries * job.q_row, job.kv += job.keys * job.kv_row,
-        job.out += job.queries * values;
-    if (grad_q) job.grad_q += job.queries * keys, job.grad_kv += job.keys * (keys + values);
+    gradients[i] = data(grads[i]);
   }
+  nb::gil_scoped_release unlocked;
+  if (grads.empty())
+    s.forward(out.data(), saved.data(), values);
+  else
+    s.backward(out.data(), saved.data(), values, gradients);
 }
 
 // The rows of R-Drop's second pass follow the first's. Only the first `size` columns count.
@@ -239,12 +193,8 @@ void bind(nb::class_<Kernels>& kernels, const char* name,
 void bind_training(nb::class_<Kernels>& kernels) {
   bind(kernels, "matmul", matmul);
   bind(kernels, "linear_backward", linear_backward);
-  bind(kernels, "norm", norm);
-  bind(kernels, "norm_backward", norm_backward);
-  bind(kernels, "activate", activate);
   bind(kernels, "add_dropout", add_dropout);
-  bind(kernels, "rotate", rotate);
-  bind(kernels, "attention", attention);
+  bind(kernels, "sublayer", sublayer);
   bind(kernels, "cross_entropy", cross_entropy);
   bind(kernels, "orthogonalize", orthogonalize);
 }
