@@ -1,5 +1,6 @@
 """The `mtkit` command, and `python -m mtkit`, which torchrun starts."""
 
+import gc
 import os
 import signal
 import sys
@@ -10,6 +11,8 @@ def main() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # As an exit, so that temporary files and worker processes are cleared away.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Imports make many objects and no garbage. The usual threshold of 700 slows the start.
+    gc.set_threshold(50_000)
     try:  # Ctrl-C may come while these load
         from mtkit.cli.app import app
         from mtkit.cli.console import reporting

@@ -8,6 +8,12 @@ model:
   d_ff: 256
   heads: 8
   dropout: 0.1
+  # The paper's layers, which the table varies.
+  positions: sinusoidal
+  norm_type: layer
+  biases: true
+  gated: false
+  activation: relu
 
 train:
   steps: 600

@@ -5,7 +5,13 @@ extends: base
 model:
   encoder_layers: 8
   decoder_layers: 4  # search runs the decoder once a piece, and the encoder once a sentence
+  d_ff: 1408  # gated, so about as many weights as base's 2048
   norm: pre
+  positions: relative
+  norm_type: rms
+  biases: false
+  gated: true
+  activation: swish
 
 train:
   steps: 40000

@@ -9,6 +9,12 @@ model:
   heads: 8
   dropout: 0.1
   skip_brackets: true
+  # The paper's layers. Skipping brackets needs absolute positions.
+  positions: sinusoidal
+  norm_type: layer
+  biases: true
+  gated: false
+  activation: relu
 
 train:
   steps: 6000

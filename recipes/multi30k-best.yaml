@@ -5,7 +5,7 @@ extends: multi30k
 model:
   encoder_layers: 4
   decoder_layers: 3
-  d_ff: 384
+  d_ff: 256
   dropout: 0.2
 
 train:

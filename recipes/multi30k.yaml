@@ -5,13 +5,19 @@ model:
   encoder_layers: 3
   decoder_layers: 2
   d_model: 128
-  d_ff: 512
+  d_ff: 352
   heads: 4
   dropout: 0.15
   norm: pre
+  # T5's layers, which learn faster than the paper's. Such a model exports as a T5.
+  positions: relative
+  norm_type: rms
+  biases: false
+  gated: true
+  activation: swish
 
 train:
-  steps: 8000  # a fast machine ends here,
+  steps: 12000  # a fast machine ends here,
   minutes: 14  # and a slow one here; the schedule fits itself to either
   batch_tokens: 1536
   optimizer: muon

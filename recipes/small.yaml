@@ -4,10 +4,15 @@ model:
   encoder_layers: 3
   decoder_layers: 3
   d_model: 256
-  d_ff: 768
+  d_ff: 512
   heads: 4
   dropout: 0.2
   norm: pre
+  positions: relative
+  norm_type: rms
+  biases: false
+  gated: true
+  activation: swish
 
 train:
   steps: 100000

@@ -5,7 +5,7 @@ model:
   encoder_layers: 3
   decoder_layers: 1  # search runs the decoder once a piece, and the encoder once a sentence
   d_model: 128
-  d_ff: 512
+  d_ff: 352
   dropout: 0.05  # a teacher's translations are regular, and there can be as many as you like
 
 train:

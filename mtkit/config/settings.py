@@ -25,7 +25,7 @@ Key = tuple[str | int, ...]
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     def flat(self) -> dict[str, Any]:
         """Every value, under its dotted key."""

@@ -125,7 +125,7 @@ def _even_batches(widths: Integers, work: Integers, tokens: int, multiple: int) 
     return cut(bisect_left(range(total), True, key=lambda most_work: len(cut(most_work)) <= count))
 
 
-def _draw(own: range, count: int, random: np.random.RandomState) -> Integers:
+def _draw(own: range, count: int, random: "np.random.RandomState") -> Integers:
     """Every pair as often as fits in `count`, and for the rest a random choice."""
     pairs = np.arange(own.start, own.stop, dtype=np.uint32)
     if count % len(own):

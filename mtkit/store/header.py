@@ -16,7 +16,7 @@ class Header(BaseModel):
 
     NEWEST: ClassVar[int] = 1
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
     format_version: int = 1
 

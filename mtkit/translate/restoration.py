@@ -8,14 +8,17 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mtkit.text.casing import Style, styled
 from mtkit.text.markup import Markup
 from mtkit.translate.alignment import PieceAlignment
-from mtkit.translate.glossary import Glossary
 from mtkit.translate.protection import Protected, Slot, Span
+
+if TYPE_CHECKING:
+    from mtkit.translate.glossary import Glossary
 
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7af"  # and Korean, whose particles join any word
 _VOWEL_SIGNS = "\u0300-\u036f\u0591-\u05c7\u064b-\u0670\u0900-\u0963\u0971-\u0dff"
@@ -89,7 +92,7 @@ class Restorer:
         self._starts = [sentence.start for sentence in sentences]
         self.unplaced: list[Slot] = []  # for which the translation had no word
 
-    def restore(self, line: Protected, glossary: Glossary | None) -> Markup:
+    def restore(self, line: Protected, glossary: "Glossary | None") -> Markup:
         missing = [slot for slot in line.slots if not self._claim(slot, glossary)]
         for slot in missing:
             self._replace_or_insert(slot)
@@ -117,7 +120,7 @@ class Restorer:
     def _sentence_at(self, offset: int) -> Translated:
         return self._sentences[max(bisect_right(self._starts, offset) - 1, 0)]
 
-    def _claim(self, slot: Slot, glossary: Glossary | None) -> bool:
+    def _claim(self, slot: Slot, glossary: "Glossary | None") -> bool:
         """Take the place where the model has copied the stand-in, or has used the term."""
         sentence = self._sentence_at(slot.start)
         if glossary and slot.targets:
@@ -241,7 +244,8 @@ class Restorer:
             start = span.start
             ends = (start, start + own.end()) if span.leads else (start - own.end(), start)
             if max(shares := self._shares(*ends, first, last), default=0) >= _LEAST_SHARE:
-                return first + _best_run(shares, _NEAR_BEST * max(shares))[not span.leads]
+                begin, end = _best_run(shares, _NEAR_BEST * max(shares))[:2]
+                return first + (begin if span.leads else end)
         is_open = [
             True,
             *(bool(x.space) or not self._space or not x.text[0].isalnum() for x in words[1:]),

@@ -151,14 +151,25 @@ template <Size Fixed>
 void attend_heads(float* out, const float* q, const float* const* keys, Size offset, Size count,
                   Heads heads, float* weights, Size stride, bool biased) {
   Size d_k = Fixed ? Fixed : heads.d_k, d_v = Fixed ? Fixed : heads.d_v;
-  for (Size j = 0; j < count; j++)
+  for (Size j = 0; j < count; j += 4) {  // four keys share the summing of their lanes
+    const float* four[4];
+    UNROLL for (Size i = 0; i < 4; i++) four[i] = keys[least(j + i, count - 1)] + offset;
     for (Size head = 0; head < heads.count; head++) {
-      float score = heads.scale * dot(q + head * d_k, keys[j] + offset + head * d_k, d_k);
-      weights[head * stride + j] = biased ? weights[head * stride + j] + score : score;
+      Floats sums[4] = {};
+      each(d_k, [&](Size at, Size lanes) {
+        Floats query = load(q + head * d_k + at, lanes);
+        UNROLL for (Size i = 0; i < 4; i++) sums[i] +=
+            query * load(four[i] + head * d_k + at, lanes);
+      });
+      float* to = weights + head * stride + j;
+      Four scores = heads.scale * totals(sums);
+      store(to, biased ? load<Four>(to) + scores : scores);
     }
+  }
+  for (Size head = 0; head < heads.count; head++)
+    softmax(weights + head * stride, count, round_up(count, kLanes), 1);
   offset += heads.count * d_k;
   for (Size head = 0; head < heads.count; head++, weights += stride, out += d_v, offset += d_v) {
-    softmax(weights, count, round_up(count, kLanes), 1);
     if constexpr (Fixed) {
       Floats sums[Fixed / kLanes] = {};
       for (Size j = 0; j < count; j++)

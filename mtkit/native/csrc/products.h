@@ -22,14 +22,15 @@ INLINE void with_rows(Size rows, Body body) {
 }
 
 template <Size Rows>
-INLINE void finish(Output c, Floats (&sums)[Rows][kVectors], Size columns) {
+INLINE void finish(const Output& to, Floats (&sums)[Rows][kVectors], Size columns) {
+  Output c = {to.data, to.row, to.bias, to.add};  // a copy, which no store can change
   auto write = [&](Size width) {
     UNROLL for (Size i = 0; i < Rows; i++) UNROLL for (Size j = 0; j < kVectors; j++) {
-      float* to = c.data + i * c.row + j * kLanes;
+      float* cell = c.data + i * c.row + j * kLanes;
       Size count = width - j * kLanes;
       if (count <= 0) continue;
       Floats x = c.bias ? sums[i][j] + load(c.bias + j * kLanes, count) : sums[i][j];
-      store(to, c.add ? x + load(to, count) : x, count);
+      store(cell, c.add ? x + load(cell, count) : x, count);
     }
   };
   columns >= kPanel ? write(kPanel) : write(columns);
@@ -42,17 +43,18 @@ INLINE Output at(Output c, Size row, Size column, Size depth = 0) {
 
 // `ahead` is fetched into the cache meanwhile, one line for each `k`.
 template <Size Rows>
-__attribute__((noinline)) void tile(Output c, View a, const float* b, Size depth, Size columns,
-                                    const char* ahead, Size stride) {
+__attribute__((noinline)) void tile(const Output& c, const View& a, const float* b, Size depth,
+                                    Size columns, const char* ahead, Size stride) {
   Floats sums[Rows][kVectors] = {};
+  const float* inputs = a.data;
   UNROLL for (Size i = 0; i < Rows; i++) __builtin_prefetch(c.data + i * c.row + kPanel - 1, 1);
   _Pragma("GCC unroll 2") for (Size k = 0; k < depth;
-                               k++, b += kPanel, a.data += a.column, ahead += stride) {
+                               k++, b += kPanel, inputs += a.column, ahead += stride) {
     __builtin_prefetch(ahead, 0, 2);
     Floats weights[kVectors];
     UNROLL for (Size j = 0; j < kVectors; j++) weights[j] = load(b + j * kLanes);
     UNROLL for (Size i = 0; i < Rows; i++) {
-      Floats x = all(a.data[i * a.row]);
+      Floats x = all(inputs[i * a.row]);
       UNROLL for (Size j = 0; j < kVectors; j++) sums[i][j] += x * weights[j];
     }
   }
@@ -146,14 +148,18 @@ void quantize(uint8_t* out, float* scale, float* offset, const float* x, Size si
     lows = least(lows, value), highs = most(highs, value);
   });
   float low = -largest(-lows), step = most(largest(highs) - low, 1e-30F) / 255;
-  float zero = __builtin_roundf(-low / step), inverse = 1 / step;
+  float inverse = 1 / step, zero = float(int(0.5F - low * inverse));
   *scale = step, *offset = -zero * step;
-  // Adding 2^23 leaves the nearest integer in the lowest bits.
-  for (Size i = 0; i < size; i++) {
-    float rounded = least(most(x[i] * inverse + zero, 0.F), 255.F) + 8388608.F;
-    out[i] = uint8_t(load<uint32_t>(&rounded));
+  for (Size first = 0; first < size; first += kDepth) {
+    uint32_t rounded[kDepth];  // adding 2^23 leaves the nearest integer in the lowest bits
+    Size part = least(kDepth, size - first);
+    each(part, [&](Size i, Size count) {
+      Floats level = load(x + first + i, count) * inverse + zero;
+      store(rounded + i, least(most(level, all(0)), all(255)) + 8388608.F);
+    });
+    for (Size i = 0; i < part; i++) out[first + i] = uint8_t(rounded[i]);
   }
-  memset(out + size, 0, round_up(size, kGroup) - size);
+  for (Size i = size; i % kGroup; i++) out[i] = 0;
 }
 
 // Adds the products of kGroup inputs.
@@ -196,8 +202,8 @@ INLINE void add_group(Ints (&sums)[Rows][kVectors], const uint8_t* a, Size a_row
 }
 
 template <Size Rows>
-__attribute__((noinline)) void int8_tile(Output c, Quantized a, Int8Weights b, Size k, Size columns,
-                                         const char* ahead, Size stride) {
+__attribute__((noinline)) void int8_tile(const Output& c, const Quantized& a, const Int8Weights& b,
+                                         Size k, Size columns, const char* ahead, Size stride) {
   Ints sums[Rows][kVectors] = {};
   for (Size first = 0; first < k; first += kGroup, ahead += stride) {
     for (Size line = 0; line < stride; line += kLine) __builtin_prefetch(ahead + line, 0, 2);

@@ -127,6 +127,16 @@ INLINE void transpose(Four& a, Four& b, Four& c, Four& d) {
   c = Four{ab1[0], ab1[1], cd1[0], cd1[1]}, d = Four{ab1[2], ab1[3], cd1[2], cd1[3]};
 }
 
+INLINE Four totals(const Floats (&x)[4]) {
+  Four sums[4], parts[kLanes / 4];
+  UNROLL for (Size i = 0; i < 4; i++) {
+    store(parts, x[i]), sums[i] = parts[0];
+    UNROLL for (Size j = 1; j < kLanes / 4; j++) sums[i] += parts[j];
+  }
+  transpose(sums[0], sums[1], sums[2], sums[3]);
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
 // to[j][i] = from[i][j], for `rows` by `columns` numbers.
 inline void transpose(float* to, Size to_row, const float* from, Size from_row, Size rows,
                       Size columns) {

@@ -7,6 +7,12 @@ constexpr Size kWidestVector = 16;
 
 Size weights_stride(Size keys) { return keys + kWidestVector; }
 
+// Since the last step, the weights and other sentences have pushed these out of the cache.
+void prefetch(const float* const* keys, Size offset, Size count, Size width) {
+  for (Size j = 0; j < count; j++)
+    for (Size i = 0; i < width; i += 16) __builtin_prefetch(keys[j] + offset + i, 0, 2);
+}
+
 }  // namespace
 
 Transformer::Transformer(const Kernels& kernels, const Shape& shape, const Weights& weights,
@@ -154,6 +160,8 @@ void Transformer::decode(const Worker& worker, const std::vector<Row>& rows, flo
       worker.parallel_for(count, cost, [&](Size begin, Size end) {
         for (Size i = begin; i < end; i++) {
           Size position = rows[i].node->index;
+          if (i == begin || rows[i].source != rows[i - 1].source)
+            prefetch(&pasts[starts[i]], index * kv, position, kv);
           attend(out + i * values, qkv + i * (keys + kv), &pasts[starts[i]], index * kv,
                  position + 1, &decoder_, position);
         }
@@ -164,6 +172,8 @@ void Transformer::decode(const Worker& worker, const std::vector<Row>& rows, flo
         for (Size i = begin; i < end; i++) {
           const Source& source = *rows[i].source;
           Size length = Size(source.tokens.size());
+          if (i == begin || &source != rows[i - 1].source)
+            prefetch(source.keys.data(), index * length * kv, length, kv);
           const float* weights = attend(out + i * values, q + i * keys, source.keys.data(),
                                         index * length * kv, length, nullptr, 0);
           for (Size head = 0; source.attention && head < shape.heads.count; head++) {
