@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import writers
 from relay import run_in_shell
-from support import BRIEF, PAGES, ROOT, write_corpus
+from support import BRIEF, PAGES, ROOT, mtkit, write_corpus
 from treebank import trees
 
 from mtkit.config.recipe import find_recipe
@@ -17,14 +17,15 @@ from mtkit.data.description import load_description
 
 # Where a page expects a trained run to be.
 RUNS = {
-    "finetuning.md": "BASE",
+    "documents.md": "runs/base",
+    "experiments.md": "runs/base",
     "models.md": "runs/mine",
     "paper.md": "runs/base",
     "translating.md": "runs/base",
 }
 
 
-def blocks(page, kind=r"\w+"):
+def blocks(page, kind="sh|python|yaml"):
     return re.findall(
         rf"^```({kind})\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL
     )
@@ -39,6 +40,10 @@ def write_named_files(pairs):
     for name, count in {"memory.tmx": 100, "own.tmx": 100, "held-back.tmx": 4}.items():
         Path(name).write_text(writers.tmx(next(shares)[:count]), "utf-8")
     Path("dev.xlsx").write_bytes(writers.xlsx([("en", "de"), *next(shares)[:4]]))
+    shutil.copy("corpus.de", "corpus.cs")
+    Path("site").mkdir()
+    for name in ("page.html", "site/index.html"):
+        Path(name).write_text("<p>A <b>dog</b> runs.</p>")
     Path("train").mkdir()
     Path("train/a.ptb").write_text(trees(1, 50))
     Path("dev.ptb").write_text(trees(2, 4))
@@ -49,7 +54,7 @@ def write_named_files(pairs):
 
 
 def briefly(arguments):
-    if arguments[0] != "train":
+    if arguments[0] not in ("train", "distil", "back-translate"):
         return arguments
     return [*arguments, *(["train.steps=2"] if arguments[1] == "finetune" else BRIEF)]
 
@@ -61,15 +66,31 @@ def check_without_running(line):
     elif program == "pip":
         for extra in re.findall(r"\w+", "".join(re.findall(r"\[(.*)\]", arguments[-1]))):
             assert f"\n{extra} = [" in (ROOT / "pyproject.toml").read_text()
+    elif program == "mtkit":
+        assert [
+            x for x in arguments if x.startswith("--") and x not in mtkit("serve", "-h").out
+        ] == []
+    elif program == "curl":
+        assert f"POST /{arguments[0].rpartition('/')[2]}`" in (ROOT / "docs/serving.md").read_text()
     else:
         assert arguments[-4:-1] == ["-m", "mtkit", "train"]
         find_recipe(arguments[-1])
 
 
+@pytest.fixture(scope="module")
+def t5(tmp_path_factory, demo_pairs):
+    import families
+
+    folder = tmp_path_factory.mktemp("t5")
+    families.t5(folder, demo_pairs[:500])
+    mtkit("import", folder, "--out", folder / "imported")
+    return folder / "imported"
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "sh|python")], ids=lambda page: page.name
 )
-def test_a_pages_examples_run(page, demo_pairs, data, trained):
+def test_a_pages_examples_run(page, demo_pairs, data, trained, t5):
     write_named_files(demo_pairs[9000:])
     shutil.copytree(data, "data/wmt14-ende")
     if page.name in RUNS:
@@ -79,6 +100,9 @@ def test_a_pages_examples_run(page, demo_pairs, data, trained):
 
         Path("Helsinki-NLP").mkdir()
         save_marian(Path("Helsinki-NLP/opus-mt-en-de"), demo_pairs[:500])
+    shutil.copytree(t5, "google-t5/t5-small")  # a local folder comes before the hub
+    if page.name == "experiments.md":
+        shutil.copytree(data, "data/mine")
 
     for kind, code in blocks(page):
         if kind == "python":
@@ -89,7 +113,7 @@ def test_a_pages_examples_run(page, demo_pairs, data, trained):
         else:
             assert kind == "sh"
             for line in code.splitlines():
-                if line.startswith(("make ", "pip ", "torchrun ")):
+                if line.startswith(("make ", "pip ", "torchrun ", "mtkit serve ", "curl ")):
                     check_without_running(line)
                 else:
                     run_in_shell(["bash", "-o", "pipefail", "-c", line], briefly)

@@ -21,6 +21,7 @@ from mtkit.translate.translator import Translation, Translator
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError
 from mtkit.util.files import checksum
+from mtkit.util.processes import keep_freed_memory
 
 if TYPE_CHECKING:
     from mtkit.training.distributed import Group
@@ -55,6 +56,7 @@ class Job:
 
     def run(self, group: "Group | None" = None) -> None:
         """Every process of a group reads all lines and takes its turn of them. The first writes."""
+        keep_freed_memory()
         device = str(group.device) if group else None
         translator = Translator.load(self.models, device=device, **self.options)
         segmenter = translator.segmenter(translator.options)

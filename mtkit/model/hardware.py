@@ -1,8 +1,5 @@
 """Choose the device and the precision, and tune the process for them."""
 
-import ctypes
-import os
-import platform
 import re
 from contextlib import AbstractContextManager
 from typing import Any
@@ -18,7 +15,6 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 TENSOR_CORE_WIDTH = 8  # their fast kernels need sizes that are multiples of this
 # Narrower layers gain too little on a CPU to pay for the casts around each product.
 _CPU_BF16_WIDTH = 512
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 
 
 def default_device(index: int = 0) -> torch.device:
@@ -75,12 +71,3 @@ def best_precision(device: torch.device, d_model: int) -> Precision:
 def autocast(device: torch.device, precision: Precision) -> AbstractContextManager[Any]:
     kind = "cuda" if device.type == "cuda" else "cpu"
     return torch.autocast(kind, DTYPES[precision], enabled=precision != "fp32")
-
-
-def keep_freed_memory() -> None:
-    """Otherwise glibc maps each large tensor afresh, and the kernel zeroes it page by page."""
-    if platform.libc_ver()[0] == "glibc" and "MALLOC_TRIM_THRESHOLD_" not in os.environ:
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_ARENA_MAX, 1)  # a thread's own arena gives its memory back regardless
-        mallopt(_M_TRIM_THRESHOLD, (1 << 31) - 1)

@@ -19,7 +19,7 @@ from mtkit.config.recipe import Precision, Recipe
 from mtkit.data.plan import Split
 from mtkit.model import weights
 from mtkit.model.cost import count_parameters, training_flops
-from mtkit.model.hardware import best_precision, device_name, has_native_bf16, keep_freed_memory
+from mtkit.model.hardware import best_precision, device_name, has_native_bf16
 from mtkit.model.packing import Batch
 from mtkit.scoring.metrics import bleu_metric
 from mtkit.store.model import Model, ModelConfig, Origin, Validation
@@ -47,6 +47,7 @@ from mtkit.training.validation import validate
 from mtkit.training.verdict import has_diverged, verdict
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError, StoppedError
+from mtkit.util.processes import keep_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -298,7 +299,7 @@ class Trainer:
             scores = start.label, start.score, best.score
             log.info("Validation %s: %.2f at the start, %.2f at best.", *scores)
         if line := verdict(read_metrics(run), state.start, state.best):
-            log.log(logging.WARNING if "ended below" in line else logging.INFO, "%s", line)
+            log.log(logging.WARNING if "starting model" in line else logging.INFO, "%s", line)
 
     def _spent(self) -> float:
         return self.recipe.train.share_spent(self.state.step, self.state.seconds)

@@ -24,8 +24,9 @@ def verdict(
     """`start` is the score of the model that was fine-tuned."""
     if start and best and best.score <= start.score:
         return (
-            f"The run ended below its starting model: {best.label} {best.score:.2f} at best, "
-            f"against {start.score:.2f}. Try another train.lr, in a new --out."
+            f"The run ended {'below' if best.score < start.score else 'level with'} its starting "
+            f"model: {best.label} {best.score:.2f} at best, against {start.score:.2f}. Try "
+            "another train.lr, in a new --out."
         )
     points = [
         (x["valid_perplexity"], x["step"])

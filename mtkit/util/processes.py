@@ -1,7 +1,9 @@
 """Worker processes that use every core and never outlive their parent."""
 
+import ctypes
 import multiprocessing
 import os
+import platform
 import signal
 import threading
 from collections import deque
@@ -21,6 +23,7 @@ CONTEXT = multiprocessing.get_context("spawn")
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _MEMORY_QUOTA = Path("/sys/fs/cgroup/memory.max")
 _MOST_WORKERS = 32  # as many as one reader can feed
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 _WORTH_A_POOL = 4  # items; fewer are done before a pool has started
 
 
@@ -47,6 +50,15 @@ def thread_count() -> int:
     """OMP_NUM_THREADS, else all cores."""
     wanted = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
     return min(int(wanted), core_count()) if wanted.isdecimal() and int(wanted) else core_count()
+
+
+def keep_freed_memory() -> None:
+    """Otherwise glibc maps each large tensor afresh, and the kernel zeroes it page by page."""
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_TRIM_THRESHOLD_" not in os.environ:
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_ARENA_MAX, 1)  # a thread's own arena gives its memory back regardless
+        mallopt(_M_TRIM_THRESHOLD, (1 << 31) - 1)
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

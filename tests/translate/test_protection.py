@@ -237,3 +237,7 @@ def test_warnings_come_in_line_order_and_in_the_json(trained):
     assert numbers == sorted(numbers)
     assert set(numbers) >= {"1", "3", "4"}
     assert "line 5: a zero byte" in result.err
+
+
+def test_each_speakers_dash_stays():
+    assert re.fullmatch(r"- \w[^-]+ - \w[^-]+", REAL.translate(["- A dog runs. - A cat runs."])[0])
