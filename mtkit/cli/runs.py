@@ -25,7 +25,7 @@ def runs(
     found = []
     for path in paths or [RUNS]:
         if not (own := all_runs(path)):
-            raise MtkitError(f"{path} is no run, and holds none. Name one, or run `mtkit train`.")
+            raise MtkitError(f"Found no run in {path}. Name one, or start one with `mtkit train`.")
         for run in own:
             try:
                 read_run_recipe(run)

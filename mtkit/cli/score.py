@@ -152,7 +152,9 @@ def _add_terms(
     from mtkit.translate.glossary import Glossary
 
     source_lang = (source and language_of_file(source)) or ("en" if lang != "en" else "und")
-    glossary = Glossary.of(path, (source_lang, lang or "und"))
+    if not lang:
+        raise UsageError("--glossary needs the target language. Add --lang, as in --lang de.")
+    glossary = Glossary.of(path, (source_lang, lang))
     sources = _read(source, Reading((source_lang,)))[1] if source else None
     if sources is not None and len(sources) != len(references):
         raise MtkitError(

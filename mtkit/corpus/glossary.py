@@ -12,6 +12,7 @@ from mtkit.corpus.formats import detect_format
 from mtkit.corpus.tables import HEAD_ROWS, Row, find_header, width_of, with_text
 from mtkit.corpus.tbx import Concept, read_tbx
 from mtkit.corpus.workbooks import read_sheets
+from mtkit.text.languages import is_language_name
 from mtkit.text.lines import Reading, normalize, read_lines
 from mtkit.util.errors import MtkitError
 from mtkit.util.progress import format_count
@@ -97,7 +98,12 @@ def _table(rows: list[Row], columns: Columns, name: str, separator: str = "") ->
         yield from _without_header(rows, columns, name, separator)
         return
     (line, header), rows = rows[found[0]], rows[found[0] + 1 :]
-    log.info("%s: reading %r and %r from below line %d.", name, *_texts(header, found[1:]), line)
+    log.info(
+        "%s: taking the columns %r and %r, named in line %d.",
+        name,
+        *_texts(header, found[1:]),
+        line,
+    )
     places, lacking = columns.best_fits(header), []
     for line, cells in rows:
         if separator not in ("", "\t") and width_of(cells) > len(header):
@@ -120,7 +126,8 @@ def _without_header(
     remedy = f"Name the columns in a first row, as in {' and '.join(columns.languages)}."
     if rows and _names_one_language(rows[0][1], columns):
         where = f"{name}, line {rows[0][0]}"
-        if any(width_of(cells) > 2 for _, cells in rows):
+        is_header = all(is_language_name(cell.strip()) for cell in rows[0][1])
+        if is_header or any(width_of(cells) > 2 for _, cells in rows):
             raise MtkitError(f"{where}: this header lacks one of the model's languages. {remedy}")
         log.warning("%s: taking this row as terms, not as a header. %s", where, remedy)
     log.info(

@@ -99,7 +99,11 @@ def table_pairs(rows: Iterator[Row], columns: Columns, name: str, split: bool) -
         index, source, target = found
         (line, header), head = head[index], head[index + 1 :]
         log.info(
-            "%s: reading %r and %r from below line %d.", name, header[source], header[target], line
+            "%s: taking the columns %r and %r, named in line %d.",
+            name,
+            header[source],
+            header[target],
+            line,
         )
         width = width_of(header)
     else:

@@ -164,6 +164,6 @@ def parse_xml(document: Document, template: Template, is_fragment: bool = False)
         raise document.error(
             error.lineno,
             f"the XML is broken or cut short ({expat.ErrorString(error.code)}). "
-            "Export it again; in text, write & as &amp; and < as &lt;.",
+            "In text, write & as &amp; and < as &lt;.",
         ) from None
     return next(x for x in tree.finish(len(template.text)).children if x.name not in (TEXT, OTHER))

@@ -23,6 +23,7 @@ MAX_PAUSE = 2000  # milliseconds inside a sentence
 MAX_LINES = 12  # of a sentence, since automatic captions have no full stops
 
 _TAG = regex.compile(r"(</?\w[^<>]*>|\{\\[^{}]*\}|\{[yY]:\w+\}|[♪♫]+)")
+_LIKE_A_TIMING = regex.compile(r"\s*[\d:]{3,}:\d+[,.]\d+\s*[-–—=>→]+\s*[\d:]{3,}:\d")
 _SPEAKER = regex.compile(r"\s*(?:[-–—](?![-\d])|>>)\s*")
 _STOP = regex.compile(r"""[\p{Sentence_Terminal}…\])]["'”’»«」』]*$""")
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
@@ -62,6 +63,9 @@ class Srt(TextDocument):
         lines, cue_end = text.split("\n"), 0
         timings = [index for index, line in enumerate(lines) if self._is_timing(line)]
         self._check(text, bool(timings))
+        for number, line in enumerate(lines, 1):
+            if _LIKE_A_TIMING.match(line[:200]) and not self._is_timing(line):
+                raise self.error(number, "this timing lacks its -->. Correct it.")
         for timing, following in pairwise([*timings, len(lines)]):
             if len(times := _times(lines[timing][:200])) < 2:
                 raise self.error(timing + 1, "this timing cannot be read. Correct it.")

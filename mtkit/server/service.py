@@ -18,7 +18,7 @@ from mtkit.util.progress import Task
 
 _CODE = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8}){0,3}")
 _LINE_BREAK = re.compile(r"((?<!\s)\s*[\r\n]\s*)")
-_ENOUGH_WORDS, _NO_CHANCE = 8, 1e-4  # to be sure that a text is in none of the served languages
+_ENOUGH_WORDS, _NO_CHANCE = 5, 1e-4  # to be sure that a text is in none of the served languages
 _SAMPLE_CHARACTERS = 2000
 
 

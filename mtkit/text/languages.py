@@ -80,6 +80,14 @@ def english_name(code: str) -> str:
     return str(Locale("en").languages.get(base_language(code), code))
 
 
+def is_language_name(text: str) -> bool:
+    """Such as fr or French."""
+    from babel import Locale
+
+    names = Locale("en").languages
+    return (len(text) == 2 and text.lower() in names) or text.title() in names.values()
+
+
 def variant_tags(code: str, words: Sequence[str]) -> set[str]:
     """The script and region that words in lower case name: cn and hans, for zh with ["china"]."""
     from babel.core import get_global

@@ -16,6 +16,10 @@ _WORDS = "|".join(
         r"`[^`]{1,300}`",
         rf"(?:(?<![a-z])[a-z]{{2,10}}://|\bwww\.|\bmailto:)(?:{_URL_CHARACTER}|\([\w-]*\)|\{{\w+\}})+(?<![.,;:!?*])",
         r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+",
+        # A path may hold spaces if quotes or a later backslash show where it ends.
+        r"(?<=[\"'“])(?:[A-Za-z]:\\|~?/)[\w.$-][\w .$()/\\-]{0,250}(?=[\"'”])",
+        r"\b[A-Za-z]:(?:\\[\w.$-]+(?: [A-Z(\d][\w.$()-]*){0,3}(?=\\))+\\[\w.$-]*(?<!\.)",
+        r"\b(?:(?:YYYY|YY|MM|DD)[./-]){1,2}(?:YYYY|YY|MM|DD)\b",
         r"(?<![\w/.<])(?:~|\.\.?)?(?:/\.?[A-Za-z_][\w.-]*)+/?(?<!\.)",
         r"(?:\b[A-Za-z]:|(?<!\\)\\)(?:\\[\w.$-]+)+\\?(?<!\.)",
         r"(?<![\w./-])[\w-]+(?:[./][\w-]+)*\.(?:com|org|net|io|txt|pdf|docx?|xlsx?|csv|json|xml|html?|ya?ml|md|py|js|sh|png|jpe?g|zip|exe|conf|log)\b(?:/[\w/-]*)?",

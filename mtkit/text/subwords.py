@@ -104,10 +104,6 @@ class Subwords:
         names = self._processor.encode(text, out_type=str)
         return [name for name in names if self._processor.piece_to_id(name) == UNK]
 
-    def score(self, pieces: Iterable[int]) -> float:
-        """Higher for commoner pieces."""
-        return float(sum(map(self._processor.get_score, pieces)))
-
     def decode(self, pieces: Sequence[int], unknown: Iterable[str] = ()) -> str:
         """One line of normalised text, even if byte pieces spell a line break.
 

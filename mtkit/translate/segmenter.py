@@ -23,6 +23,7 @@ from mtkit.translate.checks import check
 from mtkit.translate.mbr import by_agreement
 from mtkit.translate.protection import LETTERS, Protected, Slot, protect
 from mtkit.translate.restoration import Restorer, Translated
+from mtkit.translate.unknown import fill_unknown, word_with_gap
 from mtkit.util.errors import UsageError
 
 if TYPE_CHECKING:
@@ -229,17 +230,12 @@ class Segmenter:
         outputs = []
         for each in hypotheses:
             pieces = each.pieces[len(line.starts[1]) :]
-            # A character that the vocabulary lacks is copied from the source.
-            unknown = sentence.unknown * (len(pieces) if len(set(sentence.unknown)) == 1 else 1)
-            outputs.append(
-                Output(sentence, self._decode(pieces, unknown), each.score, pieces, unknown)
-            )
+            unknown = fill_unknown(self._subwords, pieces, sentence.text, sentence.unknown)
+            text = self._subwords.decode(pieces, unknown)
+            outputs.append(Output(sentence, text, each.score, pieces, unknown))
         if self._options.mbr:
             return [outputs[index] for index in by_agreement([each.text for each in outputs])]
         return outputs
-
-    def _decode(self, pieces: list[int], unknown: Sequence[str]) -> str:
-        return self._subwords.decode(pieces, unknown)
 
     def _candidate(self, line: Line, outputs: Sequence[Output], attend: Attend) -> Candidate:
         protected, space = line.protected, space_of(line.direction.target)
@@ -286,17 +282,21 @@ class Segmenter:
         )
 
     def _check(self, line: Line, output: Output, segment: Segment) -> Iterator[tuple[str, str]]:
-        sentence, written = output.sentence, output.pieces.count(UNK)
+        sentence = output.sentence
         if len(line.starts[1]) + len(output.pieces) >= segment.limit:
             yield "cut", f"the translation is cut at its limit of {segment.limit} pieces."
-        if written > len(output.unknown):
-            yield "character", "the model's vocabulary lacks a character of the translation."
-        elif written < len(sentence.unknown):
+        if "" in output.unknown:
             yield (
                 "character",
-                f"the model's vocabulary lacks {''.join(sentence.unknown)!r}, so some of that is "
-                "lost.",
+                "the model's vocabulary lacks a character, which is left out of "
+                f"{word_with_gap(self._subwords, output.pieces, output.unknown)!r}.",
             )
+        if lost := "".join(
+            x
+            for x in dict.fromkeys(sentence.unknown)
+            if output.unknown.count(x) < sentence.unknown.count(x)
+        ):
+            yield "character", f"the model's vocabulary lacks {lost!r}, so some of that is lost."
         source = sentence.text
         if line.protected.slots:  # a stand-in is no number
             source = line.protected.masked[sentence.start : sentence.start + len(source)]

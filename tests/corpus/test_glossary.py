@@ -149,8 +149,8 @@ def test_a_pipe():
     os.close(out)
 
 
-def test_a_header_for_another_language_gets_a_warning(caplog):
-    assert read("English\tFrench") == [("English", "French")]
+def test_a_first_row_that_may_be_a_header_gets_a_warning(caplog):
+    assert read("English\tAngelsächsisch") == [("English", "Angelsächsisch")]
     assert "line 1: taking this row as terms" in caplog.text
 
 
@@ -161,6 +161,8 @@ def test_a_header_for_another_language_gets_a_warning(caplog):
         ("dog,Hund\ncat,Katze, die\na,b\nc,d\ne,f\ng,h", "line 2: 3 cells, and no header. Name"),
         ("1\tdog\tHund\n2\tcat\tKatze", "line 1: 3 cells, and no header"),
         ("English\tFrench\tNote\ndog\tchien", "line 1: this header lacks one of the model's"),
+        ("en,fr\nprinter,imprimante", "line 1: this header lacks one of the model's"),
+        ("English\tFrench\ndog\tchien", "line 1: this header lacks one of the model's"),
         ("en,de\ncat,Katze, die", "line 2: 3 cells, where the table has 2. Put the cell"),
         ('en,de\n"cat,Katze', "line 2: a quoted cell does not end"),
         (

@@ -1,6 +1,9 @@
 import pytest
 from fakes import saying, translate, units
 
+from mtkit import MtkitError
+from mtkit.documents.formats import open_document
+
 
 def srt(*cues, pause=0):
     times = [(index * (1 + pause), index * (1 + pause) + 1) for index in range(len(cues))]
@@ -61,3 +64,10 @@ def test_webvtt_keeps_all_but_its_cues_text():
     )
     source, expected = file.format("en", "you &amp; me"), file.format("de", "YOU &amp; ME")
     assert translate(source, "a.vtt") == expected
+
+
+@pytest.mark.parametrize("arrow", ["->", "—>", "→", "-"])
+def test_a_damaged_timing_is_not_taken_for_text(arrow):
+    text = f"1\n00:00:01,000 --> 00:00:02,000\nWe\n\n2\n00:00:02,000 {arrow} 00:00:04,000\ngo.\n"
+    with pytest.raises(MtkitError, match="line 6: this timing lacks"):
+        open_document(text.encode(), "a.srt", ("en", "de"))

@@ -35,6 +35,7 @@ LITERALS = [
         "${x}",
         "%d/%d",
     ),
+    *(r"C:\Program Files (x86)\App\a.ini", "MM/DD/YYYY"),
     *("48213", "555-0142-77", "AB-12345", "X200Z9", "1.2.3", "192.168.0.1", "--force", "max_size"),
     *("🐕", "👩‍👩‍👧", "👍🏽", "❤️", "🇩🇪"),
 ]
@@ -241,3 +242,9 @@ def test_warnings_come_in_line_order_and_in_the_json(trained):
 
 def test_each_speakers_dash_stays():
     assert re.fullmatch(r"- \w[^-]+ - \w[^-]+", REAL.translate(["- A dog runs. - A cat runs."])[0])
+
+
+def test_a_path_in_quotes_may_hold_spaces():
+    assert "/home/My Documents/new file.txt" in backwards(
+        'open "/home/My Documents/new file.txt" now'
+    )
