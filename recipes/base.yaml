@@ -1,3 +1,4 @@
+# Needs a GPU, and has not run to its end.
 # The base model of Vaswani et al. (2017) on WMT14 English-German, to the letter.
 data: data/wmt14-ende
 seed: 1

@@ -1,4 +1,5 @@
-# Our advice for millions of pairs. UNTESTED at that size: Muon won on Multi30k, and the rest is
+# Needs a GPU, and has not run to its end.
+# Our advice for millions of pairs. Muon and T5's layers won on Multi30k, and the rest is
 # judgement. For a result that compares with the paper, use base or big.
 extends: base
 

@@ -1,13 +1,13 @@
 # Go on from a trained model, whose shape and search settings carry over:
-#   mtkit train finetune data=data/mine init=runs/big
+#   mtkit train finetune data=data/mine init=google-t5/t5-small
 init: MODEL
 
 train:
   steps: 20000
   patience: 4
-  batch_tokens: 2048
-  lr: 0.0002  # gentle, for a well-trained model; one that has seen little data takes 0.002
-  warmup: 50
+  batch_tokens: 512  # so that a quarter of an hour on a CPU makes some hundred updates
+  lr: 0.0005  # a new language, or a model that has seen little data, takes 0.002
+  warmup: 20
   schedule: constant
   cooldown: 0.5
   ema: 0.99

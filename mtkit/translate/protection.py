@@ -87,6 +87,12 @@ def protect(markup: Markup, knows_letters: bool) -> Protected:
             span = stack.pop()
             span.end, span.closing = text.length, content
             span.spaces = span.spaces[0], _next_character(items, index).isspace()
+            # Tags around a lone literal go wherever it goes.
+            inside = slots[-1].content if slots and not span.children else []
+            before = items[max(index - len(inside) - 1, 0) : index]
+            if inside and before[0] is span.opening[0] and all(isinstance(x, Tag) for x in before):
+                slots[-1].content = [*span.opening, *inside, *content]
+                stack[-1].children.pop()
         else:
             spaces = text.is_after_space, _next_character(items, index).isspace()
             span = Span(

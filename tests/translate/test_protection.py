@@ -248,3 +248,9 @@ def test_a_path_in_quotes_may_hold_spaces():
     assert "/home/My Documents/new file.txt" in backwards(
         'open "/home/My Documents/new file.txt" now'
     )
+
+
+def test_tags_around_a_lone_literal_stay_with_it_even_if_the_model_drops_it():
+    forgetful = reversing_translator(MODEL, lambda word: word if word.islower() else "")
+    link = '<b><a href="x">https://example.org</a></b>'
+    assert link in backwards(f"the dog sees {link} near the house", forgetful)

@@ -6,32 +6,35 @@ from dataclasses import replace
 import pytest
 import sentencepiece
 from copying import CopyingBackend
+from support import ROOT
 
 from mtkit import Translator
 from mtkit.backends.base import Hypothesis
 from mtkit.config.options import Options
 from mtkit.store.model import Model
-from mtkit.store.run import find_model
 from mtkit.text.subwords import BOS, EOS, PAD, UNK, Subwords
 
 
 @pytest.fixture(scope="module")
-def translate(trained, demo_pairs):
+def translate(demo_pairs):
     """Through a model that writes the wanted text, with no Ä, Ö, Ł, ~ or < in its vocabulary."""
     lines = [x for pair in demo_pairs[:300] for x in pair if not {*"ÄÖ"} & {*x}]
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter([*lines, *["wir öffnen und ändern 5 x z"] * 50]),
+        sentence_iterator=iter([*lines, "ö ä 5 x z"]),
         model_writer=(file := io.BytesIO()),
         vocab_size=300,
         hard_vocab_limit=False,
         character_coverage=1,
+        user_defined_symbols=["▁öffnen", "▁ändern"],
         pad_id=PAD,
         unk_id=UNK,
         bos_id=BOS,
         eos_id=EOS,
         minloglevel=2,
     )
-    model = replace(Model.read(find_model(trained)), subwords=Subwords(file.getvalue()))
+    model = replace(
+        Model.read(ROOT / "tests/released/0.1.0/adam/model"), subwords=Subwords(file.getvalue())
+    )
 
     def translate(source, wanted):
         class Writing(CopyingBackend):
