@@ -26,6 +26,7 @@ class Training(Settings):
 
     optimizer: Literal["adam", "muon"] = "adam"
     lr: PositiveFloat | None = None  # the peak; by default (d_model * warmup) ** -0.5
+    embedding_lr_scale: PositiveFloat = 1.0
     warmup: PositiveInt = 4000
     schedule: Literal["inverse_sqrt", "constant"] = "inverse_sqrt"
     cooldown: Annotated[float, Field(ge=0, le=1)] = 0.0

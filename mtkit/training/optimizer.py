@@ -15,6 +15,7 @@ from mtkit.training.muon import Muon, orthogonalize
 
 _FIRST_LOSS_SCALE, _LEAST_LOSS_SCALE = 2.0**14, 2.0**-4
 _STEPS_TO_DOUBLE_SCALE = 1000
+_EMBEDDINGS = ("embedding.weight", "embedding.output")
 
 
 def learning_rate(recipe: Recipe, step: int, seconds: float) -> float:
@@ -47,9 +48,11 @@ class Optimizer:
         }
         self._muon = Muon(for_muon, settings.weight_decay, orthogonalize)
         self._for_adam = {name: p for name, p in self._parameters.items() if name not in for_muon}
-        matrices = [p for p in self._for_adam.values() if p.ndim > 1]
+        embeddings = [p for name, p in self._for_adam.items() if name in _EMBEDDINGS]
+        matrices = [p for x, p in self._for_adam.items() if p.ndim > 1 and x not in _EMBEDDINGS]
         vectors = [p for p in self._for_adam.values() if p.ndim == 1]
         groups: list[dict[str, Any]] = [
+            {"params": embeddings, "lr_scale": settings.embedding_lr_scale},
             {"params": matrices},
             {"params": vectors, "weight_decay": 0},
         ]
@@ -85,7 +88,7 @@ class Optimizer:
         # The fused kernel reads these two attributes, as it does under torch's GradScaler.
         vars(self._adam).update(grad_scale=divisor.float(), found_inf=failed.float())
         for group in self._adam.param_groups:
-            group["lr"] = learning_rate
+            group["lr"] = learning_rate * group.get("lr_scale", 1)
         self._adam.step()
         self._adam.zero_grad()
         self._muon.step(learning_rate, divisor, failed)

@@ -13,11 +13,13 @@ from support import CPU, random_model, random_sentences, trainer_of
 from torch import nn
 from torch.optim.swa_utils import AveragedModel
 
+from mtkit.config.architecture import Architecture
 from mtkit.config.recipe import Training, find_recipe, load_recipe
 from mtkit.data.plan import Split
 from mtkit.model import hardware
 from mtkit.model.fused import FusedOperators
 from mtkit.model.packing import Batch
+from mtkit.model.transformer import Transformer
 from mtkit.training.batches import Update
 from mtkit.training.chunked_loss import ChunkedLoss
 from mtkit.training.distributed import Group
@@ -296,3 +298,14 @@ def test_recomputing_gives_the_same_update_and_holds_less():
         held.append(sum(sizes))
     torch.testing.assert_close(*results)
     assert held[1] < held[0] / 2
+
+
+def test_the_embeddings_may_have_a_rate_of_their_own():
+    model = Transformer(Architecture(d_model=8, d_ff=8, heads=1, tied_output=False), 20)
+    before = {name: p.detach().clone() for name, p in model.named_parameters()}
+    for p in model.parameters():
+        p.grad = torch.ones_like(p)
+    Optimizer(model, Training(embedding_lr_scale=50), scales_loss=False).step(0.01)
+    for name, p in model.named_parameters():  # Adam's first step is the rate itself
+        wanted = 0.5 if name in ("embedding.weight", "embedding.output") else 0.01
+        torch.testing.assert_close(before[name] - p, torch.full_like(p, wanted))
