@@ -16,6 +16,7 @@ from mtkit.data.plan import Split
 from mtkit.model.hardware import autocast, default_device
 from mtkit.model.packing import Batch, Packed
 from mtkit.training.batches import Loader
+from mtkit.training.distributed import Group
 from mtkit.training.trainer import choose_precision, open_data
 
 WARM_UP, TIMED = 3, 10  # updates
@@ -47,7 +48,8 @@ def main() -> None:
         logits = F.linear(decoded, embedding.weight).flatten(0, 1)
         return F.cross_entropy(logits, labels.flatten(), label_smoothing=0.1, reduction="sum")
 
-    loader, precision = Loader(recipe, data, Split(8192), device), choose_precision(recipe, device)
+    loader = Loader(recipe, data, Split(8192), device)
+    precision = choose_precision(recipe, data.meta.vocab_size, Group(device))
     for step, update in zip(range(WARM_UP + TIMED), loader.updates(1), strict=False):
         if step == WARM_UP:
             embedding.weight[0, 0].item()  # waits for the device

@@ -98,3 +98,10 @@ def trained(tmp_path_factory, demo_pairs) -> Path:
 def kernels(request):
     """Each instruction set that this processor has. The tests need the compiled module."""
     return request.param
+
+
+@pytest.fixture
+def bf16_kernels():
+    if not (found := _core.supported_kernels()[0].in_bf16()):
+        pytest.skip("needs an AMD processor with bf16")
+    return found

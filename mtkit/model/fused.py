@@ -47,7 +47,7 @@ class FusedDropout(Operators):
 
 
 class FusedOperators(FusedDropout):
-    """Whole sub-layers too, in fp32, for a thread that has one core."""
+    """Whole sub-layers too, on fp32 tensors, for a thread that has one core."""
 
     def __init__(self, kernels: Kernels) -> None:
         super().__init__(kernels)

@@ -14,6 +14,7 @@ class Kernels:
     """csrc/training.cpp describes these. Each fills the arrays that come first."""
 
     name: str
+    def in_bf16(self) -> Kernels | None: ...
     def matmul(
         self, c: ndarray, a: ndarray, b: ndarray, bias: ndarray | None, add: bool, /
     ) -> None: ...

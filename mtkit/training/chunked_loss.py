@@ -24,7 +24,7 @@ _CPU_ROWS, _GPU_ROWS = 1024, 4096
 
 @dataclass(frozen=True)
 class ChunkedLoss(Loss):
-    kernels: "Kernels | None" = None  # for fp32 on one core
+    kernels: "Kernels | None" = None  # for one core
 
     def __call__(self, model: Transformer, batch: Batch) -> Tensor:
         passes = (

@@ -44,7 +44,8 @@ def dry_run(recipe: Recipe, group: Group) -> Estimate:
     lengths = data.source.lengths(sample), data.target.lengths(sample)
     flops = training_flops(recipe.model, data.meta.vocab_size, *lengths)
     with explaining_memory_errors(), progress.track("Timing a few steps"):
-        trainer = Trainer(recipe, data, choose_precision(recipe, group.device), group)
+        precision = choose_precision(recipe, data.meta.vocab_size, group)
+        trainer = Trainer(recipe, data, precision, group)
         flops_per_token = trainer.objective.loss.passes * flops / lengths[1].sum()
         speed, timed_steps = _time_steps(trainer, flops_per_token)
 

@@ -20,6 +20,8 @@ from mtkit.util.fast_paths import enabled, on_trial
 if TYPE_CHECKING:
     from mtkit.training.threads import Threads
 
+_BF16_WIDTH = 128  # d_model; a narrower model spends little of its time in products
+
 
 @dataclass(frozen=True)
 class FastPaths:
@@ -28,6 +30,7 @@ class FastPaths:
     orthogonalize: Callable[[Tensor], Tensor] = orthogonalize
     threads: "Threads | None" = None
     exchange: Mapping[str, Any] = field(default_factory=dict)  # options of DistributedDataParallel
+    casts: bool = True  # else the operators round for themselves, and torch must not
 
 
 def choose_fast_paths(
@@ -40,18 +43,33 @@ def choose_fast_paths(
     if not (kernels := native.kernels()) or recipe.train.compile:
         return FastPaths(loss=ChunkedLoss)
     from mtkit.model.fused import FusedDropout, FusedOperators
-    from mtkit.training.threads import Threads, threads_for
+    from mtkit.training.threads import Threads
 
-    count = threads_for(recipe, vocab_size)
-    # Several processes exchange gradients from one thread, and recomputing replays torch's seeds.
-    needs_one = group.size > 1 or recipe.train.recompute
-    if not count or precision != "fp32" or (needs_one and torch.get_num_threads() > 1):
+    count = _thread_count(recipe, vocab_size, group)
+    own = {"fp32": kernels, "bf16": kernels.in_bf16()}.get(precision)
+    if not count or not own:
         return FastPaths(FusedDropout(kernels), ChunkedLoss)
     threads = Threads(count) if count > 1 else None
+    # Muon's kernel squares its matrix, so it needs fp32.
     for_muon = partial(orthogonalize_natively, kernels, threads.map if threads else map)
-    return FastPaths(
-        FusedOperators(kernels), partial(ChunkedLoss, kernels=kernels), for_muon, threads
-    )
+    loss = partial(ChunkedLoss, kernels=own)
+    return FastPaths(FusedOperators(own), loss, for_muon, threads, casts=False)
+
+
+def has_bf16_kernels(recipe: Recipe, vocab_size: int, group: Group) -> bool:
+    """They round while they pack a product's operands, so a narrow model gains too."""
+    if group.device.type != "cpu" or recipe.train.compile or recipe.model.d_model < _BF16_WIDTH:
+        return False
+    kernels = native.kernels()
+    return bool(kernels and kernels.in_bf16() and _thread_count(recipe, vocab_size, group))
+
+
+def _thread_count(recipe: Recipe, vocab_size: int, group: Group) -> int | None:
+    from mtkit.training.threads import threads_for
+
+    # Several processes exchange gradients from one thread, and recomputing replays torch's seeds.
+    needs_one = group.size > 1 or recipe.train.recompute
+    return None if needs_one and torch.get_num_threads() > 1 else threads_for(recipe, vocab_size)
 
 
 def _for_a_gpu() -> FastPaths:

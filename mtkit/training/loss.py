@@ -45,10 +45,13 @@ class Loss:
 class Objective(nn.Module):
     """A batch's loss. It is a module because DDP must see every use of a parameter."""
 
-    def __init__(self, model: Transformer, loss: Loss, precision: Precision) -> None:
+    def __init__(
+        self, model: Transformer, loss: Loss, precision: Precision, casts: bool = True
+    ) -> None:
         super().__init__()
         self.model, self.loss, self.precision = model, loss, precision
+        self.autocast: Precision = precision if casts else "fp32"
 
     def forward(self, batch: Batch) -> Tensor:
-        with autocast(self.model.device, self.precision):
+        with autocast(self.model.device, self.autocast):
             return self.loss(self.model, batch)

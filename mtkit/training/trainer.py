@@ -36,7 +36,7 @@ from mtkit.training.checkpoints import (
     restore,
 )
 from mtkit.training.distributed import Group, StopRequest
-from mtkit.training.fast_paths import FastPaths, choose_fast_paths
+from mtkit.training.fast_paths import FastPaths, choose_fast_paths, has_bf16_kernels
 from mtkit.training.finetuning import find_init, freeze, load_start, origin_of, shortlist_of
 from mtkit.training.loss import Objective
 from mtkit.training.memory import check_size, explaining_memory_errors, micro_batch_tokens
@@ -59,7 +59,7 @@ def train(recipe: Recipe, run: Path, group: Group) -> State:
     with explaining_memory_errors(), StopRequest() as stop, ExitStack() as stack:
         data, start = open_data(recipe), None
         if group.is_first:
-            precision = choose_precision(recipe, group.device)
+            precision = choose_precision(recipe, data.meta.vocab_size, group)
             opening = open_run(run, recipe, data.meta.fingerprint, group.device, precision)
             start = stack.enter_context(opening)
         start = group.gather(start)[0]
@@ -114,7 +114,7 @@ class Trainer:
                 torch._dynamo.config.optimize_ddp = False  # a layer is small enough to overlap
                 layer.compile(dynamic=True)
         loss = fast.loss(settings.label_smoothing, settings.r_drop)
-        self.objective = Objective(self.transformer, loss, precision)
+        self.objective = Objective(self.transformer, loss, precision, fast.casts)
         self.optimizer = Optimizer(
             self.transformer, settings, precision == "fp16", fast.orthogonalize
         )
@@ -345,13 +345,15 @@ def open_data(recipe: Recipe) -> Prepared:
     return data
 
 
-def choose_precision(recipe: Recipe, device: torch.device) -> Precision:
+def choose_precision(recipe: Recipe, vocab_size: int, group: Group) -> Precision:
     chosen = recipe.train.precision
     if chosen == "fp16" and not recipe.model.fits_fp16:
         raise MtkitError("A model like T5 overflows in fp16. Set train.precision to bf16 or fp32.")
     if chosen != "auto":
         return chosen
-    best = best_precision(device, recipe.model.d_model)
+    if has_bf16_kernels(recipe, vocab_size, group):
+        return "bf16"
+    best = best_precision(group.device, recipe.model.d_model)
     return "fp32" if best == "fp16" and not recipe.model.fits_fp16 else best
 
 

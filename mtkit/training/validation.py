@@ -32,7 +32,7 @@ def validate(
 ) -> Validation:
     """With several directions, the perplexity is of all pieces, and the score is the mean."""
     plain = replace(training.loss, smoothing=0, r_drop=0)
-    objective = Objective(training.model, plain, training.precision).eval()
+    objective = Objective(training.model, plain, training.autocast).eval()
     pairs, outputs = [], {}
     # Search meets ever new shapes, and compiling for them would cost more than it saves.
     with torch.no_grad(), torch.compiler.set_stance("force_eager"):

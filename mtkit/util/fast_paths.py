@@ -19,7 +19,7 @@ RESTATED = [
     ),
     "training/loss.py",
 ]
-TESTED_CHECKSUM = "718df69e"
+TESTED_CHECKSUM = "3ada26dd"
 
 
 def enabled() -> bool:

@@ -82,3 +82,16 @@ def test_a_sublayers_dropout_has_torchs_spread_and_the_right_gradient(key, norm,
     (gradient,) = torch.autograd.grad(run(fused, x), x, direction)
     rise = (run(fused, x + 0.01 * step) - run(fused, x - 0.01 * step)) * direction
     assert rise.sum().item() / 0.02 == pytest.approx((gradient * step).sum().item(), rel=0.01)
+
+
+@pytest.mark.parametrize("turned", [(0, 0), (0, 1), (1, 0), (1, 1)], ids=str)
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 1, 1), (37, 77, 45), (16, 512, 32), (23, 1031, 530)])
+def test_the_bf16_product_is_torchs_on_rounded_operands(m, k, n, turned, bf16_kernels):
+    a, b = (
+        torch.randn(size[::-1]).T if turn else torch.randn(size)
+        for size, turn in zip([(m, k), (k, n)], turned, strict=True)
+    )
+    out, bias = torch.randn(m, n), torch.randn(n)
+    expected = out + bias + a.bfloat16().float() @ b.bfloat16().float()
+    bf16_kernels.matmul(out.numpy(), a.numpy(), b.numpy(), bias.numpy(), True)
+    torch.testing.assert_close(out, expected, atol=2e-4, rtol=1e-5)

@@ -289,3 +289,12 @@ def test_fine_tuning_inherits_the_shape_and_scores_its_start(trained, demo_pairs
     shutil.rmtree("base")
     assert "Resuming" in mtkit("train", *keys, "train.steps=31").err
     assert Model.read(checkpoint_path(Path("runs/finetune"), 31)).shortlist
+
+
+def test_our_bf16_product_is_chosen_and_learns_as_fp32_does(small, bf16_kernels):
+    keys = [*small, "model.d_model=128", "train.steps=10"]
+    assert "in bf16" in mtkit("train", *keys).err
+    mtkit("train", *keys, "train.precision=fp32", "--out", "exact")
+    losses, exact = metrics(RUN, "loss"), metrics(Path("exact"), "loss")
+    assert losses != exact
+    assert losses == pytest.approx(exact, rel=2e-3)

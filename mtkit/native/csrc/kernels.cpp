@@ -1,6 +1,11 @@
 // Every kernel but the matrix products. MTKIT_ISA names the instruction set.
 
 #include "products.h"
+#ifdef __AVX512BF16__
+#include "bf16.h"
+#else
+constexpr auto matmul_bf16 = nullptr;
+#endif
 
 namespace mtkit {
 namespace {
@@ -369,24 +374,10 @@ float cross_entropy(float* x, float* y, Size size, Size label, float smoothing, 
 #define NAME(name) QUOTED(name)
 
 extern const Kernels MTKIT_ISA;
-const Kernels MTKIT_ISA = {NAME(MTKIT_ISA),
-                           kPanel,
-                           pack,
-                           multiply,
-                           quantize,
-                           multiply_int8,
-                           norm,
-                           activate,
-                           attend,
-                           log_sum_exp,
-                           find_above,
-                           matmul,
-                           sum_rows,
-                           norm_backward,
-                           activate_backward,
-                           add_dropout,
-                           rotate,
-                           attend_sentence,
-                           cross_entropy};
+const Kernels MTKIT_ISA = {
+    NAME(MTKIT_ISA),   kPanel,      pack,        multiply,        quantize,
+    multiply_int8,     norm,        activate,    attend,          log_sum_exp,
+    find_above,        matmul,      matmul_bf16, sum_rows,        norm_backward,
+    activate_backward, add_dropout, rotate,      attend_sentence, cross_entropy};
 
 }  // namespace mtkit

@@ -173,6 +173,16 @@ void orthogonalize(const Kernels& k, const Matrix& out, const Matrix& matrix, fl
     k.matmul(to, {product, n, 1}, x, n, n, m);
 }
 
+// The same kernels with their products in bf16, where that is faster. That is measured only on
+// AMD's cores. Intel's have AMX for bf16, which torch uses.
+std::optional<Kernels> in_bf16(Kernels k) {
+#if defined(__x86_64__)
+  k.matmul = k.matmul_bf16;
+  if (k.matmul && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd")) return k;
+#endif
+  return {};
+}
+
 // No array may be converted, since a copy would take the result with it.
 template <typename T>
 auto argument() {
@@ -191,6 +201,7 @@ void bind(nb::class_<Kernels>& kernels, const char* name,
 }  // namespace
 
 void bind_training(nb::class_<Kernels>& kernels) {
+  kernels.def("in_bf16", in_bf16);
   bind(kernels, "matmul", matmul);
   bind(kernels, "linear_backward", linear_backward);
   bind(kernels, "add_dropout", add_dropout);
