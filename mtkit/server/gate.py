@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 import traceback
+from contextlib import suppress
 from ipaddress import ip_address
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -18,6 +19,7 @@ from mtkit.util.errors import MtkitError
 
 log = logging.getLogger(__name__)
 
+_LINGER_SECONDS = 2
 _ALWAYS_OPEN = ("/health", "/metrics")  # they must answer under any load
 _HEADERS = [
     (b"content-security-policy", b"default-src 'self'; img-src data:; frame-ancestors 'none'"),
@@ -67,17 +69,34 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, status, counts = time.monotonic(), 0, scope["path"] not in _ALWAYS_OPEN
 
+        is_unread = True
+
+        async def receiving() -> Message:
+            nonlocal is_unread
+            message = await receive()
+            is_unread = message.get("more_body", False)
+            return message
+
+        async def discard() -> None:
+            while is_unread:
+                await receiving()
+
         async def sending(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status, message["headers"] = message["status"], [*message["headers"], *_HEADERS]
+            elif is_unread:  # closing now would give a caller that still sends a reset, no answer
+                await send({**message, "more_body": True})
+                with suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(discard(), _LINGER_SECONDS)
+                message = {"type": "http.response.body"}
             await send(message)
 
         self._busy += counts
         try:
             if counts and self._busy > self._limits.requests:
                 raise Refusal(429, limits.BUSY)
-            await self._app(scope, await self._received(Request(scope, receive)), sending)
+            await self._app(scope, await self._received(Request(scope, receiving)), sending)
         except Exception as error:
             if not status:
                 await error_response(scope["path"], *_explained(error))(scope, receive, sending)

@@ -1,6 +1,7 @@
 """Each published family, from raw text to raw text, against transformers."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -46,6 +47,8 @@ def their_log_probs(folder, told, source, target):
     ]
     inputs = torch.tensor([[model.config.decoder_start_token_id, *labels[:-1]]])
     logits = model(**tokenizer(source, return_tensors="pt"), decoder_input_ids=inputs).logits
+    if model.config.model_type == "t5":  # its start token has a second job, and so two rows here
+        logits = torch.cat([logits, logits[..., inputs[0, :1]]], dim=-1)
     return logits[0].log_softmax(-1)[range(len(labels)), labels].tolist()[len(forced) :]
 
 
@@ -59,12 +62,11 @@ def test_a_family_scores_as_in_transformers_searches_trains_and_exports(family, 
     )
     for translator in (native, pytorch):
         found = translator.score([source], [target])[0].piece_log_probs[-len(expected) :]
-        # Where T5's padding also starts the decoder, it has two rows here.
-        assert found == pytest.approx(expected, abs=0.05 if family == "t5" else 1e-3)
+        assert found == pytest.approx(expected, abs=1e-3)
     for options in ({"beam": 1, "align": True}, {"nbest": 2}, {"sample": True}):
         ours, reference = (each.search([source], **options)[0][0] for each in (native, pytorch))
         assert (ours.text, ours.alignment) == (reference.text, reference.alignment)
-        assert not any(x in ours.text for x in ("_", "<", "⁇"))
+        assert not re.search("_|<[^2]|⁇", ours.text)  # MADLAD's <2de> is an ordinary piece
 
     write_corpus("mine", demo_pairs[:150])
     mtkit("prepare", "mine", "--langs=en-de", "--train=mine", "--vocab-from=model", "--trim-vocab")

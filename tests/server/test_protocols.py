@@ -151,6 +151,7 @@ def test_a_file_is_translated_and_fetched(server, trained):
         ({"q": ["a"] * 1001, "text": ["a"] * 1001}, 413),
         ({"q": "a" * 100_001, "text": "a" * 100_001}, 413),
         (b"a" * 1_000_001, 413),
+        (b"b" * 30_000_000, 413),  # more than the sockets hold, so the caller is still sending
     ],
     ids=lambda value: str(value)[:20],
 )
