@@ -135,12 +135,14 @@ def main() -> None:
     parser.add_argument("--captions", default="runs/multi30k", help="the model for capitals")
     parser.add_argument("--data", type=Path, default=PUBLIC_DATA)
     parser.add_argument("--first-half", action="store_true", help="to choose settings on")
+    parser.add_argument("--fast", action="store_true", help="as for translate")
     args = parser.parse_args()
     logging.disable(logging.WARNING)
     print(machine())
     for name in args.parts:
         model = args.captions if name == "capitals" else args.model
-        parts[name](Translator.load(model, langs="en-de"), args.data, not args.first_half)
+        translator = Translator.load(model, langs="en-de", fast=args.fast)
+        parts[name](translator, args.data, not args.first_half)
 
 
 if __name__ == "__main__":

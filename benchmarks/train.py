@@ -102,11 +102,12 @@ def main() -> None:
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=15, help="timed, for each tool and round")
+    parser.add_argument("--precisions", nargs="+", choices=["fp32", "bf16", "fp16"])
     args = parser.parse_args()
     device = default_device()
     print(f"{machine()}; {device_name(device)}; torch {torch.__version__}")
     # Equal precision first, then half precision where the hardware has it.
-    precisions: list[Precision] = ["fp32", best_precision(device, d_model=512)]
+    precisions: list[Precision] = args.precisions or ["fp32", best_precision(device, d_model=512)]
     for shape in args.shapes:
         with tempfile.TemporaryDirectory() as name:
             work = Path(name)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Multi30k English-German, scored on test2016. Usage: multi30k.sh [KEY=VALUE...]
-# RECIPE=multi30k-best trains for two hours, not a quarter of one.
+# RECIPE=multi30k-best trains longer, for a better model.
 # Set MTKIT_MIRROR to a folder with the files to do without the network.
 set -euo pipefail
 data=data/multi30k-ende

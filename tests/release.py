@@ -30,6 +30,9 @@ RUNS = {
     "muon": "train.optimizer=muon model.norm=pre model.positions=learned train.ema=0.9 "
     "model.max_positions=64 train.subword_dropout=0.1",
 }
+# Format version 2: language tokens, and layers that 0.1.0 lacks.
+BOTH = "model.norm=pre model.positions=relative model.norm_type=rms model.biases=false "
+BOTH += "model.gated=true model.activation=swish train.noise=0.2"
 CALLS = [
     "translate data/test.en --model adam/model --json --nbest 2 --align",
     "translate data/test.en --model muon --json --beam 1 --shortlist",
@@ -39,6 +42,12 @@ CALLS = [
     "score gold --ref gold --trees --json",
     "prepare more --langs en-de --train data/valid --valid data/test --vocab-from adam --json",
     *(f"train {run}/recipe.yaml train.steps={STEPS + 4} train.log_every=1" for run in RUNS),
+    "translate data/test.de --model both --langs de-en --json",
+    f"train both/recipe.yaml train.steps={STEPS + 4} train.log_every=1",
+    "translate data/test.en --model t5 --langs en-de --json --score data/test.de",
+    "translate data/test.en --model tuned --json --score data/test.de",
+    "train tuned/recipe.yaml train.steps=4 train.log_every=1",
+    "runs both --json",
 ]
 
 
@@ -52,7 +61,8 @@ def answer(call):
 
 
 def _make_folders():
-    from opus_stand_in import save_marian  # slow to import
+    from convert.families import t5  # slow to import
+    from opus_stand_in import save_marian
 
     write_demo_corpus(Path(), seed=1)
     sides = [Path(f"train.{lang}").read_text("utf-8").splitlines() for lang in ("en", "de")]
@@ -67,7 +77,6 @@ def _make_folders():
     mtkit("prepare", "data", "--langs", "en-de", *files.split())
     for run, keys in RUNS.items():
         mtkit("train", "demo", "data=data", *TINY, *keys.split(), "--out", run)
-        (Path(run) / ".lock").unlink(missing_ok=True)
     mtkit("average", "adam")
 
     Path("trees").write_text(trees(1, 60))
@@ -79,7 +88,21 @@ def _make_folders():
 
     save_marian(Path("opus"), pairs[:500], "identity", encoder_layers=1, decoder_layers=1)
     mtkit("import", "opus", "--out", "imported")
-    return ["data", *RUNS, "parser", "words", "gold", "imported"]
+
+    files = ["--train=train", "--valid=valid"]
+    mtkit("prepare", "two", "--langs=en-de,de-en", *files, "--vocab-size=420", "--out=two")
+    mtkit("train", "demo", "data=two", *TINY, *BOTH.split(), "--out", "both")
+    Path("published").mkdir()
+    t5(Path("published"), pairs[:500])
+    mtkit("import", "published", "--out", "t5")
+    files += ["--vocab-from=t5", "--trim-vocab"]
+    mtkit("prepare", "trimmed", "--langs=en-de", *files, "--out=trimmed")
+    keys = ["init=t5", "model.dropout=0", "train.steps=2", "search.extra_length=2"]
+    mtkit("train", "finetune", "data=trimmed", *keys, "--out", "tuned")
+    for run in (*RUNS, "both", "tuned"):
+        (Path(run) / ".lock").unlink(missing_ok=True)
+    second = ["two", "both", "t5", "trimmed", "tuned"]
+    return ["data", *RUNS, "parser", "words", "gold", "imported", *second]
 
 
 def main():

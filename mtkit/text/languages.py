@@ -26,6 +26,7 @@ def split_pair(pair: str) -> tuple[str, str]:
     return match[1], match[2]
 
 
+@lru_cache(1024)
 def base_language(code: str) -> str:
     """`pt` for `pt_BR`, `PT-br` or `por`."""
     base = re.split("[-_]", code)[0].lower()
