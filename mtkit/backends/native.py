@@ -25,7 +25,8 @@ from mtkit.text.subwords import BOS, EOS
 from mtkit.util.processes import thread_count
 
 _SLICE_SECONDS = 0.02  # between two chances to take new sentences, or to stop
-_BATCH_TOKENS, _FORCED_TOKENS = 3072, 512
+_LEAST_TOKENS, _MOST_TOKENS, _FORCED_TOKENS = 768, 3072, 512
+_FP32_GAP, _INT8_GAP = 0.002, 0.3  # in a piece's log P, on the probe
 _LEAST_LENGTH = 16  # as the scheduler counts a short segment
 
 
@@ -61,7 +62,10 @@ class NativeBackend(Backend):
             raise MismatchError(f"its weights do not fit its architecture: {error}") from None
         if unread:
             raise MismatchError(f"it has the unknown weight {min(unread)}")
-        self._check_probe()
+        if not int8 and self._probe_gap() > _FP32_GAP:
+            raise MismatchError("it was trained with other formulas")
+        if int8 and self._probe_gap() > _INT8_GAP:  # fp32 tells if rounding alone is the cause
+            NativeBackend(model, weights, kernels)
 
     def unsupported(self, options: SearchOptions) -> str | None:
         return "parsing" if self._model.subwords.brackets else None
@@ -69,7 +73,9 @@ class NativeBackend(Backend):
     def batch_tokens(self, options: SearchOptions) -> int:
         """Enough rows for the products to run at full speed, and no more, so that caches last."""
         live = options.beam / 2 if options.margin else options.beam
-        return int(_BATCH_TOKENS / max(live, 1))
+        # A step reads all weights once, so the fewer their bytes, the fewer rows pay for that.
+        by_width = self._model.config.model.d_model * (6 if self._int8 else 12)
+        return int(min(max(by_width, _LEAST_TOKENS), _MOST_TOKENS) / max(live, 1))
 
     def search(self, batch: Sequence[Segment], options: SearchOptions) -> list[list[Hypothesis]]:
         waiting = [list(batch)]
@@ -123,12 +129,12 @@ class NativeBackend(Backend):
             self._core, lists.always.astype(np.int32), lists.translations.astype(np.int32)
         )
 
-    def _check_probe(self) -> None:
+    def _probe_gap(self) -> float:
         """A checkpoint holds what the code that trained it made of one pair."""
-        if expected := self._model.config.probe:
-            gaps = np.abs(np.subtract(self.score([probe_pair(self._model)])[0], expected))
-            if gaps.mean() > (0.3 if self._int8 else 0.002):
-                raise MismatchError("it was trained with other formulas")
+        if not (expected := self._model.config.probe):
+            return 0.0
+        found = self.score([probe_pair(self._model)])[0]
+        return float(np.abs(np.subtract(found, expected)).mean())
 
 
 def _shape(model: Model) -> dict[str, Any]:

@@ -49,9 +49,11 @@ class FusedDropout(Operators):
 class FusedOperators(FusedDropout):
     """Whole sub-layers too, on fp32 tensors, for a thread that has one core."""
 
-    def __init__(self, kernels: Kernels) -> None:
+    def __init__(self, kernels: Kernels, for_training: Kernels | None = None) -> None:
+        """`for_training` may round. Validation and a checkpoint's probe must not."""
         super().__init__(kernels)
-        self.Linear, self.Residual = partial(FusedLinear, kernels), FusedResidual
+        self.by_mode = {False: kernels, True: for_training or kernels}
+        self.Linear, self.Residual = partial(FusedLinear, self), FusedResidual
 
 
 class FusedResidual(Residual):
@@ -100,16 +102,18 @@ class FusedResidual(Residual):
             for part in (norm, first, second)
             for name in ("weight", "bias")
         ]
-        return _apply(_Sublayer, ops.kernels, settings, x.contiguous(), kv, bias, *weights)
+        kernels = ops.by_mode[self.training]
+        return _apply(_Sublayer, kernels, settings, x.contiguous(), kv, bias, *weights)
 
 
 class FusedLinear(nn.Linear):
-    def __init__(self, kernels: Kernels, inputs: int, outputs: int, bias: bool) -> None:
+    def __init__(self, ops: FusedOperators, inputs: int, outputs: int, bias: bool) -> None:
         super().__init__(inputs, outputs, bias)
-        self.kernels = kernels
+        self.ops = ops
 
     def forward(self, input: Tensor) -> Tensor:
-        return _apply(_Linear, self.kernels, input.contiguous(), self.weight, self.bias)
+        kernels = self.ops.by_mode[self.training]
+        return _apply(_Linear, kernels, input.contiguous(), self.weight, self.bias)
 
 
 def _empty(size: int, shape: tuple[int, ...] = (-1,)) -> Tensor:

@@ -172,9 +172,8 @@ def _translate_markup(
         )
         for x in answers
     ]
-    found = translator.candidates(
-        [unit.markup for each in documents for unit in each.units], task, options
-    )
+    markups = [unit.markup for each in documents for unit in each.units]
+    found = iter(translator.candidates(markups, task, options))
     for answer, document in zip(answers, documents, strict=True):
         own = [next(found)[1] for _ in document.units]
         ranks = range(options.nbest)

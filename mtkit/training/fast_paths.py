@@ -53,7 +53,7 @@ def choose_fast_paths(
     # Muon's kernel squares its matrix, so it needs fp32.
     for_muon = partial(orthogonalize_natively, kernels, threads.map if threads else map)
     loss = partial(ChunkedLoss, kernels=own)
-    return FastPaths(FusedOperators(own), loss, for_muon, threads, casts=False)
+    return FastPaths(FusedOperators(kernels, own), loss, for_muon, threads, casts=False)
 
 
 def has_bf16_kernels(recipe: Recipe, vocab_size: int, group: Group) -> bool:

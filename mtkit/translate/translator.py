@@ -4,7 +4,7 @@ import logging
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -172,7 +172,7 @@ class Translator:
 
     def candidates(
         self, texts: Sequence[str | Markup], task: Task, options: Options
-    ) -> Iterator[tuple[Line, list[Candidate]]]:
+    ) -> list[tuple[Line, list[Candidate]]]:
         done, segmenter, search = (
             int(task.done),
             self.segmenter(options),
@@ -180,20 +180,29 @@ class Translator:
         )
         scheduler = self._scheduler_for(search)
         lines = [segmenter.split(text, number) for number, text in enumerate(texts, done + 1)]
-        segments = [segment for line in lines for segment in line.segments]
+        owners = {segment: index for index, line in enumerate(lines) for segment in line.segments}
+        missing = [len(line.segments) for line in lines]
         found: dict[Segment, list[Hypothesis]] = {}
-        with closing(scheduler.search(segments, search)) as results:
-            for finished in results:
-                if task.is_abandoned:
-                    raise CancelledError
-                found.update(finished)
-                task.done = done + len(lines) * len(found) // len(segments)
-        task.done = done + len(lines)
-        for line in lines:
+
+        def join(line: Line) -> list[Candidate]:
             if task.is_abandoned:
                 raise CancelledError
             hypotheses = [found[segment] for segment in line.segments]
-            yield line, segmenter.join(line, hypotheses, scheduler.backend.attention)
+            return segmenter.join(line, hypotheses, scheduler.backend.attention)
+
+        joined = [[] if line.segments else join(line) for line in lines]
+        with closing(scheduler.search(list(owners), search)) as results:
+            for finished in results:
+                if task.is_abandoned:
+                    raise CancelledError
+                for segment, hypotheses in finished:  # while the other cores go on searching
+                    found[segment], index = hypotheses, owners[segment]
+                    missing[index] -= 1
+                    if not missing[index]:
+                        joined[index] = join(lines[index])
+                task.done = done + len(lines) * len(found) // len(owners)
+        task.done = done + len(lines)
+        return list(zip(lines, joined, strict=True))
 
     def score_block(
         self, sources: Sequence[str], targets: Sequence[str], task: Task

@@ -93,6 +93,11 @@ def test_a_model_trained_with_another_formula_is_not_run_by_the_old_one(small, m
     assert "other formulas" in error_of("translate", "--backend=native")
 
 
+def test_int8s_rounding_is_not_taken_for_another_formula(trained, monkeypatch):
+    monkeypatch.setattr("mtkit.backends.native._INT8_GAP", 0)
+    assert mtkit("translate", "--model", trained, "--int8", "--backend=native", stdin="A dog.").out
+
+
 def test_what_it_lacks_goes_to_pytorch_unless_it_is_forced(monkeypatch):
     shutil.copytree(ROOT / "tests/released/0.1.0", Path(), dirs_exist_ok=True)
     assert mtkit("translate", "words", "--model=parser").out.startswith("(")

@@ -20,7 +20,7 @@ from support import (
 )
 
 from mtkit.model.packing import Batch
-from mtkit.store.model import Model, Validation
+from mtkit.store.model import Model, Validation, read_config
 from mtkit.store.prepared import Prepared
 from mtkit.store.run import checkpoint_path, checkpoint_steps
 from mtkit.store.tokens import Sentences
@@ -298,3 +298,6 @@ def test_our_bf16_product_is_chosen_and_learns_as_fp32_does(small, bf16_kernels)
     losses, exact = metrics(RUN, "loss"), metrics(Path("exact"), "loss")
     assert losses != exact
     assert losses == pytest.approx(exact, rel=2e-3)
+    probe = read_config(RUN / "checkpoints/step-10").probe
+    mtkit("average", RUN, "--last=1")
+    assert probe == pytest.approx(read_config(RUN / "model").probe, abs=1e-4)
