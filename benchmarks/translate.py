@@ -96,18 +96,21 @@ def t5_case(work: Path, public: Path, count: int) -> Case:
     return Case(name, work / "t5", lines[::step][:count], references[::step][:count])
 
 
-def tools_for(case: Case, work: Path, slow_too: bool) -> list[Tool]:
+def tools_for(case: Case, work: Path, also: list[str]) -> list[Tool]:
     model = Model.read(case.model)
     transformer = weights.load(model, case.model)
     ct2, hf = (Path(tempfile.mkdtemp(dir=work)) for _ in range(2))
     to_ctranslate2.export(model, transformer, ct2)
     to_huggingface.export(model, transformer, hf)
     exact, small = ("float16", "int8_float16") if DEVICE.type == "cuda" else ("float32", "int8")
+    slow = {
+        "pytorch": Tool("mtkit --backend pytorch", "mtkit", case.model, {"backend": "pytorch"}),
+        "transformers": Tool("transformers", "transformers", hf, {}),
+    }
     tools = [
         Tool("mtkit", "mtkit", case.model, {}),
         Tool(f"CTranslate2 {exact}", "ctranslate2", ct2, {"precision": exact}),
-        Tool("mtkit --backend pytorch", "mtkit", case.model, {"backend": "pytorch"}),
-        *[Tool("transformers", "transformers", hf, {})] * slow_too,
+        *(slow[name] for name in also),
         Tool("mtkit --int8", "mtkit", case.model, {"int8": True}),
         Tool("CTranslate2 int8", "ctranslate2", ct2, {"precision": small}),
     ]
@@ -199,7 +202,9 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=["trained", "t5", "base"])
     parser.add_argument("--data", type=Path, default=PUBLIC_DATA)
     parser.add_argument("--t5-lines", type=int, default=300)
-    parser.add_argument("--transformers", action="store_true", help="time that library too")
+    parser.add_argument(
+        "--also", nargs="*", choices=["pytorch", "transformers"], default=["pytorch"]
+    )
     parser.add_argument("--beams", nargs="+", type=int, default=[1, 4])
     parser.add_argument("--base-lines", type=int, default=2048 if DEVICE.type == "cuda" else 64)
     parser.add_argument("--rounds", type=int, default=3)
@@ -219,7 +224,7 @@ def main() -> None:
                 case = Case(str(args.model), find_model(args.model), lines, references)
             else:
                 sys.exit(f"{args.model} does not exist. Run `make reproduce-multi30k` first.")
-            tools = tools_for(case, Path(name), args.transformers)
+            tools = tools_for(case, Path(name), args.also)
             for beam in args.beams:
                 throughput(tools, case, beam, args.rounds)
             latency(tools, case)
