@@ -17,3 +17,6 @@ train:
 
 average:
   checkpoints: 1  # after the cooldown, an average adds nothing
+
+search:
+  alpha: 1.4
