@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from mtkit.translate.translator import Scores, Translation, Translator
 
 __all__ = ["MtkitError", "Scores", "Translation", "Translator"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> object:

@@ -34,6 +34,7 @@ RUNS = {
 BOTH = "model.norm=pre model.positions=relative model.norm_type=rms model.biases=false "
 BOTH += "model.gated=true model.activation=swish train.noise=0.2"
 CALLS = [
+    "runs adam muon --json",  # before those train on
     "translate data/test.en --model adam/model --json --nbest 2 --align",
     "translate data/test.en --model muon --json --beam 1 --shortlist",
     "translate data/test.en --model imported --json --score data/test.de",
@@ -47,7 +48,6 @@ CALLS = [
     "translate data/test.en --model t5 --langs en-de --json --score data/test.de",
     "translate data/test.en --model tuned --json --score data/test.de",
     "train tuned/recipe.yaml train.steps=4 train.log_every=1",
-    "runs both --json",
 ]
 
 
