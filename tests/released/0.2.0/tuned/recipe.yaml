@@ -1,0 +1,67 @@
+data: trimmed
+seed: 1
+init: t5
+model:
+  encoder_layers: 2
+  decoder_layers: 2
+  d_model: 16
+  d_ff: 24
+  heads: 2
+  d_k: 6
+  d_v: 6
+  dropout: 0.0
+  norm: pre
+  positions: relative
+  max_positions: 512
+  activation: relu
+  gated: false
+  norm_type: rms
+  norm_epsilon: 1.0e-06
+  biases: false
+  attention_dropout: 0.0
+  scale_attention: false
+  scale_embedding: false
+  embedding_norm: false
+  shared_positions: true
+  relative_buckets: 32
+  relative_distance: 128
+  tied_output: true
+  output_bias: false
+  start_token: bos
+  skip_brackets: false
+train:
+  steps: 2
+  minutes: null
+  patience: 4
+  batch_tokens: 512
+  label_smoothing: 0.1
+  subword_dropout: 0.0
+  noise: 0.0
+  r_drop: 0.0
+  freeze: null
+  optimizer: adam
+  lr: 0.0005
+  embedding_lr_scale: 1.0
+  warmup: 20
+  schedule: constant
+  cooldown: 0.5
+  ema: 0.99
+  beta1: 0.9
+  beta2: 0.98
+  epsilon: 1.0e-09
+  weight_decay: 0.0
+  clip_norm: 1.0
+  precision: auto
+  micro_batch_tokens: null
+  recompute: false
+  compile: false
+  save_every: 200
+  log_every: 25
+  tensorboard: false
+average:
+  checkpoints: 1
+  choose: best
+search:
+  beam: 4
+  alpha: 0.6
+  extra_length: 2
