@@ -18,7 +18,7 @@ from mtkit.config.recipe import find_recipe, load_recipe
 from mtkit.model.operators import PLAIN
 from mtkit.training.chunked_loss import ChunkedLoss
 from mtkit.training.distributed import Group
-from mtkit.training.fast_paths import FastPaths, choose_fast_paths
+from mtkit.training.fast_paths import FastPaths, choose_fast_paths, has_bf16_kernels
 from mtkit.training.loss import Loss
 from mtkit.training.muon import orthogonalize
 from mtkit.training.trainer import Trainer, open_data
@@ -44,7 +44,9 @@ def main() -> None:
             "all, and the threads": FastPaths(),
         }
         trainers = {name: Trainer(recipe, data, "fp32", group, fast=x) for name, x in ways.items()}
-        speeds: dict[str, list[float]] = {name: [] for name in ways}
+        if has_bf16_kernels(recipe, data.meta.vocab_size, group):
+            trainers["nothing, and with the bf16 product"] = Trainer(recipe, data, "bf16", group)
+        speeds: dict[str, list[float]] = {name: [] for name in trainers}
         for step in range(1, args.updates + 1):
             for name, trainer in trainers.items():  # in turns, since a machine's speed drifts
                 began = time.monotonic()

@@ -65,7 +65,7 @@ def eole_arguments(recipe: Recipe, pieces: Path, out: Path, **training: Any) -> 
             "architecture": "transformer",
             "hidden_size": model.d_model,
             "heads": model.heads,
-            "transformer_ff": model.d_ff,
+            "transformer_ff": model.d_ff * (3 if model.gated else 2) // 2,  # as many weights
             "encoder": {"layers": model.encoder_layers},
             "decoder": {"layers": model.decoder_layers},
             "embeddings": {

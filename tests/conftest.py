@@ -102,6 +102,9 @@ def kernels(request):
 
 @pytest.fixture
 def bf16_kernels():
-    if not (found := _core.supported_kernels()[0].in_bf16()):
+    info = Path("/proc/cpuinfo")
+    if not info.exists() or not {"AuthenticAMD", "avx512_bf16"} <= set(info.read_text().split()):
         pytest.skip("needs an AMD processor with bf16")
+    found = _core.supported_kernels()[0].in_bf16()
+    assert found, "the module was built without bf16.h"
     return found

@@ -116,7 +116,7 @@ def test_without_a_compiler_the_wheel_builds_with_its_files_and_says_that_it_is_
 
 
 def test_ctrl_c_while_the_command_loads_prints_no_traceback():
-    Path("typer.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)")
+    Path("typer.py").write_text("raise KeyboardInterrupt")
     assert finish(start("--help", env=environment(PYTHONPATH=".")), 130).err == ""
 
 

@@ -110,7 +110,7 @@ def description(path, _):
 
 
 def header(path, rng):
-    assert read_header(rng.choice([Meta, ModelConfig]), path, "").format_version <= 1
+    assert read_header(rng.choice([Meta, ModelConfig]), path, "").format_version <= 2
 
 
 def _contents(paths):
