@@ -254,3 +254,8 @@ def test_tags_around_a_lone_literal_stay_with_it_even_if_the_model_drops_it():
     forgetful = reversing_translator(MODEL, lambda word: word if word.islower() else "")
     link = '<b><a href="x">https://example.org</a></b>'
     assert link in backwards(f"the dog sees {link} near the house", forgetful)
+
+
+def test_a_number_sign_is_no_list_mark():
+    assert with_literals("# 8 runs.") == ["# 8 runs."]
+    assert with_literals("# Runs")[1].text == "#"
