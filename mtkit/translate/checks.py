@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 _DIGIT = re.compile(r"\d")
 _NUMBER = re.compile(r"\d+(?:[.,' ]\d{3}\b)*")
+_GROUPED_DECIMAL = re.compile(r"\b\d{1,3}(?:(?:,\d{3})+\.|(?:\.\d{3})+,)\d+")
 _MOST_IN_WORDS = 20  # a translation may well spell out such a number
 _LONG_PIECES, _LEAST_SHARE = 12, 0.4
 _LOOP = re.compile(r"(.{1,12}?)\1{3}", re.DOTALL)
@@ -37,6 +38,10 @@ def _lost_numbers(source: str, translation: str) -> list[str]:
         is_small = len(digits) < 3 and int(digits or 0) <= _MOST_IN_WORDS
         is_excused = is_small and not unexplained
         if not (is_excused or digits in present or present >= set(map(_digits, number.split()))):
+            lost.append(number)
+    # 1,299.50 must not become 1.299.50, which has its digits but no decimal mark.
+    for number in _GROUPED_DECIMAL.findall(source):
+        if number.replace(",", ".") in translation or number.replace(".", ",") in translation:
             lost.append(number)
     return lost
 

@@ -203,6 +203,9 @@ def test_no_protect_gives_the_bare_model():
     ("source", "translation", "kinds"),
     [
         ("It cost 1,250.50 in 1999.", "Es kostete 1999 1.250,50.", []),
+        ("It cost 1,250.50.", "Es kostete 1.250.50.", ["number"]),
+        ("Es kostete 2.001.250,5.", "It cost 2,001,250,5.", ["number"]),
+        ("It cost 1,250.50.", "Il coûtait 1 250,50.", []),
         ("At 5 pm, 3 came.", "Um 17 Uhr kamen drei.", []),
         ("Room 204.", "غرفة ٢٠٤", []),
         ("Room 204.", "Zimmer 240.", ["number"]),
