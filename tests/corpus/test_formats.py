@@ -6,7 +6,6 @@ import gzip
 import importlib
 import lzma
 import sys
-import tracemalloc
 import unicodedata
 from functools import cache
 from pathlib import Path
@@ -14,7 +13,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import error_of, mtkit, write_corpus
+from support import error_of, mtkit, peak_memory, write_corpus
 from writers import delimited, json_lines, parquet, po, raw_tsv, tmx, xliff, xlsx, zipped
 
 from mtkit.corpus.columns import Columns
@@ -308,14 +307,11 @@ def test_a_file_streams(name, monkeypatch):
     monkeypatch.setattr("mtkit.text.lines._CHUNK_BYTES", 1 << 13)
     Path(name).write_text(WRITERS[name]([("a " * 100, '"b" ' * 50)] * 4000))
     columns = Columns(("en", "de"))
-    columns.fit("loads the names of languages", 0)
-    columns.fit("loads the names of languages", 1)
-    tracemalloc.start()
-    count = sum(1 for _ in read_bilingual(Path(name), columns, Reading()))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert count == 4000
-    assert peak < Path(name).stat().st_size / 3
+
+    def read_through():
+        assert sum(1 for _ in read_bilingual(Path(name), columns, Reading())) == 4000
+
+    assert peak_memory(read_through) < Path(name).stat().st_size / 3
 
 
 def test_a_missing_extra_is_named(monkeypatch):

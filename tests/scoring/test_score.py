@@ -1,14 +1,13 @@
 import gzip
 import json
 import random
-import tracemalloc
 from pathlib import Path
 
 import pytest
 import regex
 import sacrebleu
 from sacrebleu.significance import PairedTest
-from support import error_of, mtkit
+from support import error_of, mtkit, peak_memory
 
 from mtkit.scoring.metrics import validation_of
 from mtkit.scoring.tokenized import lowercased_tokens, paper_bleu, paper_tokens
@@ -187,9 +186,6 @@ def test_memory_does_not_grow_with_the_n_grams(monkeypatch):
     monkeypatch.setattr("mtkit.scoring.statistics._BLOCK_LINES", 5)
     monkeypatch.setattr("mtkit.scoring.statistics._SAMPLES", 200)
     write_similar_files("abc", 200)
-    score("ref.de", "ref.de", "--ref=ref.de", "--html=imports.html")
-    tracemalloc.start()
-    score("a", "b", "--ref=c", "--html=page.html")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 200 * 8000
+    assert (
+        peak_memory(lambda: score("a", "b", "--ref=c", "--html=page.html", "--force")) < 200 * 8000
+    )

@@ -2,14 +2,13 @@
 
 import json
 import tempfile
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import sacrebleu
 import torch
-from support import error_of, load_transformer, mtkit
+from support import error_of, load_transformer, mtkit, peak_memory
 
 from mtkit import MtkitError, Translator
 from mtkit.backends.pytorch.backend import PyTorchBackend
@@ -208,10 +207,9 @@ def test_ten_times_the_input_takes_the_same_memory(monkeypatch):
     monkeypatch.setattr("mtkit.text.lines._CHUNK_BYTES", 1 << 15)
     monkeypatch.setattr("mtkit.cli.job._BLOCK_CHARACTERS", 1 << 15)
     peaks = []
-    for count in (1, 4, 40):  # the first fills caches
+    for count in (4, 40):
         Path("in").write_text((ONE + " " * 8000 + "\n") * 4 * count)
-        tracemalloc.start()
-        mtkit("translate", "in", "--beam", 1, "--output", "out", "--force")
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[2] < peaks[1] + 300_000  # of 1,300,000 bytes
+        peaks.append(
+            peak_memory(lambda: mtkit("translate", "in", "--beam=1", "--output=out", "--force"))
+        )
+    assert peaks[1] < peaks[0] + 300_000  # of 1,300,000 bytes
