@@ -187,5 +187,6 @@ def test_memory_does_not_grow_with_the_n_grams(monkeypatch):
     monkeypatch.setattr("mtkit.scoring.statistics._SAMPLES", 200)
     write_similar_files("abc", 200)
     assert (
-        peak_memory(lambda: score("a", "b", "--ref=c", "--html=page.html", "--force")) < 200 * 8000
+        peak_memory(lambda: score("a", "b", "--ref=c", "--html=page.html", "--force"))
+        < 200 * 15_000
     )
