@@ -175,7 +175,7 @@ def _translate_markup(
     markups = [unit.markup for each in documents for unit in each.units]
     found = iter(translator.candidates(markups, task, options))
     for answer, document in zip(answers, documents, strict=True):
-        own = [next(found)[1] for _ in document.units]
+        own = [next(found) for _ in document.units]
         ranks = range(options.nbest)
         _fill(
             answer,

@@ -27,12 +27,10 @@ class TreeSegmenter(Segmenter):
                 0, line.protected.text, pieces=[x for word in words for x in word[: self._longest]]
             )
 
-    def _decode(self, pieces: list[int], unknown: Sequence[str]) -> str:
-        """One item for each bracket and word."""
-        names = self._subwords.names(filter(self._subwords.starts_word, pieces))
-        return " ".join(name[1:] or "_" for name in names)
-
     def _candidate(self, line: Line, outputs: Sequence[Output], attend: Attend) -> Candidate:
-        items = [item for each in outputs for item in each.text.split()]
+        # One item for each bracket and word. A word's own text may be blank, or fall in two.
+        starts = (x for each in outputs for x in each.pieces if self._subwords.starts_word(x))
+        items = [name[1:] or "_" for name in self._subwords.names(starts)]
         tree = as_penn(from_sequence(items, line.raw.split()))
-        return Candidate(tree, sum(each.score for each in outputs), [tree], outputs, line.warnings)
+        links = self._align(line, outputs, tree, attend)
+        return Candidate(tree, sum(each.score for each in outputs), [tree], links, line.warnings)

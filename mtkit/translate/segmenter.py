@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 Attend = Callable[[Sequence[Pair]], list[Attention]]
 Warnings = tuple[tuple[str, str], ...]  # each is a kind and a message
+Links = tuple[tuple[int, int], ...]  # each is a source's word and a translation's
 _LANGUAGE_TAG = re.compile(r"\s*(>>(\w+)<<)\s*")
 _LETTER = re.compile(r"[^\W\d_]")
 
@@ -77,7 +78,7 @@ class Candidate:
     text: str
     score: float  # log P / length penalty, summed over the line's sentences
     markup: Markup
-    outputs: Sequence[Output] = ()
+    links: Links = ()  # with the option `align`
     warnings: Warnings = ()
 
 
@@ -140,14 +141,6 @@ class Segmenter:
         ways = [*zip(*parts, strict=False)] if self._options.samples else _best_ways(parts, count)
         candidates = [self._candidate(line, way, attend) for way in ways[:count] or [[]]]
         return candidates if found else candidates[:1] * count
-
-    def align(self, line: Line, candidate: Candidate, attend: Attend) -> list[tuple[int, int]]:
-        """For each word of the translation, the line's word that it comes from."""
-        outputs = [each for each in candidate.outputs if each.pieces]
-        pairs = [(each.sentence.pieces, each.pieces) for each in outputs]
-        links = word_alignment(self._subwords, pairs, _attention(line, outputs, attend))
-        bare = " ".join(x.sentence.text for x in outputs), " ".join(x.text for x in outputs)
-        return carried_over(links, bare, (line.raw, candidate.text))
 
     def pair(self, source: str, target: str, number: int) -> tuple[Pair, int]:
         """The pieces of a given pair, which is not split, and how many are forced."""
@@ -272,14 +265,19 @@ class Segmenter:
                         f"the translation has no word for {name!r}, so check where that stands.",
                     )
                 )
-        score = sum(each.score for each in outputs)
-        return Candidate(
-            line.write(markup),
-            score,
-            markup,
-            outputs,
-            tuple(dict.fromkeys([*line.warnings, *warnings])),
-        )
+        text, score = line.write(markup), sum(each.score for each in outputs)
+        links = self._align(line, outputs, text, attend)
+        return Candidate(text, score, markup, links, (*dict.fromkeys([*line.warnings, *warnings]),))
+
+    def _align(self, line: Line, outputs: Sequence[Output], text: str, attend: Attend) -> Links:
+        """For each word of `text`, the line's word that it comes from."""
+        if not (self._options.align and line.raw):
+            return ()
+        outputs = [each for each in outputs if each.pieces]
+        pairs = [(each.sentence.pieces, each.pieces) for each in outputs]
+        links = word_alignment(self._subwords, pairs, _attention(line, outputs, attend))
+        bare = " ".join(x.sentence.text for x in outputs), " ".join(x.text for x in outputs)
+        return tuple(carried_over(links, bare, (line.raw, text)))
 
     def _check(self, line: Line, output: Output, segment: Segment) -> Iterator[tuple[str, str]]:
         sentence = output.sentence

@@ -23,7 +23,7 @@ from mtkit.text.markup import Markup
 from mtkit.text.subwords import EOS
 from mtkit.translate.parsing import TreeSegmenter
 from mtkit.translate.scheduler import Scheduler
-from mtkit.translate.segmenter import Candidate, Line, Segmenter
+from mtkit.translate.segmenter import Candidate, Segmenter
 from mtkit.util.errors import MtkitError, UsageError
 from mtkit.util.files import check_file_replaceable, write_bytes
 from mtkit.util.progress import Task
@@ -140,20 +140,17 @@ class Translator:
         options: Options | None = None,
         warn: bool = True,
     ) -> list[list[Translation]]:
-        options, translations = options or self.options, []
-        first, segmenter = int(task.done) + 1, self.segmenter(options)
-        attend = self._scheduler_for(self._search_options(options)).backend.attention
-        for number, (line, candidates) in enumerate(self.candidates(texts, task, options), first):
-            own = []
-            for each in candidates:
-                links = tuple(segmenter.align(line, each, attend)) if options.align else None
-                own.append(
-                    Translation(each.text, each.score, links, tuple(map(": ".join, each.warnings)))
-                )
-            translations.append(own)
-            for _, message in candidates[0].warnings if warn else ():
+        options, first = options or self.options, int(task.done) + 1
+        found = self.candidates(texts, task, options)
+        for number, candidates in enumerate(found if warn else (), first):
+            for _, message in candidates[0].warnings:
                 log.warning("Line %d: %s", number, message)
-        return translations
+
+        def public(each: Candidate) -> Translation:
+            links = each.links if options.align else None
+            return Translation(each.text, each.score, links, tuple(map(": ".join, each.warnings)))
+
+        return [list(map(public, candidates)) for candidates in found]
 
     def translate_document(
         self, document: "Document", task: Task, options: Options, warn: bool = True
@@ -163,7 +160,7 @@ class Translator:
         for start in range(0, len(document.units), _UNITS_AT_ONCE):
             units = document.units[start : start + _UNITS_AT_ONCE]
             found = self.candidates([unit.markup for unit in units], task, options)
-            for unit, (_, (best, *_)) in zip(units, found, strict=True):
+            for unit, (best, *_) in zip(units, found, strict=True):
                 translations.append(best.markup)
                 warnings += [(unit.line, message) for _, message in best.warnings]
         for number, message in sorted(set(warnings)) if warn else ():
@@ -172,37 +169,34 @@ class Translator:
 
     def candidates(
         self, texts: Sequence[str | Markup], task: Task, options: Options
-    ) -> list[tuple[Line, list[Candidate]]]:
-        done, segmenter, search = (
-            int(task.done),
-            self.segmenter(options),
-            self._search_options(options),
-        )
-        scheduler = self._scheduler_for(search)
-        lines = [segmenter.split(text, number) for number, text in enumerate(texts, done + 1)]
-        owners = {segment: index for index, line in enumerate(lines) for segment in line.segments}
-        missing = [len(line.segments) for line in lines]
+    ) -> list[list[Candidate]]:
+        done, search = int(task.done), self._search_options(options)
+        segmenter, scheduler = self.segmenter(options), self._scheduler_for(search)
+        lines = {i: segmenter.split(text, done + 1 + i) for i, text in enumerate(texts)}
+        owners = {segment: index for index, line in lines.items() for segment in line.segments}
+        missing, total = [len(line.segments) for line in lines.values()], len(owners)
         found: dict[Segment, list[Hypothesis]] = {}
 
-        def join(line: Line) -> list[Candidate]:
+        def join(index: int) -> list[Candidate]:
             if task.is_abandoned:
                 raise CancelledError
-            hypotheses = [found[segment] for segment in line.segments]
+            line = lines.pop(index)  # objects that pile up keep the garbage collector busy
+            hypotheses = [found.pop(segment) for segment in line.segments]
             return segmenter.join(line, hypotheses, scheduler.backend.attention)
 
-        joined = [[] if line.segments else join(line) for line in lines]
+        joined = [[] if count else join(index) for index, count in enumerate(missing)]
         with closing(scheduler.search(list(owners), search)) as results:
             for finished in results:
                 if task.is_abandoned:
                     raise CancelledError
                 for segment, hypotheses in finished:  # while the other cores go on searching
-                    found[segment], index = hypotheses, owners[segment]
+                    found[segment], index = hypotheses, owners.pop(segment)
                     missing[index] -= 1
                     if not missing[index]:
-                        joined[index] = join(lines[index])
-                task.done = done + len(lines) * len(found) // len(owners)
-        task.done = done + len(lines)
-        return list(zip(lines, joined, strict=True))
+                        joined[index] = join(index)
+                task.done = done + len(texts) * (total - len(owners)) // total
+        task.done = done + len(texts)
+        return joined
 
     def score_block(
         self, sources: Sequence[str], targets: Sequence[str], task: Task

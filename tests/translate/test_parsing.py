@@ -151,6 +151,7 @@ def test_every_output_is_a_tree_over_exactly_the_inputs_words(parsers, options):
         "x",
         "x" * 3000 + " y",
         "a b " * 300,
+        "a\0b \0 c",
     ]
     found = Translator.load(parsers / "raw", device="cpu", **options).search(lines)
     for line, parses in zip(lines, found, strict=True):
