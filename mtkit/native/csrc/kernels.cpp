@@ -156,19 +156,20 @@ template <Size Fixed>
 void attend_heads(float* out, const float* q, const float* const* keys, Size offset, Size count,
                   Heads heads, float* weights, Size stride, bool biased) {
   Size d_k = Fixed ? Fixed : heads.d_k, d_v = Fixed ? Fixed : heads.d_v;
-  for (Size j = 0; j < count; j += 4) {  // four keys share the summing of their lanes
-    const float* four[4];
-    UNROLL for (Size i = 0; i < 4; i++) four[i] = keys[least(j + i, count - 1)] + offset;
+  for (Size j = 0; j < count; j += kLanes) {
+    const float* own[kLanes];
+    UNROLL for (Size i = 0; i < kLanes; i++) own[i] = keys[least(j + i, count - 1)] + offset;
     for (Size head = 0; head < heads.count; head++) {
-      Floats sums[4] = {};
-      each(d_k, [&](Size at, Size lanes) {
-        Floats query = load(q + head * d_k + at, lanes);
-        UNROLL for (Size i = 0; i < 4; i++) sums[i] +=
-            query * load(four[i] + head * d_k + at, lanes);
-      });
+      Floats scores =
+          heads.scale * totals([&](Size i) INLINED {
+            Floats sums = {};
+            each(d_k, [&](Size at, Size lanes) {
+              sums += load(q + head * d_k + at, lanes) * load(own[i] + head * d_k + at, lanes);
+            });
+            return sums;
+          });
       float* to = weights + head * stride + j;
-      Four scores = heads.scale * totals(sums);
-      store(to, biased ? load<Four>(to) + scores : scores);
+      store(to, biased ? load(to) + scores : scores);
     }
   }
   for (Size head = 0; head < heads.count; head++)

@@ -74,7 +74,8 @@ struct Kernels {
   // (k, n) to (panels, k, panel), and the product with that.
   void (*pack)(float* packed, View b, Size k, Size n);
   void (*multiply)(Output c, const float* a, const float* packed, Size m, Size k, Size n);
-  void (*quantize)(uint8_t* out, float* scale, float* offset, const float* x, Size size);
+  void (*quantize)(uint8_t* out, float* scales, float* offsets, const float* x, Size rows,
+                   Size size);
   void (*multiply_int8)(Output c, Quantized a, Int8Weights b, Size m, Size k, Size n);
 
   // Without `bias` it is RMS norm.

@@ -47,10 +47,11 @@ class Linear {
   // One output's weights, as an embedding needs.
   void row(Size output, float* out) const {
     const float* cell = floats_.get() + start(output);
-    for (Size i = 0; i < inputs_; i++) {
-      const int8_t* quad = bytes(cell + i / 4 * panel_);
-      out[i] = int8_ ? scales_[output] * float(quad[i % 4]) : cell[i * panel_];
-    }
+    float* cells_of_row = int8_ ? scratch(2, cells()) : out;
+    for (Size i = 0; i < cells(); i++) memcpy(cells_of_row + i, cell + i * panel_, sizeof(float));
+    if (!int8_) return;
+    std::transform(bytes(cells_of_row), bytes(cells_of_row) + inputs_, out,
+                   [scale = scales_[output]](int8_t level) { return scale * float(level); });
   }
 
   // out = x W^T + b, plus the old `out` if `add`. A row of `out` starts each `stride` numbers.
@@ -62,9 +63,7 @@ class Linear {
       Size count = std::min(kBlock, rows - first);
       float* scales = int8_ ? scratch(2, count * (2 + depth_ / 4)) : nullptr;
       uint8_t* input = int8_ ? reinterpret_cast<uint8_t*>(scales + 2 * count) : nullptr;
-      for (Size i = 0; int8_ && i < count; i++)
-        kernels_->quantize(input + i * depth_, scales + i, scales + count + i, x + i * inputs_,
-                           inputs_);
+      if (int8_) kernels_->quantize(input, scales, scales + count, x, count, inputs_);
       // Even one row takes the time of reading the weights.
       worker.parallel_for(
           panels(), std::max<Size>(count, 4) * panel_ * cells(), [&](Size begin, Size end) {

@@ -24,7 +24,7 @@ INLINE void with_rows(Size rows, Body body) {
 template <Size Rows>
 INLINE void finish(const Output& to, Floats (&sums)[Rows][kVectors], Size columns) {
   Output c = {to.data, to.row, to.bias, to.add};  // a copy, which no store can change
-  auto write = [&](Size width) {
+  auto write = [&](Size width) INLINED {
     UNROLL for (Size i = 0; i < Rows; i++) UNROLL for (Size j = 0; j < kVectors; j++) {
       float* cell = c.data + i * c.row + j * kLanes;
       Size count = width - j * kLanes;
@@ -140,26 +140,32 @@ void matmul(Output c, View a, View b, Size m, Size k, Size n) {
     }
 }
 
-// From the row's least number to its largest, so that a ReLU's output uses all 8 bits too.
-void quantize(uint8_t* out, float* scale, float* offset, const float* x, Size size) {
-  Floats lows = {}, highs = {};
-  each(size, [&](Size i, Size count) {
-    Floats value = load(x + i, count);
-    lows = least(lows, value), highs = most(highs, value);
-  });
-  float low = -largest(-lows), step = most(largest(highs) - low, 1e-30F) / 255;
-  float inverse = 1 / step, zero = float(int(0.5F - low * inverse));
-  *scale = step, *offset = -zero * step;
-  for (Size first = 0; first < size; first += kDepth) {
-    uint32_t rounded[kDepth];  // adding 2^23 leaves the nearest integer in the lowest bits
-    Size part = least(kDepth, size - first);
-    each(part, [&](Size i, Size count) {
-      Floats level = load(x + first + i, count) * inverse + zero;
-      store(rounded + i, least(most(level, all(0)), all(255)) + 8388608.F);
+// From a row's least number to its largest, so that a ReLU's output uses all 8 bits too. All ranges
+// come first, so that no row waits for its own divisions.
+void quantize(uint8_t* out, float* scales, float* offsets, const float* x, Size rows, Size size) {
+  for (Size row = 0; row < rows; row++) {
+    Floats lows = {}, highs = {};
+    each(size, [&](Size i, Size count) {
+      Floats value = load(x + row * size + i, count);
+      lows = least(lows, value), highs = most(highs, value);
     });
-    for (Size i = 0; i < part; i++) out[first + i] = uint8_t(rounded[i]);
+    offsets[row] = -largest(-lows), scales[row] = largest(highs);
   }
-  for (Size i = size; i % kGroup; i++) out[i] = 0;
+  for (Size row = 0; row < rows; row++, x += size, out += round_up(size, kGroup)) {
+    float low = offsets[row], step = most(scales[row] - low, 1e-30F) / 255;
+    float inverse = 1 / step, zero = float(int(0.5F - low * inverse));
+    scales[row] = step, offsets[row] = -zero * step;
+    for (Size first = 0; first < size; first += kDepth) {
+      uint32_t rounded[kDepth];  // adding 2^23 leaves the nearest integer in the lowest bits
+      Size part = least(kDepth, size - first);
+      each(part, [&](Size i, Size count) {
+        Floats level = load(x + first + i, count) * inverse + zero;
+        store(rounded + i, least(most(level, all(0)), all(255)) + 8388608.F);
+      });
+      for (Size i = 0; i < part; i++) out[first + i] = uint8_t(rounded[i]);
+    }
+    for (Size i = size; i % kGroup; i++) out[i] = 0;
+  }
 }
 
 // Adds the products of kGroup inputs.

@@ -30,9 +30,9 @@ void keep_best(std::vector<T>& best, T item, Size most, Score score) {
 }  // namespace
 
 Shortlist::Shortlist(const Transformer& model, Tokens always_, Tokens translations_)
-    : always(std::move(always_)),
-      translations(std::move(translations_)),
-      is_always(model.shape.vocab_size) {
+    : vocab_size(model.shape.vocab_size),
+      always(std::move(always_)),
+      translations(std::move(translations_)) {
   for (const Tokens* pieces : {&always, &translations})
     for (int piece : *pieces)
       require(0 <= piece && piece < model.shape.vocab_size,
@@ -40,7 +40,6 @@ Shortlist::Shortlist(const Transformer& model, Tokens always_, Tokens translatio
   require(translations.size() % model.shape.vocab_size == 0,
           "the shortlist does not fit the vocabulary");
   always.erase(std::remove(always.begin(), always.end(), kPad), always.end());
-  for (int piece : always) is_always[piece] = true;
   output = model.output.select(always);
 }
 
@@ -49,8 +48,11 @@ Search::Search(const Transformer& model, const Shortlist* shortlist, SearchOptio
     : model_(model), shortlist_(shortlist), options_(std::move(options)), worker_(cores) {
   require(options_.beam > 0 && options_.nbest > 0 && options_.no_repeat >= 0 && options_.top_k >= 0,
           "a size of the search is out of range");
-  require(!shortlist || Size(shortlist->is_always.size()) == model.shape.vocab_size,
-          "the shortlist is another model's");
+  if (!shortlist) return;
+  require(shortlist->vocab_size == model.shape.vocab_size, "the shortlist is another model's");
+  is_offered_.resize(model.shape.vocab_size);
+  is_offered_[kPad] = true;
+  for (int piece : shortlist->always) is_offered_[piece] = true;
 }
 
 void Search::add(Size key, Tokens source, Size limit, Tokens prefix, std::vector<double> draws) {
@@ -91,15 +93,14 @@ void Search::start() {
     Size count = Size(shortlist_->translations.size()) / model_.shape.vocab_size;
     Tokens& pieces = sentence.pieces;
     auto offer = [&](int piece) {
-      if (piece != kPad && !shortlist_->is_always[piece]) pieces.push_back(piece);
+      if (!is_offered_[piece]) is_offered_[piece] = true, pieces.push_back(piece);
     };
     for (size_t i = 0; i + 1 < sentence.source.tokens.size(); i++) {
       int token = sentence.source.tokens[i];
       offer(token);
       std::for_each_n(shortlist_->translations.begin() + token * count, count, offer);
     }
-    std::sort(pieces.begin(), pieces.end());
-    pieces.erase(std::unique(pieces.begin(), pieces.end()), pieces.end());
+    for (int piece : pieces) is_offered_[piece] = false;
     sentence.output = model_.output.select(pieces);
   }
   model_.encode(worker_, sources);

@@ -18,8 +18,8 @@ struct SearchOptions {
 struct Shortlist {
   Shortlist(const Transformer& model, Tokens always, Tokens translations);
 
+  Size vocab_size;
   Tokens always, translations;  // the latter is (vocabulary, any), padded with PAD
-  std::vector<bool> is_always;
   Linear output;
 };
 
@@ -74,6 +74,7 @@ class Search {
   const SearchOptions options_;
   Worker worker_;
   std::list<Sentence> waiting_, running_;
+  std::vector<char> is_offered_;  // the pieces that need no place in a sentence's own list
 };
 
 // The log-probability of each target token and of EOS. A source's `attention` is filled if set.

@@ -1,8 +1,9 @@
 // Vectors of the instruction set that this file is compiled for. Nothing here may use the standard
-// library's templates: the linker could give their AVX-512 copies to every other file.
+// library's function templates: the linker could give their AVX-512 copies to every other file.
 #pragma once
 
 #include <cstring>
+#include <utility>
 
 #include "kernels.h"
 
@@ -33,7 +34,8 @@ typedef int32_t Ints __attribute__((vector_size(4 * kLanes)));
 typedef uint32_t Bits __attribute__((vector_size(4 * kLanes)));
 typedef float Four __attribute__((vector_size(16)));
 
-#define INLINE inline __attribute__((always_inline))
+#define INLINED __attribute__((always_inline))  // for a lambda
+#define INLINE inline INLINED
 #define UNROLL _Pragma("GCC unroll 16")
 
 template <typename T>
@@ -127,14 +129,21 @@ INLINE void transpose(Four& a, Four& b, Four& c, Four& d) {
   c = Four{ab1[0], ab1[1], cd1[0], cd1[1]}, d = Four{ab1[2], ab1[3], cd1[2], cd1[3]};
 }
 
-INLINE Four totals(const Floats (&x)[4]) {
-  Four sums[4], parts[kLanes / 4];
-  UNROLL for (Size i = 0; i < 4; i++) {
-    store(parts, x[i]), sums[i] = parts[0];
-    UNROLL for (Size j = 1; j < kLanes / 4; j++) sums[i] += parts[j];
-  }
-  transpose(sums[0], sums[1], sums[2], sums[3]);
-  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+// The sums of neighbouring lanes: a's, then b's.
+template <size_t... I>
+INLINE Floats add_pairs(Floats a, Floats b, std::index_sequence<I...>) {
+  return Floats{(2 * I < kLanes ? a : b)[2 * I % kLanes]...} +
+         Floats{(2 * I < kLanes ? a : b)[2 * I % kLanes + 1]...};
+}
+
+// Lane i is the total of vector(i).
+template <Size Count = kLanes, typename Vector>
+INLINE Floats totals(Vector vector, Size first = 0) {
+  if constexpr (Count == 1)
+    return vector(first);
+  else
+    return add_pairs(totals<Count / 2>(vector, first), totals<Count / 2>(vector, first + Count / 2),
+                     std::make_index_sequence<kLanes>{});
 }
 
 // to[j][i] = from[i][j], for `rows` by `columns` numbers.

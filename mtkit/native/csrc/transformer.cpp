@@ -206,9 +206,9 @@ void Transformer::check(const Tokens& tokens) const {
 
 void Transformer::embed(const Stack& stack, int token, Size position, float* x) const {
   (shape.tied_output ? output : embedding_).row(token, x);
-  for (Size i = 0; i < shape.d_model; i++)
-    x[i] = shape.embedding_scale * x[i] +
-           (stack.positions.empty() ? 0 : stack.positions[position * shape.d_model + i]);
+  for (Size i = 0; i < shape.d_model; i++) x[i] *= shape.embedding_scale;
+  for (Size i = 0; !stack.positions.empty() && i < shape.d_model; i++)
+    x[i] += stack.positions[position * shape.d_model + i];
   if (stack.first_norm) normalize(*stack.first_norm, x, x, 1);
 }
 
