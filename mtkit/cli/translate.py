@@ -61,7 +61,7 @@ def translate(
     """Translate raw text, line for line."""
     chosen = shared.search_options(context)
     if align and (score or not json):
-        raise UsageError("--align adds to the translations of --json.")
+        raise UsageError("--align needs --json, and does not go with --score.")
     if score and (nbest or beam or glossary or sample or mbr or prune or shortlist or no_repeat):
         raise UsageError("--score searches for nothing. Leave out the options of search.")
     if score and is_stdin(score):

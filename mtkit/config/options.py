@@ -53,7 +53,9 @@ class Options(Settings):
         if self.samples and (self.beam or self.prune):
             raise ValueError("--sample and --mbr have no beam: no --beam or --prune.")
         if self.nbest > (self.mbr or self.beam or self.nbest):
-            raise ValueError(f"--nbest {self.nbest} needs at least that --beam or --mbr.")
+            raise ValueError(
+                f"--nbest {self.nbest} needs a --beam or --mbr of {self.nbest} or more."
+            )
         return self
 
     def updated(self, changes: dict[str, Any]) -> "Options":

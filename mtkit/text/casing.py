@@ -12,9 +12,10 @@ Style = Literal["upper", "title"]
 
 _WORD = re.compile(r"[^\W\d_]+")
 _ENDING = re.compile(r"(?<=\w['’])[^\W\d_]{1,2}\b")  # of man's and we'll
-_MINOR = re.compile("an?|and|as|at|but|by|for|from|in|into|nor|of|on|or|the|to|with")
+_MINOR = re.compile("an?|and|as|at|but|by|for|from|in|into|nor|of|on|or|the|to|via|vs|with")
 _PIECE_COST = 2.5  # by Zipf's law, a piece's -log p is about this plus the log of its rank
 _CAPITAL_COST = 2.0  # a word is in small letters, unless it is that much likelier with a capital
+_SURE_TITLE = 5  # words with a capital; fewer may be a first word and names, as in "Call Bill"
 
 
 def style_of(sentence: str) -> Style | None:
@@ -22,19 +23,12 @@ def style_of(sentence: str) -> Style | None:
         return None
     if sentence.isupper():
         return "upper" if sum(map(str.isupper, sentence)) > 3 else None
-    words = _WORD.findall(sentence)
+    words = _WORD.findall(_ENDING.sub("", sentence))
     capitalised = sum(word.istitle() for word in words)
-    if (
-        capitalised < 2
-        or 2 * capitalised <= len(words) - sum(map(str.isupper, words))
-        or words[0].islower()
-    ):
+    if capitalised < 2 or 2 * capitalised <= len(words) - sum(map(str.isupper, words)):
         return None
-    return (
-        None
-        if any(word.islower() and len(word) > 3 and not _MINOR.fullmatch(word) for word in words)
-        else "title"
-    )
+    is_prose = words[0].islower() or any(x.islower() and not _MINOR.fullmatch(x) for x in words)
+    return None if is_prose else "title"
 
 
 class Truecaser:
@@ -47,12 +41,13 @@ class Truecaser:
     def __call__(self, sentence: str, style: Style, language: str) -> str:
         """As long as `sentence`, so that offsets hold."""
         language, first = base_language(language), _WORD.search(sentence)
+        may_have_names = sum(map(str.istitle, _WORD.findall(sentence))) < _SURE_TITLE
 
         def recased(found: re.Match[str]) -> str:
             word = found[0]
             if _ENDING.match(sentence, found.start()):
                 new = word.lower()
-            elif style == "title" and not word.istitle():  # an acronym, or a name such as iPhone
+            elif style == "title" and self._keeps_capitals(word, may_have_names):
                 new = word
             else:
                 new = self._usual(word, language)
@@ -61,6 +56,13 @@ class Truecaser:
             return new if len(new) == len(word) else word
 
         return _WORD.sub(recased, sentence)
+
+    def _keeps_capitals(self, word: str, may_be_a_name: bool) -> bool:
+        """SAP and iPhone do. So may a name, unless the vocabulary has it in small letters only."""
+        if not (word.istitle() and may_be_a_name and word[1:]):
+            return not word.istitle()
+        small, capital = self._subwords.encode([word.lower(), word])
+        return not len(small) == 1 < len(capital)
 
     def _usual_form(self, word: str, language: str) -> str:
         small = (word.translate({73: "ı", 304: "i"}) if language in ("tr", "az") else word).lower()

@@ -69,9 +69,9 @@ def split_sentences(text: str, language: str) -> list[str]:
 
 
 def _cut_at_space(text: str, gap: re.Match[str], language: str) -> int | None:
-    # French's closing quote and an emoji stay behind. A dash or an opening quote goes on.
+    # French's closing quote and an emoji stay behind. A dash, an opening quote or a mark goes on.
     loose = gap["loose"]
-    ending = _compiled(f"[^«]*{_ENDING}").match(loose, 0, loose.rindex(" "))
+    ending = _compiled(f"(?:(?!{_MARK})[^«])*{_ENDING}").match(loose, 0, loose.rindex(" "))
     cut = gap.start("loose") + loose.index(" ", ending.end() if ending else 0) + 1
     lead = text[cut : gap.end()]
     if "," in loose or _compiled("[,;:&/=+|]").search(gap["attached"].rpartition("]")[2] + lead):

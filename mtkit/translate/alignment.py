@@ -1,5 +1,6 @@
 """Which words of a translation come from which of its source, by the decoder's cross attention."""
 
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -98,12 +99,19 @@ def carried_over(
 ) -> list[tuple[int, int]]:
     """From the source and target that the model saw, to those with tags and all else put back."""
     sources, targets = _same_words(bare[0], whole[0]), _same_words(whole[1], bare[1])
-    if not (links and sources):
-        return [(min(word, len(whole[0].split()) - 1), word) for word in range(len(targets))]
-    return [
-        (sources[min(links[min(old, len(links) - 1)][0], len(sources) - 1)], new)
-        for new, old in enumerate(targets)
-    ]
+    words, written = whole[0].split(), set(bare[1].split())
+    places: dict[str, deque[int]] = defaultdict(deque)
+    for index, word in enumerate(words):
+        places[word].append(index)
+    carried = []
+    for new, (old, word) in enumerate(zip(targets, whole[1].split(), strict=True)):
+        source = min(new, len(words) - 1)
+        if links and sources:
+            source = sources[min(links[min(old, len(links) - 1)][0], len(sources) - 1)]
+        if places[word] and word not in written:  # it was copied past the model
+            source = places[word].popleft()
+        carried.append((source, new))
+    return carried
 
 
 def _same_words(first: str, second: str) -> list[int]:

@@ -40,6 +40,7 @@ EXAMPLES = [
     ("ja", "彼は「危ない！逃げろ！」と叫んだ。|「はい。」と答えた。"),
     ("zh", "“好。|" + "很" * 50 + "长。”"),
     ("en", "It is @done@. |@Go on.@ |@Dr@. Smith left@.@ |See @. |Next, etc. @and so on."),
+    ("en", "It failed. |@@. Try again."),
     ("en", "@1. Saved. |@ files were copied."),
     ("zh", "@好。@”|@“来@。”|“走。”"),
     ("zh", "完成@。|@个文件。"),

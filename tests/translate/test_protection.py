@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from support import ROOT, mtkit
 
 from mtkit import Translator
-from mtkit.text.casing import style_of, styled
+from mtkit.text.casing import Truecaser, style_of, styled
 from mtkit.text.literals import with_literals
+from mtkit.text.subwords import Subwords, learn_subwords
 from mtkit.translate.checks import check
 
 MODEL = ROOT / "tests/released/0.1.0/adam/model"
@@ -171,6 +172,29 @@ def test_capitals_and_title_case_translate_as_ordinary_text(trained):
     assert upper.isupper()
     assert translator.translate([line.upper()], protect=False) != [upper]
     assert re.fullmatch(r"[^a-z]+\{name\}[^a-z]*", backwards("THE WOMAN SEES {name}.", translator))
+
+
+def test_a_name_in_a_short_sentence_keeps_its_capital():
+    text = ["the bill for a dog that runs"] * 30 + ["Call Bill"] * 9
+    truecase = Truecaser(Subwords(learn_subwords(text, 400)))
+    assert truecase("Call Bill.", "title", "en") == "Call Bill."
+    assert truecase("A Dog Runs.", "title", "en") == "A dog runs."
+    assert truecase("The Bill For A Dog", "title", "en") == "The bill for a dog"
+    assert not any(map(style_of, ["I am Bill.", "I use Windows.", "Der Hund und die Katze"]))
+    assert style_of("The Man's Dog") == "title"
+
+
+def test_what_is_copied_is_aligned_with_itself():
+    line = r'the dog 😀 sees "C:\My Files\a b.txt" and the cat 😎'
+    ((found,),) = BACKWARDS.search([line], align=True)
+    source, target = line.split(), found.text.split()
+    links = {target[j]: source[i] for i, j in found.alignment}
+    copied = [word for word in source if not word.isalpha()]
+    assert [links[word] for word in copied] == copied
+
+
+def test_a_stop_before_a_literal_ends_its_sentence():
+    assert backwards("The dog runs. 12345. A cat.").startswith("runs dog The. ")
 
 
 def test_styles():
