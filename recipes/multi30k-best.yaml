@@ -1,4 +1,4 @@
-# The best Multi30k model that two cores give within an hour. With so many epochs over so few
+# A deeper Multi30k model, which two cores train within an hour. With so many epochs over so few
 # pairs, it needs R-Drop to keep it from over-fitting.
 extends: multi30k
 
