@@ -185,8 +185,6 @@ def test_the_bootstrap_is_sacrebleus_to_the_last_bit(seed, monkeypatch):
 def test_memory_does_not_grow_with_the_n_grams(monkeypatch):
     monkeypatch.setattr("mtkit.scoring.statistics._BLOCK_LINES", 5)
     monkeypatch.setattr("mtkit.scoring.statistics._SAMPLES", 200)
-    write_similar_files("abc", 200)
-    assert (
-        peak_memory(lambda: score("a", "b", "--ref=c", "--html=page.html", "--force"))
-        < 200 * 15_000
-    )
+    write_similar_files("abc", 400)  # enough to outweigh the megabyte that any call takes
+    peak = peak_memory(lambda: score("a", "b", "--ref=c", "--html=page.html", "--force"))
+    assert peak < 400 * 8000
