@@ -59,10 +59,13 @@ class Truecaser:
 
     def _keeps_capitals(self, word: str, may_be_a_name: bool) -> bool:
         """SAP and iPhone do. So may a name, unless the vocabulary has it in small letters only."""
-        if not (word.istitle() and may_be_a_name and word[1:]):
-            return not word.istitle()
+        if not word.istitle():
+            return True
+        if not may_be_a_name or len(word) == 1:
+            return False
         small, capital = self._subwords.encode([word.lower(), word])
-        return not len(small) == 1 < len(capital)
+        is_known_only_small = len(small) == 1 and len(capital) > 1
+        return not is_known_only_small
 
     def _usual_form(self, word: str, language: str) -> str:
         small = (word.translate({73: "ı", 304: "i"}) if language in ("tr", "az") else word).lower()

@@ -267,7 +267,8 @@ class Segmenter:
                 )
         text, score = line.write(markup), sum(each.score for each in outputs)
         links = self._align(line, outputs, text, attend)
-        return Candidate(text, score, markup, links, (*dict.fromkeys([*line.warnings, *warnings]),))
+        distinct = tuple(dict.fromkeys([*line.warnings, *warnings]))
+        return Candidate(text, score, markup, links, distinct)
 
     def _align(self, line: Line, outputs: Sequence[Output], text: str, attend: Attend) -> Links:
         """For each word of `text`, the line's word that it comes from."""

@@ -47,11 +47,10 @@ class Linear {
   // One output's weights, as an embedding needs.
   void row(Size output, float* out) const {
     const float* cell = floats_.get() + start(output);
-    float* cells_of_row = int8_ ? scratch(2, cells()) : out;
-    for (Size i = 0; i < cells(); i++) memcpy(cells_of_row + i, cell + i * panel_, sizeof(float));
-    if (!int8_) return;
-    std::transform(bytes(cells_of_row), bytes(cells_of_row) + inputs_, out,
-                   [scale = scales_[output]](int8_t level) { return scale * float(level); });
+    for (Size i = 0; i < inputs_; i++) {
+      const int8_t* quad = bytes(cell + i / 4 * panel_);
+      out[i] = int8_ ? scales_[output] * float(quad[i % 4]) : cell[i * panel_];
+    }
   }
 
   // out = x W^T + b, plus the old `out` if `add`. A row of `out` starts each `stride` numbers.
