@@ -51,7 +51,7 @@ test-slurm: install
 	tests/slurm.sh
 
 docs: $(VENV)/.installed-dev
-	$(VENV)/bin/python tests/surface.py
+	$(VENV)/bin/python tests/commands_page.py
 
 fuzz: $(VENV)/.installed-dev
 	FUZZ_SECONDS=$(or $(SECONDS_EACH),120) $(VENV)/bin/pytest --numprocesses 2 tests/corpus/test_fuzz.py

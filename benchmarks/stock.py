@@ -32,8 +32,8 @@ def main() -> None:
     optimizer = torch.optim.Adam([*model.parameters(), embedding.weight], 1e-5, fused=True)
 
     def padded(x: Packed) -> Tensor:
-        embedded: Tensor = embedding(x.tokens[x.occupants])
-        return shape.embedding_scale * embedded + positions[: x.occupants.shape[1]]
+        embedded: Tensor = embedding(x.tokens[x.pad_index])
+        return shape.embedding_scale * embedded + positions[: x.pad_index.shape[1]]
 
     def loss_of(batch: Batch) -> Tensor:
         source, target, hidden = (
@@ -44,7 +44,7 @@ def main() -> None:
         causal = nn.Transformer.generate_square_subsequent_mask(target.shape[1], device)
         masks = {"src_key_padding_mask": hidden, "memory_key_padding_mask": hidden}
         decoded = model(source, target, tgt_mask=causal, tgt_is_causal=True, **masks)
-        labels = batch.labels[batch.target.occupants].where(batch.target.mask[:, 0, 0], -100)
+        labels = batch.labels[batch.target.pad_index].where(batch.target.mask[:, 0, 0], -100)
         logits = F.linear(decoded, embedding.weight).flatten(0, 1)
         return F.cross_entropy(logits, labels.flatten(), label_smoothing=0.1, reduction="sum")
 

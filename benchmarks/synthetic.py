@@ -11,7 +11,7 @@ from sacremoses import MosesDetokenizer
 
 from mtkit.config.architecture import Architecture, Search
 from mtkit.model import weights
-from mtkit.store.model import Model, ModelConfig
+from mtkit.store.model import ModelConfig, ModelSpec
 from mtkit.store.prepared import META_FILE, Meta
 from mtkit.store.shortlist import Shortlist
 from mtkit.store.tokens import Sentences, write_tokens
@@ -114,6 +114,6 @@ def write_random_model(folder: Path, shape: Architecture, vocab_size: int, count
     )
     torch.manual_seed(0)
     folder.mkdir()
-    model = Model(config, subwords)
+    model = ModelSpec(config, subwords)
     weights.save(model, weights.build(model).state_dict(), folder)
     return [" ".join(rng.choice(whole, RANDOM_LENGTH - 1)) for _ in range(count)]

@@ -23,7 +23,7 @@ from mtkit.config.architecture import Architecture
 from mtkit.convert import to_ctranslate2, to_huggingface
 from mtkit.model import weights
 from mtkit.model.hardware import default_device, device_name
-from mtkit.store.model import Model
+from mtkit.store.model import ModelSpec
 from mtkit.store.run import find_model
 from mtkit.text.lines import read_lines
 from mtkit.util.processes import core_count
@@ -63,7 +63,7 @@ class Worker:
 
 @contextmanager
 def running(tool: Tool, case: Case) -> Iterator[Worker]:
-    prompt, direction = Model.read(case.model).prompt_for("en-de")
+    prompt, direction = ModelSpec.read(case.model).prompt_for("en-de")
     settings: dict[str, Any] = {
         "tool": tool.name,
         "folder": str(tool.folder),
@@ -97,7 +97,7 @@ def t5_case(work: Path, public: Path, count: int) -> Case:
 
 
 def tools_for(case: Case, work: Path, also: list[str]) -> list[Tool]:
-    model = Model.read(case.model)
+    model = ModelSpec.read(case.model)
     transformer = weights.load(model, case.model)
     ct2, hf = (Path(tempfile.mkdtemp(dir=work)) for _ in range(2))
     to_ctranslate2.export(model, transformer, ct2)

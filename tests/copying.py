@@ -5,7 +5,7 @@ import numpy as np
 from mtkit import Translator
 from mtkit.backends.base import Backend, Hypothesis
 from mtkit.config.options import Options
-from mtkit.store.model import Model
+from mtkit.store.model import ModelSpec
 
 
 class CopyingBackend(Backend):
@@ -23,7 +23,7 @@ class CopyingBackend(Backend):
 
 
 def copying_translator(folder, **options):
-    return Translator(Model.read(folder), [CopyingBackend], Options(**options))
+    return Translator(ModelSpec.read(folder), [CopyingBackend], Options(**options))
 
 
 class WordBackend(CopyingBackend):
@@ -60,5 +60,5 @@ class WordBackend(CopyingBackend):
 
 
 def reversing_translator(folder, rewrite=lambda word: word, **options):
-    model = Model.read(folder)
+    model = ModelSpec.read(folder)
     return Translator(model, [lambda: WordBackend(model.subwords, rewrite)], Options(**options))

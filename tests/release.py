@@ -12,7 +12,6 @@ import tempfile
 from pathlib import Path
 
 from support import ROOT, SMALL, mtkit, write_corpus
-from surface import promises
 from treebank import trees
 
 from mtkit import __version__
@@ -117,7 +116,6 @@ def main():
             (shutil.copytree if Path(name).is_dir() else shutil.copy)(name, release / name)
         answers = (f"{json.dumps({'call': call, 'answer': answer(call)})}\n" for call in CALLS)
         (release / "answers.jsonl").write_text("".join(answers))
-    (release / "promises.txt").write_text("".join(f"{line}\n" for line in sorted(promises())))
 
 
 if __name__ == "__main__":

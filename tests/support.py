@@ -24,7 +24,7 @@ from mtkit.config.recipe import Recipe, Training
 from mtkit.model import weights
 from mtkit.model.operators import PLAIN
 from mtkit.model.transformer import Transformer
-from mtkit.store.model import Model
+from mtkit.store.model import ModelSpec
 from mtkit.store.prepared import Prepared
 from mtkit.store.run import checkpoint_path, checkpoint_steps
 from mtkit.store.tokens import Sentences
@@ -178,7 +178,7 @@ def trainer_of(model, precision="fp32", **keys):
 
 
 def load_transformer(folder):
-    return weights.load(Model.read(Path(folder)), Path(folder))
+    return weights.load(ModelSpec.read(Path(folder)), Path(folder))
 
 
 def random_sentences(lengths, vocab_size=20, seed=0):

@@ -2,8 +2,8 @@ import inspect
 import re
 
 import pytest
+from commands_page import COMMANDS_PAGE, commands_page, keys
 from support import PAGES, ROOT
-from surface import COMMANDS_PAGE, commands_page, keys
 
 from mtkit.cli.translate import translate
 from mtkit.config.options import Options

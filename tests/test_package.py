@@ -10,22 +10,30 @@ from support import ROOT, environment, error_of, finish, mtkit, start
 LAYERS = [
     "util",
     "text",
+    "parsing",
     "config",
     "store",
+    "formats",
     "scoring",
-    "corpus",
     "data",
     "native",
     "model",
     "backends",
     "convert",
-    "documents",
     "translate",
     "server",
     "training",
+    "api",
     "cli",
 ]
-WITH_TORCH = ("mtkit.model.", "mtkit.backends.pytorch.", "mtkit.convert.", "mtkit.training.")
+WITH_TORCH = (
+    "mtkit.parsing.positions",
+    "mtkit.parsing.constraint",
+    "mtkit.model.",
+    "mtkit.backends.pytorch.",
+    "mtkit.convert.",
+    "mtkit.training.",
+)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from pathlib import Path
 from mtkit import native
 from mtkit.backends.base import Backend
 from mtkit.config.options import Options
-from mtkit.store.model import Model, verified_weights
+from mtkit.store.model import ModelSpec, verified_weights
 from mtkit.store.tensors import TensorFile
 from mtkit.util.errors import MtkitError
 
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def backends_for(
-    members: Sequence[tuple[Model, Path]], options: Options, device: str | None
+    members: Sequence[tuple[ModelSpec, Path]], options: Options, device: str | None
 ) -> list[Callable[[], Backend]]:
     """Several members are an ensemble. PyTorch's backend is built only if a search needs it."""
 

@@ -20,7 +20,8 @@ from mtkit.backends.base import (
 from mtkit.config.architecture import Architecture
 from mtkit.config.positions import fixed_positions, relative_buckets, sinusoids
 from mtkit.native import _core
-from mtkit.store.model import Model, probe_pair
+from mtkit.parsing.subwords import ParserSubwords
+from mtkit.store.model import ModelSpec, probe_pair
 from mtkit.text.subwords import BOS, EOS
 from mtkit.util.processes import thread_count
 
@@ -37,7 +38,7 @@ class MismatchError(Exception):
 class NativeBackend(Backend):
     def __init__(
         self,
-        model: Model,
+        model: ModelSpec,
         weights: Mapping[str, np.ndarray],
         kernels: _core.Kernels,
         int8: bool = False,
@@ -68,7 +69,7 @@ class NativeBackend(Backend):
             NativeBackend(model, weights, kernels)
 
     def unsupported(self, options: SearchOptions) -> str | None:
-        return "parsing" if self._model.subwords.brackets else None
+        return "parsing" if isinstance(self._model.subwords, ParserSubwords) else None
 
     def batch_tokens(self, options: SearchOptions) -> int:
         """Enough rows for the products to run at full speed, and no more, so that caches last."""
@@ -137,7 +138,7 @@ class NativeBackend(Backend):
         return float(np.abs(np.subtract(found, expected)).mean())
 
 
-def _shape(model: Model) -> dict[str, Any]:
+def _shape(model: ModelSpec) -> dict[str, Any]:
     shape = model.config.model
     derived = ("key_size", "value_size", "attention_scale", "embedding_scale", "output_scale")
     return {
@@ -150,7 +151,7 @@ def _shape(model: Model) -> dict[str, Any]:
         "relative": shape.positions == "relative",
         "rotary": shape.positions == "rotary",
         "start_token": BOS if shape.start_token == "bos" else EOS,
-        "skipped_brackets": len(model.subwords.brackets) * shape.skip_brackets,
+        "skipped_brackets": len(getattr(model.subwords, "brackets", ())) * shape.skip_brackets,
     }
 
 

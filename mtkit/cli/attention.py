@@ -49,11 +49,11 @@ def attention(
     from mtkit.backends.pytorch.backend import PyTorchBackend
     from mtkit.config.options import Options
     from mtkit.convert.hub import locate
-    from mtkit.store.model import Model
+    from mtkit.store.model import ModelSpec
     from mtkit.translate.translator import segmenter_for
 
     folder = locate(model)
-    loaded = Model.read(folder)
+    loaded = ModelSpec.read(folder)
     segmenter = segmenter_for(loaded, Options(langs=langs, split=False, protect=False))
     line = segmenter.split(sentence, 1)
     if len(line.segments) != 1 or len(line.segments[0].source) > _MOST_PIECES:

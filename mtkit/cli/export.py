@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mtkit.cli.console import log
+from mtkit.parsing.subwords import ParserSubwords
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError
 from mtkit.util.files import atomic_folder, check_folder_replaceable
@@ -33,13 +34,13 @@ def export(
     from mtkit.convert import to_ctranslate2, to_huggingface
     from mtkit.convert.hub import locate
     from mtkit.model import weights
-    from mtkit.store.model import Model
+    from mtkit.store.model import ModelSpec
 
     converter = to_ctranslate2 if to is Target.ctranslate2 else to_huggingface
     check_folder_replaceable(out, converter.LAYOUT, force)
     folder = locate(model)
-    loaded = Model.read(folder)
-    if loaded.subwords.brackets:
+    loaded = ModelSpec.read(folder)
+    if isinstance(loaded.subwords, ParserSubwords):
         raise MtkitError(
             f"{folder} is a parser, whose search only mtkit has. Use mtkit.Translator."
         )

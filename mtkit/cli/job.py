@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mtkit import __version__
 from mtkit.cli.console import log, suggest
 from mtkit.cli.streams import NEXT_ROW, Sink, is_stdin, json_line, open_blocks, open_output
-from mtkit.documents.formats import looks_like_document
+from mtkit.formats.documents.formats import looks_like_document
 from mtkit.store.model import CONFIG_FILE
 from mtkit.text.languages import PARSING
 from mtkit.text.lines import Reading, read_lines

@@ -201,7 +201,7 @@ def _print_groups(groups: list[dict[str, Any]]) -> None:
 
 
 def _score_trees(parses: list[Path], gold: Path, json: bool) -> None:
-    from mtkit.scoring.brackets import SIGNATURE, score_trees
+    from mtkit.parsing.evalb import SIGNATURE, score_trees
 
     trees = _read(gold, Reading())
     results = [score_trees(*_read(path, Reading()), *trees) for path in parses]

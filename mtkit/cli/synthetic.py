@@ -64,11 +64,11 @@ def distil(
     from mtkit.config.prompt import SEVERAL
     from mtkit.convert.hub import locate
     from mtkit.data.splicing import spliced
-    from mtkit.store.model import Model
+    from mtkit.store.model import ModelSpec
     from mtkit.text.languages import language_tag
 
     steps = _Steps(context, name, recipe, overrides, vocab_size, devices)
-    prompt, direction = Model.read(locate(teacher[0])).prompt_for(langs)
+    prompt, direction = ModelSpec.read(locate(teacher[0])).prompt_for(langs)
     if SEVERAL in direction:
         raise UsageError(f"The teacher has several directions. {prompt.describe()}")
     source, target = (

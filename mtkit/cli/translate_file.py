@@ -59,7 +59,7 @@ def translate_file(
             raise MtkitError(f"{path} does not exist. Check the path.")
 
     from mtkit.cli.job import warn_of_no_match
-    from mtkit.documents.formats import read_document
+    from mtkit.formats.documents.formats import read_document
     from mtkit.translate.translator import Translator
 
     translator = Translator.load(model, **chosen)
@@ -121,7 +121,7 @@ def _place(path: Path, output: Path | None, is_one_of_several: bool, language: s
 
 def _contents(path: Path, place: Path) -> Iterator[tuple[Path, Path, bool]]:
     """Each file, where it goes, and whether it is translated. A folder's other files are copied."""
-    from mtkit.documents.formats import SUFFIXES, format_of
+    from mtkit.formats.documents.formats import SUFFIXES, format_of
 
     if not path.is_dir():
         yield path, place, True

@@ -17,7 +17,7 @@ from mtkit.config.prompt import ANY, SEVERAL, Prompt
 from mtkit.convert.layouts import SKIPPED_POSITIONS, hidden_order, links, permuted
 from mtkit.convert.tokenizers import Vocabulary, read_json, read_vocabulary
 from mtkit.model import weights
-from mtkit.store.model import WEIGHTS_FILE, Model, ModelConfig, Origin
+from mtkit.store.model import WEIGHTS_FILE, ModelConfig, ModelSpec, Origin
 from mtkit.store.tensors import write_tensor_stream
 from mtkit.text.languages import split_pair
 from mtkit.text.subwords import PAD
@@ -67,7 +67,7 @@ class Checkpoint:
         )
 
 
-def convert(folder: Path, name: str, langs: str | None, out: Path) -> tuple[Model, list[int]]:
+def convert(folder: Path, name: str, langs: str | None, out: Path) -> tuple[ModelSpec, list[int]]:
     """Fill the empty folder `out`. Also returns their id for each of our pieces."""
     config = read_json(folder / "config.json")
     if not (family := FAMILIES.get(str(config.get("model_type")))):
@@ -105,7 +105,7 @@ def convert(folder: Path, name: str, langs: str | None, out: Path) -> tuple[Mode
             search=Search() if family == "t5" else search,
             origin=_origin(folder, name),
         )
-        model = Model(ours, vocabulary.subwords)
+        model = ModelSpec(ours, vocabulary.subwords)
         _write_weights(
             name, model, _tensors(name, family, config, shape, checkpoint, vocabulary.ids), out
         )
@@ -295,7 +295,7 @@ def _tensors(
 
 
 def _write_weights(
-    name: str, model: Model, tensors: Iterator[tuple[str, Tensor]], out: Path
+    name: str, model: ModelSpec, tensors: Iterator[tuple[str, Tensor]], out: Path
 ) -> None:
     """Each keeps its precision, and must have the shape that our model expects."""
     with torch.device("meta"):

@@ -9,7 +9,7 @@ import torch
 from mtkit.config.architecture import Architecture
 from mtkit.convert.verify import logits, probe_pairs, require_close, write_sentencepiece
 from mtkit.model.transformer import Transformer
-from mtkit.store.model import Model
+from mtkit.store.model import ModelSpec
 from mtkit.store.shortlist import Shortlist
 from mtkit.text.subwords import EOS, PAD
 from mtkit.util.errors import MtkitError, import_extra
@@ -22,7 +22,7 @@ _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "swish"
 Weights = dict[str, np.ndarray]
 
 
-def export(model: Model, transformer: Transformer, folder: Path) -> float:
+def export(model: ModelSpec, transformer: Transformer, folder: Path) -> float:
     """Fill `folder`. Returns how far its log-probabilities are from the original's."""
     ctranslate2 = import_extra("ctranslate2", "ctranslate2")
     names = model.subwords.names(range(len(model.subwords)))

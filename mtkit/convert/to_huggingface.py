@@ -14,7 +14,7 @@ from mtkit.convert import verify
 from mtkit.convert.card import model_card
 from mtkit.convert.layouts import SKIPPED_POSITIONS, hidden_order, links, permuted
 from mtkit.model.transformer import Transformer
-from mtkit.store.model import Model
+from mtkit.store.model import ModelSpec
 from mtkit.text.subwords import BOS, EOS, PAD, UNK
 from mtkit.util.errors import MtkitError
 from mtkit.util.files import Layout
@@ -67,7 +67,7 @@ _ALWAYS_FREE = {
 }
 
 
-def export(model: Model, transformer: Transformer, folder: Path) -> float:
+def export(model: ModelSpec, transformer: Transformer, folder: Path) -> float:
     """Fill `folder`. Returns how far its logits are from the original's."""
     verify.load_transformers()
     family, ordinary = _family(model.config.model), range(EOS + 1, len(model.subwords))
@@ -137,7 +137,7 @@ def _config(family: str, shape: Architecture) -> dict[str, Any]:
     }
 
 
-def _generation(model: Model, ids: list[int]) -> dict[str, Any]:
+def _generation(model: ModelSpec, ids: list[int]) -> dict[str, Any]:
     config = model.config
     settings = {
         "num_beams": config.search.beam,
@@ -154,7 +154,7 @@ def _generation(model: Model, ids: list[int]) -> dict[str, Any]:
     return settings
 
 
-def _tokenizer(model: Model, pieces: list[int]) -> dict[str, dict[str, Any]]:
+def _tokenizer(model: ModelSpec, pieces: list[int]) -> dict[str, dict[str, Any]]:
     """Marian's tokenizer serves every family, since it takes any SentencePiece model and ids."""
     names, prompt = model.subwords.names(pieces), model.config.prompt
     if PAD not in pieces:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from mtkit.model.packing import Batch
 from mtkit.model.transformer import Transformer
-from mtkit.store.model import Model
+from mtkit.store.model import ModelSpec
 from mtkit.store.tokens import Sentences
 from mtkit.text.subwords import EOS, UNK, Subwords
 from mtkit.util.errors import MtkitError, import_extra
@@ -20,7 +20,7 @@ _TOLERANCE = 2e-3  # far above rounding, far below any misplaced weight
 _LENGTHS = (2, 5, 9, 16)
 
 
-def probe_texts(model: Model, is_known: Callable[[str], bool] = bool) -> list[str]:
+def probe_texts(model: ModelSpec, is_known: Callable[[str], bool] = bool) -> list[str]:
     """Made of the model's own pieces, so that they suit any language."""
     subwords, random = model.subwords, np.random.default_rng(0)
     drawn = random.permutation(np.arange(EOS + 1, len(subwords)))[:2000].tolist()
@@ -31,7 +31,7 @@ def probe_texts(model: Model, is_known: Callable[[str], bool] = bool) -> list[st
     return [" ".join(random.choice(known, length)) for length in _LENGTHS]
 
 
-def probe_pairs(model: Model) -> list[tuple[list[int], list[int]]]:
+def probe_pairs(model: ModelSpec) -> list[tuple[list[int], list[int]]]:
     texts, most = probe_texts(model), model.config.model.max_positions - 1
     sides = model.subwords.encode(texts), model.subwords.encode_target(texts[::-1])
     return [(source[:most], target[:most]) for source, target in zip(*sides, strict=True)]
@@ -72,7 +72,7 @@ def load_transformers() -> ModuleType:
 
 @torch.no_grad()
 def against_transformers(
-    model: Model, ours: Transformer, folder: Path, ids: Sequence[int]
+    model: ModelSpec, ours: Transformer, folder: Path, ids: Sequence[int]
 ) -> float:
     """From raw text to logits. `ids` is their id for each of our pieces."""
     transformers, subwords = load_transformers(), model.subwords

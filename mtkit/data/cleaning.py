@@ -12,9 +12,9 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from mtkit.corpus.pairs import Block
 from mtkit.data.description import Cleaning
 from mtkit.data.diagnostics import find_shift
+from mtkit.formats.corpus.pairs import Block
 from mtkit.store.report import Drops
 from mtkit.text.languages import known_as, odds
 from mtkit.text.lines import BAD_CHARACTER, normalize

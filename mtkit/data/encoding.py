@@ -18,6 +18,7 @@ from mtkit.data.diagnostics import SAMPLE_PAIRS
 from mtkit.data.kinds import kind_of
 from mtkit.data.shortlist import learn_shortlist
 from mtkit.data.vocabulary import LINEAGE_FILE, Borrowed, Lineage, fit_warnings
+from mtkit.parsing.subwords import ParserSubwords, read_subwords
 from mtkit.store.prepared import META_FILE, Meta, Share, array_names, text_names
 from mtkit.store.report import REASONS, REPORT_FILE, CorpusReport, Drops, Lengths, Report
 from mtkit.store.tokens import Integers, Sentences, TokenArray, write_tokens
@@ -41,7 +42,7 @@ def assemble(
     borrowed: Borrowed | None,
 ) -> Report:
     """`texts` has one for each direction."""
-    subwords, directions = Subwords.read(subwords_folder), description.directions
+    subwords, directions = read_subwords(subwords_folder), description.directions
     lineage = Lineage.model_validate_json((subwords_folder / LINEAGE_FILE).read_bytes())
     subwords.write(folder)
     corpora: list[CorpusReport] = []
@@ -158,7 +159,7 @@ def _borrowing_warnings(
     subwords: Subwords,
     borrowed: Borrowed | None,
 ) -> Iterator[str]:
-    if borrowed and not subwords.brackets:
+    if borrowed and not isinstance(subwords, ParserSubwords):
         yield from fit_warnings(description, texts, subwords)
     share = max(text.held_out_share for text in texts)
     for earlier in [x for x in borrowed.tuned_on if x.held_out < share][:1] if borrowed else ():
@@ -230,7 +231,7 @@ def encode(
 
 @lru_cache(maxsize=1)
 def _subwords(folder: Path, _written: int) -> Subwords:
-    return Subwords.read(folder)
+    return read_subwords(folder)
 
 
 def _encode_block(

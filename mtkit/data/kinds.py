@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from mtkit.corpus.columns import Columns
-from mtkit.corpus.pairs import Block, File, in_blocks, read_one_file, read_two_files
-from mtkit.corpus.tables import Pair
 from mtkit.data.description import Cleaning
 from mtkit.data.diagnostics import examine
+from mtkit.formats.corpus.columns import Columns
+from mtkit.formats.corpus.pairs import Block, File, in_blocks, read_one_file, read_two_files
+from mtkit.formats.corpus.tables import Pair
+from mtkit.parsing.subwords import ParserSubwords
+from mtkit.parsing.trees import as_penn, as_sequence, read_trees, simplified, tree_files, words_of
 from mtkit.text.languages import PARSING
 from mtkit.text.subwords import Subwords, learn_subwords
-from mtkit.text.trees import as_penn, as_sequence, read_trees, simplified, tree_files, words_of
 from mtkit.util.errors import MtkitError
 
 
@@ -35,7 +36,7 @@ class ParallelText:
         return learn_subwords((side for pair in pairs for side in pair), size)
 
     def check_subwords(self, subwords: Subwords) -> None:
-        if bool(subwords.brackets) != isinstance(self, Treebank):
+        if isinstance(subwords, ParserSubwords) != isinstance(self, Treebank):
             raise MtkitError(
                 "A parser and a translation model share no subwords. Check --vocab-from."
             )

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mtkit.corpus.archives import is_zip, zip_members
-from mtkit.corpus.pairs import SUFFIXES, require_languages
 from mtkit.data.description import Corpus, Description, split_directions
 from mtkit.data.kinds import kind_of
+from mtkit.formats.corpus.archives import is_zip, zip_members
+from mtkit.formats.corpus.pairs import SUFFIXES, require_languages
 from mtkit.text.languages import COMPRESSED_SUFFIXES
 from mtkit.util.errors import MtkitError, UsageError
 

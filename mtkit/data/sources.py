@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtkit.corpus.archives import extract
-from mtkit.corpus.pairs import Block, File
 from mtkit.data.demo import write_demo_corpus
 from mtkit.data.description import Corpus, Description
 from mtkit.data.download import bytes_to_fetch, fetch, local_path
 from mtkit.data.kinds import kind_of
+from mtkit.formats.corpus.archives import extract
+from mtkit.formats.corpus.pairs import Block, File
 from mtkit.text.languages import COMPRESSED_SUFFIXES
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError

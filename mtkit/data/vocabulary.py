@@ -16,7 +16,8 @@ from mtkit.data.clean_text import CleanText
 from mtkit.data.cleaning import split_pairs
 from mtkit.data.description import Description
 from mtkit.data.kinds import ParallelText, kind_of
-from mtkit.store.model import CONFIG_FILE, Model
+from mtkit.parsing.subwords import read_subwords
+from mtkit.store.model import CONFIG_FILE, ModelSpec
 from mtkit.store.prepared import META_FILE, Share, read_meta
 from mtkit.text import pieces
 from mtkit.text.languages import likeliest_language, space_of
@@ -50,11 +51,11 @@ class Borrowed:
     def read(cls, folder: Path) -> "Borrowed":
         """From a model's or a prepared folder."""
         if (folder / CONFIG_FILE).exists():
-            model = Model.read(folder)
+            model = ModelSpec.read(folder)
             origin = model.config.origin
             return cls(model.subwords, model.config.prompt, origin.corpora[origin.first_stage :])
         try:
-            if len(subwords := Subwords.read(folder)):
+            if len(subwords := read_subwords(folder)):
                 return cls(
                     subwords, read_meta(folder).prompt if (folder / META_FILE).exists() else None
                 )

@@ -23,7 +23,7 @@ class Packed:
     tokens: Tensor  # (tokens,)
     positions: Tensor  # (tokens,) each token's index in its sentence
     slots: Tensor  # (tokens,) each token's index in the flattened grid
-    occupants: Tensor  # (sentences, width) each slot's token; padding repeats one
+    pad_index: Tensor  # (sentences, width) each slot's token; padding repeats one
     mask: Tensor  # (sentences, 1, 1 or width, keys) what attention may read, or a bias
     causal: bool = False  # then the mask is not needed: padding comes last, so it is hidden too
     # Only in search:
@@ -37,22 +37,22 @@ class Packed:
         if device.type == "cuda":
             width += -width % TENSOR_CORE_WIDTH
         mask = np.arange(width) < sentences.lengths[:, None]
-        slots, occupants = np.flatnonzero(mask), mask.cumsum().reshape(mask.shape) - 1
+        slots, pad_index = np.flatnonzero(mask), mask.cumsum().reshape(mask.shape) - 1
         move = partial(to_device, device=device)
         tokens, positions = move(sentences.tokens.astype(np.int64)), move(slots % width)
-        grid = move(slots), move(occupants), move(mask[:, None, None])
+        grid = move(slots), move(pad_index), move(mask[:, None, None])
         return cls(tokens, positions, *grid, causal)
 
     @cached_property
     def lengths(self) -> list[int]:
         """Of whole sentences on a CPU."""
-        return list(np.bincount(self.slots.numpy() // self.occupants.shape[1]).tolist())
+        return list(np.bincount(self.slots.numpy() // self.pad_index.shape[1]).tolist())
 
     def pad(self, x: Tensor) -> Tensor:
         """(tokens, d) to (sentences, width, d). A KV cache is such a grid already."""
         if x.ndim == 3:
             return x
-        return x.index_select(0, self.occupants.flatten()).unflatten(0, self.occupants.shape)
+        return x.index_select(0, self.pad_index.flatten()).unflatten(0, self.pad_index.shape)
 
     def pack(self, x: Tensor) -> Tensor:
         """(sentences, width, d) to (tokens, d)"""

@@ -72,9 +72,9 @@ class RelativeBias(nn.Module):
 
     def forward(self, sequence: Packed) -> Packed:
         if sequence.key_positions is None:  # whole sentences, which all have the same distances
-            queries = keys = torch.arange(sequence.occupants.shape[1]).to(self.buckets)[None]
+            queries = keys = torch.arange(sequence.pad_index.shape[1]).to(self.buckets)[None]
         else:
-            queries, keys = sequence.positions[sequence.occupants], sequence.key_positions
+            queries, keys = sequence.positions[sequence.pad_index], sequence.key_positions
         offsets = keys[:, None, :] - queries[:, :, None]
         middle = len(self.buckets) // 2
         buckets = self.buckets[middle + offsets.clamp(-middle, middle)]
@@ -93,7 +93,7 @@ class SkipBrackets(nn.Module):
 
     def forward(self, sequence: Packed) -> Packed:
         is_whole = sequence.prefixes is None
-        tokens = sequence.tokens[sequence.occupants] if is_whole else sequence.prefixes
+        tokens = sequence.tokens[sequence.pad_index] if is_whole else sequence.prefixes
         assert tokens is not None
         counted = ((tokens <= EOS) | (tokens > EOS + self.brackets)).cumsum(dim=1) - 1
         return replace(sequence, positions=sequence.pack(counted) if is_whole else counted[:, -1])

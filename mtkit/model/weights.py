@@ -15,7 +15,15 @@ from mtkit.config.architecture import Search
 from mtkit.model.operators import PLAIN, Operators
 from mtkit.model.packing import Batch
 from mtkit.model.transformer import Transformer
-from mtkit.store.model import CONFIG_FILE, REMEDY, WEIGHTS_FILE, Model, probe_pair, verified_weights
+from mtkit.parsing.subwords import ParserSubwords
+from mtkit.store.model import (
+    CONFIG_FILE,
+    REMEDY,
+    WEIGHTS_FILE,
+    ModelSpec,
+    probe_pair,
+    verified_weights,
+)
 from mtkit.store.run import Checkpoint, best_checkpoints
 from mtkit.store.tokens import Sentences
 from mtkit.util import progress
@@ -23,13 +31,14 @@ from mtkit.util.errors import DamagedError
 from mtkit.util.files import atomic_folder
 
 
-def build(model: Model, ops: Operators = PLAIN) -> Transformer:
+def build(model: ModelSpec, ops: Operators = PLAIN) -> Transformer:
     """With random weights."""
     config = model.config
-    return Transformer(config.model, config.vocab_size, ops, len(model.subwords.brackets))
+    brackets = model.subwords.brackets if isinstance(model.subwords, ParserSubwords) else ()
+    return Transformer(config.model, config.vocab_size, ops, len(brackets))
 
 
-def load(model: Model, folder: Path) -> Transformer:
+def load(model: ModelSpec, folder: Path) -> Transformer:
     """For inference, on the CPU."""
     transformer = build(model)
     load_weights(transformer, folder)
@@ -52,13 +61,13 @@ def load_weights(
     transformer.load_state_dict(weights)
 
 
-def save(model: Model, weights: dict[str, Tensor], folder: Path) -> None:
+def save(model: ModelSpec, weights: dict[str, Tensor], folder: Path) -> None:
     """Fill the empty `folder`, which the caller then renames into place."""
     write_tensors(folder / WEIGHTS_FILE, weights)
     model.write(folder)
 
 
-def probe(model: Model, transformer: Transformer) -> tuple[float, ...]:
+def probe(model: ModelSpec, transformer: Transformer) -> tuple[float, ...]:
     """This code's scores for one pair, against which the native backend checks its own."""
     was_training, (source, target) = transformer.training, probe_pair(model)
     batch = Batch.of(Sentences.of([source]), Sentences.of([target]), transformer.device)
@@ -89,7 +98,7 @@ def average(checkpoints: Sequence[Checkpoint], out: Path, search: Search, run_st
             for name, weight in load_file(verified_weights(checkpoint.path)).items():
                 mean[name].lerp_(weight, 1 / count)
             task.done = count
-    (best,), model = best_checkpoints(list(checkpoints), 1), Model.read(first.path)
+    (best,), model = best_checkpoints(list(checkpoints), 1), ModelSpec.read(first.path)
     transformer = build(model)
     transformer.load_state_dict(mean, assign=True)
     changes = {

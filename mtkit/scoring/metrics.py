@@ -10,7 +10,7 @@ from typing import Any
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
-from mtkit.scoring.brackets import SIGNATURE, score_trees
+from mtkit.parsing.evalb import SIGNATURE, score_trees
 from mtkit.scoring.statistics import Lines, corpus_score, group_p_values, paired_bootstrap
 from mtkit.scoring.tokenized import TOKENIZED
 from mtkit.store.model import Validation

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field, WithJsonSchema
 from starlette.datastructures import UploadFile
 
-from mtkit.documents.formats import SUFFIXES, format_of
+from mtkit.formats.documents.formats import SUFFIXES, format_of
 from mtkit.server.limits import TEXT_CHARACTERS, Refusal
 from mtkit.server.requests import Fields, checked, described, read_fields, service_of, while_awaited
 from mtkit.server.service import Order

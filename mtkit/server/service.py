@@ -7,8 +7,8 @@ from functools import lru_cache
 
 from mtkit.config.options import Options
 from mtkit.config.prompt import Direction
-from mtkit.documents.base import Document
-from mtkit.documents.formats import open_document
+from mtkit.formats.documents.base import Document
+from mtkit.formats.documents.formats import open_document
 from mtkit.server.limits import Limits, Refusal
 from mtkit.text.languages import closest_language, identify, known_as, language_tag
 from mtkit.text.markup import Markup, Tag

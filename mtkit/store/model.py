@@ -9,6 +9,7 @@ from pydantic import BaseModel, field_serializer
 
 from mtkit.config.architecture import Architecture, Search
 from mtkit.config.prompt import SEVERAL, Direction, Prompt
+from mtkit.parsing.subwords import read_subwords
 from mtkit.store.header import Header, read_header
 from mtkit.store.prepared import Share
 from mtkit.store.shortlist import SHORTLIST_FILE, Shortlist
@@ -89,7 +90,7 @@ class ModelConfig(Header):
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelSpec:
     """All of a model but its weights, which each backend loads in its own way."""
 
     config: ModelConfig
@@ -97,13 +98,13 @@ class Model:
     shortlist: Shortlist | None = None
 
     @classmethod
-    def read(cls, folder: Path) -> "Model":
+    def read(cls, folder: Path) -> "ModelSpec":
         config = read_config(folder)
         for name in sorted({SUBWORDS_FILE, *config.checksums} - {WEIGHTS_FILE}):
             verify(folder / name, config.checksums.get(name), REMEDY)
         has_shortlist = SHORTLIST_FILE in config.checksums
         shortlist = Shortlist.read(folder / SHORTLIST_FILE) if has_shortlist else None
-        model = cls(config, Subwords.read(folder), shortlist)
+        model = cls(config, read_subwords(folder), shortlist)
         if len(model.subwords) != config.vocab_size or (
             shortlist and not shortlist.fits(config.vocab_size)
         ):
@@ -150,7 +151,7 @@ def verified_weights(folder: Path) -> Path:
     return folder / WEIGHTS_FILE
 
 
-def probe_pair(model: Model) -> tuple[list[int], list[int]]:
+def probe_pair(model: ModelSpec) -> tuple[list[int], list[int]]:
     """Arbitrary pieces, whose scores show whether two backends compute the same."""
     ordinary = model.config.vocab_size - EOS - 1
     pieces = [EOS + 1 + 7919 * index % ordinary for index in range(min(model.max_pieces, 12))]

@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from mtkit.config.prompt import Prompt
+from mtkit.parsing.subwords import read_subwords
 from mtkit.store.header import Header, read_header
 from mtkit.store.shortlist import SHORTLIST_FILE, Shortlist
 from mtkit.store.tokens import DATA_REMEDY, OFFSET_TYPE, TokenArray, token_type
@@ -129,7 +130,7 @@ class Prepared:
             for langs, (source, target) in texts.items()
         }
         shortlist = Shortlist.read(folder / SHORTLIST_FILE) if SHORTLIST_FILE in optional else None
-        return cls(meta, Subwords.read(folder), arrays[0], arrays[1], valid, shortlist)
+        return cls(meta, read_subwords(folder), arrays[0], arrays[1], valid, shortlist)
 
     def starts(self) -> list[tuple[list[int], list[int]]]:
         """For each direction, the pieces that start its sources and its targets."""

@@ -1,1 +1,1 @@
-"""Lines, languages, sentences, subwords and trees. No torch."""
+"""Lines, languages, sentences and subwords. No torch."""

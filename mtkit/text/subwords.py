@@ -11,7 +11,6 @@ from typing import Any
 import sentencepiece
 
 from mtkit.text.lines import normalize
-from mtkit.text.trees import as_sequence, escape
 from mtkit.util.errors import MtkitError
 
 SUBWORDS_FILE = "subwords.model"
@@ -55,27 +54,10 @@ class Subwords:
 
     def encode(self, texts: Iterable[str]) -> list[list[int]]:
         """The pieces of normalised texts, without BOS or EOS."""
-        return _encode(self._processor, map(escape, texts) if self.brackets else texts)
+        return _encode(self._processor, texts)
 
     def encode_target(self, texts: Iterable[str]) -> list[list[int]]:
-        """A parser's targets are trees in Penn format. Labels that it lacks are left out."""
-        if known := self.brackets:
-            texts = (
-                " ".join(item for item in as_sequence(text) if item[0] not in "()" or item in known)
-                for text in texts
-            )
         return _encode(self._target_processor, texts)
-
-    @cached_property
-    def brackets(self) -> dict[str, int]:
-        """A parser's pieces for (NP, )NP and so on. They follow the control pieces, in pairs."""
-        found: dict[str, int] = {}
-        for piece in range(EOS + 1, len(self) - 1, 2):
-            opening, closing = (name[1:] for name in self.names([piece, piece + 1]))
-            if not (opening[1:] and opening[0] == "(" and closing == f"){opening[1:]}"):
-                break
-            found |= {opening: piece, closing: piece + 1}
-        return found
 
     @cached_property
     def has_bytes(self) -> bool:
@@ -130,7 +112,7 @@ class Subwords:
         processor = self._processor
         ordinary = (
             piece
-            for piece in range(EOS + 1 + len(self.brackets), len(self))
+            for piece in range(EOS + 1, len(self))
             if not (
                 processor.is_byte(piece)
                 or processor.is_unused(piece)

@@ -19,7 +19,7 @@ from mtkit.config.recipe import Precision, Recipe
 from mtkit.model import weights
 from mtkit.model.hardware import has_native_bf16
 from mtkit.model.transformer import Transformer
-from mtkit.store.model import Model, verified_weights
+from mtkit.store.model import ModelSpec, verified_weights
 from mtkit.store.run import (
     AVERAGE,
     CHECKPOINTS,
@@ -132,7 +132,7 @@ def find_resume_step(run: Path) -> int:
     for candidate in reversed(checkpoint_steps(run)):
         path = checkpoint_path(run, candidate)
         try:
-            Model.read(path)
+            ModelSpec.read(path)
             verified_weights(path)
             usable = usable or path
             verify(path / OPTIMIZER_FILE, read_state(path).optimizer_sha256, "")
@@ -171,7 +171,7 @@ class CheckpointWriter:
         self._writing: Future[None] | None = None
 
     def save(
-        self, model: Model, transformer: Transformer, optimizer: Optimizer, state: State
+        self, model: ModelSpec, transformer: Transformer, optimizer: Optimizer, state: State
     ) -> None:
         self.check(wait=True)
         tensors, moments = _copy(transformer.state_dict()), _copy(optimizer.state())
@@ -184,7 +184,7 @@ class CheckpointWriter:
             writing.result()
 
     def _write(
-        self, model: Model, tensors: dict[str, Tensor], moments: dict[str, Tensor], state: State
+        self, model: ModelSpec, tensors: dict[str, Tensor], moments: dict[str, Tensor], state: State
     ) -> None:
         with atomic_folder(checkpoint_path(self._run, state.step)) as folder:
             # A stop by signal has no time to learn the shortlist.

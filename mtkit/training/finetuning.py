@@ -17,7 +17,7 @@ from mtkit.data.shortlist import learn_shortlist
 from mtkit.data.vocabulary import subwords_hash
 from mtkit.model import weights
 from mtkit.model.transformer import Transformer
-from mtkit.store.model import Model, Origin, read_config, verified_weights
+from mtkit.store.model import ModelSpec, Origin, read_config, verified_weights
 from mtkit.store.prepared import Prepared
 from mtkit.store.run import checkpoint_path, checkpoint_steps, read_run_recipe
 from mtkit.store.shortlist import Shortlist
@@ -42,7 +42,7 @@ def find_init(recipe: Recipe, data: Prepared) -> Path | None:
     if recipe.init is None:
         return None
     folder = _folder(recipe.init)
-    subwords = Model.read(folder).subwords
+    subwords = ModelSpec.read(folder).subwords
     if subwords != data.subwords and subwords_hash(subwords) != data.meta.derived_from:
         raise MtkitError(
             f"{folder} and {recipe.data} have different subwords. "
@@ -93,7 +93,7 @@ def origin_of(recipe: Recipe, data: Prepared, predecessor: Path | None) -> Origi
 
 def load_start(folder: Path, transformer: Transformer, data: Prepared) -> None:
     """The weights only: the step, the schedule and the optimiser start anew."""
-    old, tensors = Model.read(folder).subwords, load_file(verified_weights(folder))
+    old, tensors = ModelSpec.read(folder).subwords, load_file(verified_weights(folder))
     if old != data.subwords:
         sources = _sources_of(data.subwords, old, data.meta.related)
         for name in tensors.keys() & {"embedding.weight", "embedding.output", "bias"}:
@@ -123,12 +123,12 @@ def shortlist_of(recipe: Recipe, data: Prepared, run: Path) -> Shortlist | None:
     """A fine-tuned model's must also cover what it learned before, or it gets none."""
     for step in reversed(checkpoint_steps(run)):  # a resumed run has it, even if `init` is gone
         with suppress(MtkitError):
-            if own := Model.read(checkpoint_path(run, step)).shortlist:
+            if own := ModelSpec.read(checkpoint_path(run, step)).shortlist:
                 return own
     earlier = None
     if recipe.init:
         with suppress(MtkitError):
-            start = Model.read(locate(recipe.init))
+            start = ModelSpec.read(locate(recipe.init))
             is_whole = start.subwords == data.subwords and not start.config.shortlist_directions
             earlier = start.shortlist if is_whole else None
         if not earlier:

@@ -34,8 +34,8 @@ class VarlenOperators(Operators):
             return super().attention(q, kv, queries, keys, shape, training)
         q, k, v = (x.unflatten(1, (shape.heads, -1)) for x in (q, *kv.chunk(2, dim=1)))
         # Padding repeats a sentence's last token, so the last column tells where each ends.
-        bounds = [F.pad(x.occupants[:, -1] + 1, (1, 0)).int() for x in (queries, keys)]
-        longest = [x.occupants.shape[1] for x in (queries, keys)]
+        bounds = [F.pad(x.pad_index[:, -1] + 1, (1, 0)).int() for x in (queries, keys)]
+        longest = [x.pad_index.shape[1] for x in (queries, keys)]
         heads: Any = varlen.varlen_attn(
             q,
             k,

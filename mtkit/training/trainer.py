@@ -21,8 +21,9 @@ from mtkit.model import weights
 from mtkit.model.cost import count_parameters, training_flops
 from mtkit.model.hardware import best_precision, device_name, has_native_bf16
 from mtkit.model.packing import Batch
+from mtkit.parsing.subwords import ParserSubwords
 from mtkit.scoring.metrics import bleu_metric
-from mtkit.store.model import Model, ModelConfig, Origin, Validation
+from mtkit.store.model import ModelConfig, ModelSpec, Origin, Validation
 from mtkit.store.prepared import Prepared
 from mtkit.store.run import State, checkpoint_path, checkpoint_steps, read_metrics
 from mtkit.store.tokens import Sentences
@@ -103,7 +104,7 @@ class Trainer:
         check_size(recipe.model, data.meta.vocab_size, settings, group.device)
 
         torch.manual_seed(recipe.seed)
-        self.model = Model(_config_of(recipe, data, origin or Origin()), data.subwords)
+        self.model = ModelSpec(_config_of(recipe, data, origin or Origin()), data.subwords)
         fast = fast or choose_fast_paths(recipe, data.meta.vocab_size, precision, group)
         self.transformer = weights.build(self.model, fast.ops).to(group.device)
         freeze(self.transformer, settings.freeze)
@@ -338,7 +339,7 @@ def open_data(recipe: Recipe) -> Prepared:
             f"{recipe.data} has a sentence of {data.meta.longest} tokens. "
             "Raise model.max_positions to that or more."
         )
-    if recipe.train.noise and data.subwords.brackets:
+    if recipe.train.noise and isinstance(data.subwords, ParserSubwords):
         raise MtkitError("train.noise is for translation. Leave it out for a parser.")
     for langs in data.valid:
         bleu_metric(split_pair(langs)[1])

@@ -14,7 +14,7 @@ from mtkit.config.options import Options
 from mtkit.data.plan import Split
 from mtkit.model import weights
 from mtkit.scoring.metrics import validation_of
-from mtkit.store.model import Model, Validation
+from mtkit.store.model import ModelSpec, Validation
 from mtkit.store.prepared import Prepared
 from mtkit.store.tokens import Sentences
 from mtkit.text.languages import split_pair
@@ -28,7 +28,7 @@ _GREEDY = Options(beam=1, split=False, protect=False)
 
 
 def validate(
-    model: Model, training: Objective, data: Prepared, split: Split, group: Group
+    model: ModelSpec, training: Objective, data: Prepared, split: Split, group: Group
 ) -> Validation:
     """With several directions, the perplexity is of all pieces, and the score is the mean."""
     plain = replace(training.loss, smoothing=0, r_drop=0)
@@ -78,7 +78,7 @@ def _translate(
     return outputs
 
 
-def _backends(model: Model, objective: Objective) -> list[Callable[[], Backend]]:
+def _backends(model: ModelSpec, objective: Objective) -> list[Callable[[], Backend]]:
     """On the weights as they are now."""
     transformer = objective.model
     plain: Callable[[], Backend] = partial(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import regex
 import snowballstemmer
 
-from mtkit.corpus.glossary import Entry, read_glossary
+from mtkit.formats.corpus.glossary import Entry, read_glossary
 from mtkit.text.languages import base_language, english_name
 from mtkit.text.lines import normalize
 from mtkit.util.errors import MtkitError

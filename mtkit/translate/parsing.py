@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from mtkit.backends.base import Pair
 from mtkit.config.options import Options
-from mtkit.store.model import Model
-from mtkit.text.trees import as_penn, from_sequence, parse_trees
+from mtkit.parsing.trees import as_penn, from_sequence, parse_trees
+from mtkit.store.model import ModelSpec
 from mtkit.translate.segmenter import Attend, Candidate, Line, Output, Segmenter, Sentence
 from mtkit.util.errors import UsageError
 
 
 class TreeSegmenter(Segmenter):
-    def __init__(self, model: Model, options: Options) -> None:
+    def __init__(self, model: ModelSpec, options: Options) -> None:
         if options.glossary or options.no_repeat:
             raise UsageError("A parser takes neither --glossary nor --no-repeat.")
         super().__init__(model, options.updated({"protect": False}))

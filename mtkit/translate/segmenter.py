@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from mtkit.backends.base import Attention, Hypothesis, Pair, Segment
 from mtkit.config.options import Options
 from mtkit.config.prompt import SEVERAL, TAG, Direction
-from mtkit.store.model import Model
+from mtkit.store.model import ModelSpec
 from mtkit.text.casing import Style, Truecaser, style_of
 from mtkit.text.languages import space_of
 from mtkit.text.lines import normalize
@@ -83,7 +83,7 @@ class Candidate:
 
 
 class Segmenter:
-    def __init__(self, model: Model, options: Options) -> None:
+    def __init__(self, model: ModelSpec, options: Options) -> None:
         self._model, self._subwords, self._options = model, model.subwords, options
         self._prompt, self.direction = model.prompt_for(options.langs)
         if self.direction.source == SEVERAL and self._prompt.source != TAG:

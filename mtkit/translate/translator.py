@@ -17,7 +17,8 @@ from mtkit.backends.choice import backends_for
 from mtkit.config.options import Options
 from mtkit.config.prompt import SEVERAL
 from mtkit.convert.hub import is_hub_name, locate
-from mtkit.store.model import Model
+from mtkit.parsing.subwords import ParserSubwords
+from mtkit.store.model import ModelSpec
 from mtkit.text.languages import space_of
 from mtkit.text.markup import Markup
 from mtkit.text.subwords import EOS
@@ -29,7 +30,7 @@ from mtkit.util.files import check_file_replaceable, write_bytes
 from mtkit.util.progress import Task
 
 if TYPE_CHECKING:
-    from mtkit.documents.base import Document
+    from mtkit.formats.documents.base import Document
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ class Translator:
     """Made by `load`. Every method may be called from several threads at once."""
 
     def __init__(
-        self, model: Model, backends: Sequence[Callable[[], Backend]], options: Options, /
+        self, model: ModelSpec, backends: Sequence[Callable[[], Backend]], options: Options, /
     ) -> None:
         """A search goes to the first of `backends` that supports it. Each is built on first use."""
         self.model, self.options = model, options
@@ -91,7 +92,7 @@ class Translator:
         chosen = Options().updated(options)
         paths = [path] if isinstance(path, str | os.PathLike) else path or []
         folders = [locate(Path(each)) for each in paths] or [locate(None)]
-        members = [(Model.read(folder), folder) for folder in folders]
+        members = [(ModelSpec.read(folder), folder) for folder in folders]
         model = _as_ensemble(members)
         names = (
             str(x) if is_hub_name(Path(x)) else str(y)
@@ -124,7 +125,7 @@ class Translator:
         self, path: _Location, output: _Location, *, force: bool = False, **options: Any
     ) -> None:
         """Translate a document, whose suffix tells its format. `force` may replace `output`."""
-        from mtkit.documents.formats import read_document
+        from mtkit.formats.documents.formats import read_document
 
         chosen = self._for_call(options)
         check_file_replaceable(Path(output), "output", force)
@@ -273,14 +274,16 @@ class Translator:
         raise UsageError(f"This backend does not support {missing}. Leave out --backend.")
 
 
-def segmenter_for(model: Model, options: Options) -> Segmenter:
-    segmenter = (TreeSegmenter if model.subwords.brackets else Segmenter)(model, options)
+def segmenter_for(model: ModelSpec, options: Options) -> Segmenter:
+    segmenter = (TreeSegmenter if isinstance(model.subwords, ParserSubwords) else Segmenter)(
+        model, options
+    )
     if options.align and not all(map(space_of, segmenter.direction)):
         raise UsageError(f"--align needs spaces between words, which {segmenter.direction} lacks.")
     return segmenter
 
 
-def _as_ensemble(members: Sequence[tuple[Model, Path]]) -> Model:
+def _as_ensemble(members: Sequence[tuple[ModelSpec, Path]]) -> ModelSpec:
     """The first member, with the fewest positions of any."""
     (first, first_folder), *others = members
     for other, folder in others:

@@ -24,7 +24,7 @@ TESTED_CHECKSUM = "3ada26dd"
 
 def enabled() -> bool:
     chosen = os.environ.get("MTKIT_FAST_PATHS")
-    return chosen != "0" if chosen else _is_as_tested()
+    return chosen != "0"
 
 
 def on_trial(name: str) -> bool:

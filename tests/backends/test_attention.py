@@ -5,7 +5,7 @@ import torch
 from support import error_of, mtkit, random_model
 
 from mtkit.backends.pytorch.backend import PyTorchBackend
-from mtkit.store.model import Model
+from mtkit.store.model import ModelSpec
 from mtkit.store.run import find_model
 
 
@@ -21,7 +21,7 @@ def test_the_weights_are_those_of_torchs_own_attention(trained):
         module.register_forward_hook(
             lambda _, __, out, name=name: inputs.update({name: out.split(16, 1)})
         )
-    found = PyTorchBackend(Model.read(find_model(trained)), [model]).all_attention(
+    found = PyTorchBackend(ModelSpec.read(find_model(trained)), [model]).all_attention(
         ([4, 5, 6, 7], [8, 9])
     )
 

@@ -13,9 +13,9 @@ from mtkit.backends.base import SearchOptions, Segment
 from mtkit.backends.native import NativeBackend
 from mtkit.backends.pytorch.backend import PyTorchBackend
 from mtkit.model.transformer import FeedForward
-from mtkit.store.model import Model
+from mtkit.store.model import ModelSpec
 
-MODEL = Model.read(ROOT / "tests/released/0.1.0/adam/model")
+MODEL = ModelSpec.read(ROOT / "tests/released/0.1.0/adam/model")
 RANDOM = np.random.default_rng(0)
 SOURCES = [RANDOM.integers(4, 420, length).tolist() for length in (9, 1, 37, 5, 17)]
 PAIRS = list(zip(SOURCES, SOURCES[::-1], strict=True))

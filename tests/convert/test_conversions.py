@@ -15,7 +15,7 @@ from support import T5_LIKE, error_of, load_transformer, metrics, mtkit, random_
 from mtkit import Translator
 from mtkit.convert import to_ctranslate2, to_huggingface
 from mtkit.model import weights
-from mtkit.store.model import Model
+from mtkit.store.model import ModelSpec
 from mtkit.store.run import find_model
 
 
@@ -71,11 +71,11 @@ def test_a_trained_model_translates_alike_in_both(trained, lines):
 
 
 def random_folder(trained, **shape):
-    model = Model.read(find_model(trained))
+    model = ModelSpec.read(find_model(trained))
     transformer = random_model(len(model.subwords), **shape)
     Path("model").mkdir()
     config = model.config.model_copy(update={"model": transformer.shape})
-    weights.save(Model(config, model.subwords), transformer.state_dict(), Path("model"))
+    weights.save(ModelSpec(config, model.subwords), transformer.state_dict(), Path("model"))
 
 
 @pytest.mark.parametrize("to", ["ctranslate2", "huggingface"])
@@ -151,7 +151,7 @@ def test_a_vocab_json_of_another_model_is_refused(opus):
 def test_a_character_that_only_vocab_json_has_keeps_its_id(opus):
     vocabulary = renamed(opus, lambda x, i: "ø" if x == ">>deu<<" else x)
     mtkit("import", "theirs", "--out", "model")
-    subwords = Model.read(Path("model")).subwords
+    subwords = ModelSpec.read(Path("model")).subwords
     assert subwords.decode(subwords.encode(["dog ø"])[0]) == "dog ø"
     ours, theirs = (
         load_transformer("model").embedding.weight,
@@ -190,7 +190,7 @@ def test_the_older_layout_of_published_models(opus, has_bad_output):
     mtkit("import", opus, "--out", "from-new")
     ours, expected = (load_transformer(name) for name in ("from-old", "from-new"))
     torch.testing.assert_close(ours.state_dict(), expected.state_dict())
-    assert Model.read(Path("from-old")).config.search.beam == 6
+    assert ModelSpec.read(Path("from-old")).config.search.beam == 6
 
 
 @pytest.mark.parametrize("library", ["ctranslate2", "huggingface"])

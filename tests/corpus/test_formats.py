@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 from support import error_of, mtkit, peak_memory, write_corpus
 from writers import delimited, json_lines, parquet, po, raw_tsv, tmx, xliff, xlsx, zipped
 
-from mtkit.corpus.columns import Columns
-from mtkit.corpus.pairs import read_bilingual
+from mtkit.formats.corpus.columns import Columns
+from mtkit.formats.corpus.pairs import read_bilingual
 from mtkit.store.prepared import read_meta
 from mtkit.text.lines import Reading, normalize
 from mtkit.util.errors import MtkitError

@@ -19,16 +19,23 @@ from treebank import trees
 
 from mtkit.config.recipe import load_recipe
 from mtkit.config.settings import RECIPES
-from mtkit.corpus.columns import Columns
-from mtkit.corpus.pairs import File, read_bilingual
 from mtkit.data.description import DATASETS, load_description
-from mtkit.scoring.brackets import score_trees
+from mtkit.formats.corpus.columns import Columns
+from mtkit.formats.corpus.pairs import File, read_bilingual
+from mtkit.parsing.evalb import score_trees
+from mtkit.parsing.trees import (
+    as_penn,
+    as_sequence,
+    from_sequence,
+    read_trees,
+    simplified,
+    words_of,
+)
 from mtkit.store.header import read_header
 from mtkit.store.model import ModelConfig
 from mtkit.store.prepared import Meta
 from mtkit.text.lines import Reading, normalize, read_lines
 from mtkit.text.sentences import split_sentences
-from mtkit.text.trees import as_penn, as_sequence, from_sequence, read_trees, simplified, words_of
 from mtkit.translate.glossary import Glossary
 from mtkit.util.errors import MtkitError
 

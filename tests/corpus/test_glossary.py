@@ -12,7 +12,7 @@ from release import RELEASED
 from support import mtkit
 from writers import delimited, tbx, tmx, xlsx
 
-from mtkit.corpus.glossary import Entry, read_glossary
+from mtkit.formats.corpus.glossary import Entry, read_glossary
 from mtkit.text.lines import normalize
 from mtkit.util.errors import MtkitError
 

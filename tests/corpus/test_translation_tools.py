@@ -6,8 +6,8 @@ import pytest
 from support import mtkit, write_corpus
 from writers import tmx, xliff, zipped
 
-from mtkit.corpus.columns import Columns
-from mtkit.corpus.pairs import read_bilingual
+from mtkit.formats.corpus.columns import Columns
+from mtkit.formats.corpus.pairs import read_bilingual
 from mtkit.text.lines import Reading, normalize
 from mtkit.util.errors import MtkitError
 

@@ -137,7 +137,7 @@ def test_subwords_come_from_a_seeded_sample_of_the_whole(demo_pairs, monkeypatch
 def test_workers_give_the_same_arrays_as_one_process(demo_pairs, monkeypatch):
     write_corpus("corpus", demo_pairs[:2000] + demo_pairs[:50])
     prepare("corpus", "--out", "plain")
-    monkeypatch.setattr("mtkit.corpus.pairs._BLOCK_LINES", 150)
+    monkeypatch.setattr("mtkit.formats.corpus.pairs._BLOCK_LINES", 150)
     monkeypatch.setattr("mtkit.data.clean_text._BLOCK_BYTES", 9000)
     monkeypatch.setattr("mtkit.util.processes.core_count", lambda: 2)
     assert prepare("corpus", "--out", "parallel")["dropped"]["duplicate"] == 50

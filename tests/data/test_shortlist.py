@@ -6,7 +6,7 @@ import pytest
 from support import error_of, mtkit, write_corpus
 
 from mtkit.data.shortlist import learn_shortlist
-from mtkit.store.model import Model
+from mtkit.store.model import ModelSpec
 from mtkit.store.prepared import Prepared
 from mtkit.store.run import find_model
 from mtkit.text.subwords import PAD
@@ -30,10 +30,10 @@ def test_the_shortlist_has_each_words_translation_and_whatever_must_be_copied(tr
 def test_the_command_gives_a_model_a_shortlist_from_its_own_or_given_translations(
     trained, demo_pairs, target
 ):
-    model = Model.read(folder := find_model(trained))
+    model = ModelSpec.read(folder := find_model(trained))
     Path("bare").mkdir()
     shutil.copy(folder / "model.safetensors", "bare")
-    Model(model.config, model.subwords).write(Path("bare"))
+    ModelSpec(model.config, model.subwords).write(Path("bare"))
     write_corpus("text", demo_pairs[:1500])
     lines = "\n".join(source for source, _ in demo_pairs[9000:9060])
     assert "mtkit shortlist" in error_of("translate", "--model=bare", "--shortlist", status=2)
@@ -43,4 +43,4 @@ def test_the_command_gives_a_model_a_shortlist_from_its_own_or_given_translation
         for flag in ([], ["--shortlist"])
     )
     assert sum(a == b for a, b in zip(exact.split("\n"), listed.split("\n"), strict=True)) >= 58
-    assert len(Model.read(Path("listed")).shortlist.always) < len(model.subwords) / 2
+    assert len(ModelSpec.read(Path("listed")).shortlist.always) < len(model.subwords) / 2

@@ -3,7 +3,7 @@
 import io
 import zipfile
 
-from mtkit.documents.formats import open_document
+from mtkit.formats.documents.formats import open_document
 
 
 def translate(text, name, translator=None, languages=("en", "de"), **options):

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from support import ROOT
 
-from mtkit.documents.formats import format_of, looks_like_document, open_document
+from mtkit.formats.documents.formats import format_of, looks_like_document, open_document
 from mtkit.util.errors import MtkitError
 
 SYNTAX = [
@@ -208,6 +208,7 @@ def test_a_document_is_known_by_its_first_lines(text, expected):
 
 def test_a_document_is_known_by_its_name_without_a_library():
     assert (format_of("dir/A.POT"), format_of("po"), format_of("a.en")) == ("po", None, None)
-    code = "import sys, mtkit.documents.formats as f; print(f.looks_like_document('a.md', []))\n"
+    code = "import sys, mtkit.formats.documents.formats as f\n"
+    code += "print(f.looks_like_document('a.md', []))\n"
     code += "print({'babel', 'markdown_it', 'polib', 'pysubs2', 'regex'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT) == b"markdown\nset()\n"

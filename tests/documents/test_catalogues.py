@@ -5,7 +5,7 @@ import json
 import pytest
 from fakes import reverse, saying, translate, units
 
-from mtkit.documents.formats import open_document
+from mtkit.formats.documents.formats import open_document
 from mtkit.util.errors import MtkitError
 
 TEMPLATE = r"""# A comment

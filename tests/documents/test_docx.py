@@ -4,7 +4,7 @@ import zipfile
 import pytest
 from fakes import docx, reverse, units, upper
 
-from mtkit.documents.formats import open_document
+from mtkit.formats.documents.formats import open_document
 
 BOLD = "<w:rPr><w:b/></w:rPr>"
 

@@ -3,7 +3,7 @@
 import pytest
 from fakes import reverse, saying, translate, units, upper
 
-from mtkit.documents.formats import open_document
+from mtkit.formats.documents.formats import open_document
 
 PAGE = """<!DOCTYPE html>
 <html lang=en><head><meta charset="utf-8"><title>My page</title>

@@ -2,7 +2,7 @@ import pytest
 from fakes import saying, translate, units
 
 from mtkit import MtkitError
-from mtkit.documents.formats import open_document
+from mtkit.formats.documents.formats import open_document
 
 
 def srt(*cues, pause=0):

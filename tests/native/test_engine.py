@@ -15,7 +15,7 @@ from mtkit.backends.base import SearchOptions, Segment
 from mtkit.backends.native import MismatchError, NativeBackend
 from mtkit.config.architecture import Architecture
 from mtkit.native import _core
-from mtkit.store.model import Model
+from mtkit.store.model import ModelSpec
 from mtkit.store.tensors import TensorFile
 
 RELEASED = Path(__file__).parents[1] / "released/0.1.0"
@@ -23,13 +23,13 @@ every_kernel = pytest.mark.parametrize("isa", _core.supported_kernels(), ids=lam
 
 
 def load(name, isa, int8=False):
-    model = Model.read(RELEASED / name)
+    model = ModelSpec.read(RELEASED / name)
     return model, NativeBackend(model, TensorFile(RELEASED / name / "model.safetensors"), isa, int8)
 
 
 def wide(isa, int8):
     """Large enough for a product to be shared among cores, with sizes that fill no tile."""
-    model, rng = Model.read(RELEASED / "adam/model"), np.random.default_rng(0)
+    model, rng = ModelSpec.read(RELEASED / "adam/model"), np.random.default_rng(0)
     d, d_ff, sizes = 72, 1030, {16: 72, 32: 1030, 48: 216, 420: 420}
     shape = Architecture(encoder_layers=1, decoder_layers=1, d_model=d, d_ff=d_ff, heads=2)
     weights = {}
@@ -127,7 +127,7 @@ def test_bad_ids_and_sizes_are_errors(segment):
 
 def test_every_weight_of_a_wrong_shape_is_an_error():
     model, weights = (
-        Model.read(RELEASED / "adam/model"),
+        ModelSpec.read(RELEASED / "adam/model"),
         dict(TensorFile(RELEASED / "adam/model/model.safetensors")),
     )
     for name, weight in weights.items():
@@ -141,7 +141,7 @@ def test_every_weight_of_a_wrong_shape_is_an_error():
 
 def test_a_shortlist_that_does_not_fit_is_an_error():
     model, weights = (
-        Model.read(RELEASED / "adam/model"),
+        ModelSpec.read(RELEASED / "adam/model"),
         TensorFile(RELEASED / "adam/model/model.safetensors"),
     )
     for change in ({"always": np.array([3, 420])}, {"translations": np.zeros((419, 2))}):

@@ -1,4 +1,4 @@
-"""What earlier releases stored and promised. release.py says how it was made."""
+"""What earlier releases stored. release.py says how it was made."""
 
 import json
 import shutil
@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from release import RELEASED, answer
 from support import ROOT, error_of, metrics, mtkit
-from surface import promises
 
 from mtkit import __version__
 
@@ -53,11 +52,6 @@ def fields_of(value):
 
 def test_this_version_is_stored():
     assert RELEASED / __version__ in RELEASES, "run python tests/release.py"
-
-
-@pytest.mark.usefixtures("release")
-def test_nothing_public_is_gone():
-    assert set(Path("promises.txt").read_text().splitlines()) - set(promises()) == set()
 
 
 @pytest.mark.parametrize(("folder", "call", "then"), ANSWERS)

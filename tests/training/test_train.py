@@ -20,7 +20,7 @@ from support import (
 )
 
 from mtkit.model.packing import Batch
-from mtkit.store.model import Model, Validation, read_config
+from mtkit.store.model import ModelSpec, Validation, read_config
 from mtkit.store.prepared import Prepared
 from mtkit.store.run import checkpoint_path, checkpoint_steps
 from mtkit.store.tokens import Sentences
@@ -282,13 +282,13 @@ def test_fine_tuning_inherits_the_shape_and_scores_its_start(trained, demo_pairs
     start, end = metrics("runs/finetune", "valid_bleu")
     assert f"BLEU: {start:.2f} at the start, {end:.2f} at best" in log
     assert end > start + 5
-    tuned = Model.read(checkpoint_path(Path("runs/finetune"), 30))
+    tuned = ModelSpec.read(checkpoint_path(Path("runs/finetune"), 30))
     assert [share.name for share in tuned.config.origin.corpora] == ["train.en", "shouted.en"]
     assert mtkit("translate", "--shortlist", stdin="The dog sees a cat.").out.endswith("!\n")
 
     shutil.rmtree("base")
     assert "Resuming" in mtkit("train", *keys, "train.steps=31").err
-    assert Model.read(checkpoint_path(Path("runs/finetune"), 31)).shortlist
+    assert ModelSpec.read(checkpoint_path(Path("runs/finetune"), 31)).shortlist
 
 
 def test_our_bf16_product_is_chosen_and_learns_as_fp32_does(small, bf16_kernels):

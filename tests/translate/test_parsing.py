@@ -13,9 +13,7 @@ from treebank import random_tree
 
 from mtkit import Translator
 from mtkit.model.packing import Batch
-from mtkit.store.tokens import Sentences
-from mtkit.text.subwords import Subwords, learn_subwords
-from mtkit.text.trees import (
+from mtkit.parsing.trees import (
     Leaf,
     as_penn,
     as_sequence,
@@ -26,6 +24,8 @@ from mtkit.text.trees import (
     simplified,
     words_of,
 )
+from mtkit.store.tokens import Sentences
+from mtkit.text.subwords import Subwords, learn_subwords
 from mtkit.util.errors import MtkitError
 
 PENN = """*x* Copyright *x*

@@ -13,7 +13,7 @@ from support import error_of, load_transformer, mtkit, peak_memory
 from mtkit import MtkitError, Translator
 from mtkit.backends.pytorch.backend import PyTorchBackend
 from mtkit.model import weights
-from mtkit.store.model import Model
+from mtkit.store.model import ModelSpec
 from mtkit.store.run import find_model
 
 ONE, TWO = "The dog sees a small cat.", "Today a woman has found the old book."
@@ -172,13 +172,13 @@ def test_a_batch_that_does_not_fit_is_halved(trained, lines, monkeypatch):
 
 def changed_copy(trained, change=lambda tensors: None, **search):
     folder = find_model(trained)
-    model, tensors = Model.read(folder), load_transformer(folder).state_dict()
+    model, tensors = ModelSpec.read(folder), load_transformer(folder).state_dict()
     change(tensors)
     config = model.config.model_copy(
         update={"search": model.config.search.model_copy(update=search)}
     )
     copy = Path(tempfile.mkdtemp(dir="."))
-    weights.save(Model(config, model.subwords), tensors, copy)
+    weights.save(ModelSpec(config, model.subwords), tensors, copy)
     return copy
 
 

@@ -11,7 +11,7 @@ from support import ROOT
 from mtkit import Translator
 from mtkit.backends.base import Hypothesis
 from mtkit.config.options import Options
-from mtkit.store.model import Model
+from mtkit.store.model import ModelSpec
 from mtkit.text.subwords import BOS, EOS, PAD, UNK, Subwords
 
 
@@ -33,7 +33,7 @@ def translate(demo_pairs):
         minloglevel=2,
     )
     model = replace(
-        Model.read(ROOT / "tests/released/0.1.0/adam/model"), subwords=Subwords(file.getvalue())
+        ModelSpec.read(ROOT / "tests/released/0.1.0/adam/model"), subwords=Subwords(file.getvalue())
     )
 
     def translate(source, wanted):

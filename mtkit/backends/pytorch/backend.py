@@ -52,7 +52,8 @@ from mtkit.model.hardware import (
 )
 from mtkit.model.packing import Batch, to_device
 from mtkit.model.transformer import Transformer
-from mtkit.store.model import Model
+from mtkit.parsing.subwords import ParserSubwords
+from mtkit.store.model import ModelSpec
 from mtkit.store.tokens import Sentences
 from mtkit.util import fast_paths
 from mtkit.util.errors import MtkitError
@@ -67,7 +68,7 @@ _FORCED_TOKENS = 1024  # a batch's logits are held at once
 
 class PyTorchBackend(Backend):
     def __init__(
-        self, model: Model, members: Sequence[Transformer], precision: Precision = "fp32"
+        self, model: ModelSpec, members: Sequence[Transformer], precision: Precision = "fp32"
     ) -> None:
         """Several members are an ensemble, and `model` is the first one's."""
         self._model, self._members, self._precision = model, members, precision
@@ -77,7 +78,7 @@ class PyTorchBackend(Backend):
 
     @classmethod
     def load(
-        cls, models: Sequence[tuple[Model, Path]], device: str | None, half: bool
+        cls, models: Sequence[tuple[ModelSpec, Path]], device: str | None, half: bool
     ) -> "PyTorchBackend":
         place = named_device(device) if device else default_device()
         members = [weights.load(model, folder).to(place) for model, folder in models]
@@ -130,11 +131,15 @@ class PyTorchBackend(Backend):
         model, device = self._model, self._device
         sources, limits = [each.source for each in batch], [each.limit for each in batch]
         shortlists = None
-        if options.shortlist and model.shortlist and not model.subwords.brackets:
+        if options.shortlist and model.shortlist and not isinstance(model.subwords, ParserSubwords):
             shortlists = to_device(model.shortlist.for_sentences(sources), device)
         batched = Sentences.of(sources)
         members: list[Decoder]
-        if fast_paths.on_trial("graphs") and shortlists is None and not model.subwords.brackets:
+        if (
+            fast_paths.on_trial("graphs")
+            and shortlists is None
+            and not isinstance(model.subwords, ParserSubwords)
+        ):
             members = [
                 GraphDecoder(x, batched, options.beam, max(limits) + 1) for x in self._members
             ]
@@ -144,7 +149,7 @@ class PyTorchBackend(Backend):
         prefixes = [each.prefix for each in batch]
         only_text = OnlyText(self._blanks, device, len(prefixes[0]), not model.subwords.has_bytes)
         rules: list[Rule] = [only_text, EndAtLimit(limits, device)]
-        if model.subwords.brackets:
+        if isinstance(model.subwords, ParserSubwords):
             rules = [TreeConstraint(model.subwords, sources, limits, device)]
         elif options.no_repeat:
             rules.append(NoRepeats(options.no_repeat))

@@ -53,7 +53,7 @@ class CachedDecoder:
         itself = torch.eye(width, dtype=past.dtype, device=past.device)
         self._mask = torch.cat([past, itself.expand(count, -1, -1)], dim=-1)
         self._steps = F.pad(self._steps, (0, width), value=beam.length - 1)
-        tokens, grid = beam.prefixes[:, -1], (beam.rows, beam.occupants, self._mask[:, None])
+        tokens, grid = beam.prefixes[:, -1], (beam.rows, beam.pad_index, self._mask[:, None])
         positions = torch.full_like(tokens, beam.length - 1)
         newest = Packed(tokens, positions, *grid, False, beam.prefixes, self._steps)
         logits = model.logits(model.decode(newest, self._memory, self._caches))

@@ -52,7 +52,7 @@ class Beam:
         return self.sentences.index_select(0, self.rows // self.log_p.shape[1])
 
     @cached_property
-    def occupants(self) -> Tensor:
+    def pad_index(self) -> Tensor:
         """(sentences, width) each slot's row. An empty slot borrows the first."""
         rows = self.rows.new_zeros(self.log_p.numel()).scatter_(0, self.rows, _all(self.rows))
         return rows.view_as(self.log_p)

@@ -21,7 +21,7 @@ class TopK:
     def extend(self, beam: Beam, next_log_p: Tensor, rules: Sequence[Rule]) -> Beam:
         for rule in rules:
             rule(beam, next_log_p)
-        gains, tokens = (grid[beam.occupants] for grid in top_k(next_log_p, self.width))
+        gains, tokens = (grid[beam.pad_index] for grid in top_k(next_log_p, self.width))
         candidates = (beam.log_p[..., None] + gains).flatten(1)
         log_p, best = candidates.topk(min(self.width, candidates.shape[1]))
         return beam.extended(log_p, best // gains.shape[-1], tokens.flatten(1).gather(1, best))
@@ -55,8 +55,8 @@ class Sampling:
         chosen = chosen.clamp(max=total.shape[1] - 1)
         newest = chosen if tokens is None else tokens.gather(1, chosen)
         places = torch.arange(self.first_width, device=p.device).expand_as(beam.parents)
-        gains = log_p.gather(1, chosen)[beam.occupants, 0]
-        return beam.extended(beam.log_p + gains, places, newest[beam.occupants, 0])
+        gains = log_p.gather(1, chosen)[beam.pad_index, 0]
+        return beam.extended(beam.log_p + gains, places, newest[beam.pad_index, 0])
 
 
 def top_k(x: Tensor, k: int) -> tuple[Tensor, Tensor]:

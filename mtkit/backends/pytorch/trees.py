@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from mtkit.backends.pytorch.search import Beam
-from mtkit.text.subwords import EOS, Subwords
+from mtkit.parsing.subwords import ParserSubwords
+from mtkit.text.subwords import EOS
 
 
 class TreeConstraint:
@@ -16,7 +17,7 @@ class TreeConstraint:
 
     def __init__(
         self,
-        subwords: Subwords,
+        subwords: ParserSubwords,
         sources: Sequence[list[int]],
         max_pieces: Sequence[int],
         device: torch.device,

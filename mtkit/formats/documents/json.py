@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Callable, Iterator
 
-from mtkit.documents.base import MAX_DEPTH, TextDocument
-from mtkit.documents.messages import Message, Syntax, plural_numbers
+from mtkit.formats.documents.base import MAX_DEPTH, TextDocument
+from mtkit.formats.documents.messages import Message, Syntax, plural_numbers
 
 _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[{}\[\]:,]')
 _TEXT_KEYS = {"message", "defaultMessage"}

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from importlib import import_module
 from pathlib import Path, PurePath
 
-from mtkit.documents.base import Document
+from mtkit.formats.documents.base import Document
 from mtkit.util.errors import MtkitError, UsageError
 
 # Each format's module, class and suffixes. A module and its library are imported on first use.
@@ -72,7 +72,7 @@ def open_document(
             f"{name} has no suffix of a known format. Rename it to one of: {' '.join(SUFFIXES)}"
         )
     module, kind, _ = FORMATS[format]
-    adapter = getattr(import_module(f"mtkit.documents.{module}"), kind)
+    adapter = getattr(import_module(f"mtkit.formats.documents.{module}"), kind)
     extra = [ignore_tags] if format == "xml-fragment" else []
     document: Document = adapter(content, name, languages, *extra)
     return document

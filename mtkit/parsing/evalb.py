@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from mtkit.text.trees import Leaf, Tree, parse_trees, simplified
+from mtkit.parsing.trees import Leaf, Tree, parse_trees, simplified
 from mtkit.util.errors import MtkitError
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from mtkit.corpus.columns import Columns, Fit
+from mtkit.formats.corpus.columns import Columns, Fit
 from mtkit.util.errors import MtkitError
 from mtkit.util.progress import format_count
 

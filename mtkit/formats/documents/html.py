@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection
 from html.parser import HTMLParser
 
-from mtkit.documents.base import Document, Template, TextDocument
-from mtkit.documents.elements import OTHER, TEXT, Node, TreeBuilder, escape_text, parse_xml
-from mtkit.documents.tags import LETTER, Piece, fixed, has_words, plain, tag, written
+from mtkit.formats.documents.base import Document, Template, TextDocument
+from mtkit.formats.documents.elements import OTHER, TEXT, Node, TreeBuilder, escape_text, parse_xml
+from mtkit.formats.documents.tags import LETTER, Piece, fixed, has_words, plain, tag, written
 from mtkit.text.languages import base_language
 from mtkit.text.markup import Markup, Tag
 

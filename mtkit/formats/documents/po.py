@@ -9,8 +9,8 @@ import polib
 from babel import localedata
 from babel.messages.plurals import get_plural
 
-from mtkit.documents.base import MAX_PASSAGE, TextDocument
-from mtkit.documents.messages import Message, Syntax
+from mtkit.formats.documents.base import MAX_PASSAGE, TextDocument
+from mtkit.formats.documents.messages import Message, Syntax
 from mtkit.text.languages import base_language
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'

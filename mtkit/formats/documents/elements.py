@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from html import escape, unescape
 from xml.parsers import expat
 
-from mtkit.documents.base import MAX_ELEMENT_DEPTH, Document, Template
-from mtkit.documents.tags import Piece, joined, tag, written
+from mtkit.formats.documents.base import MAX_ELEMENT_DEPTH, Document, Template
+from mtkit.formats.documents.tags import Piece, joined, tag, written
 from mtkit.text.markup import Tag
 
 TEXT, OTHER = "#text", "#other"  # the other nodes are comments, declarations and stray end tags

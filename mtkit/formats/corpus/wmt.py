@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from mtkit.corpus.columns import Columns
-from mtkit.corpus.inline import plain_text
-from mtkit.corpus.tables import Pair
-from mtkit.corpus.xml_units import read_units
+from mtkit.formats.corpus.columns import Columns
+from mtkit.formats.corpus.inline import plain_text
+from mtkit.formats.corpus.tables import Pair
+from mtkit.formats.corpus.xml_units import read_units
 from mtkit.text.lines import Reading
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import polib
 
-from mtkit.corpus.columns import Columns
-from mtkit.corpus.tables import Pair, warn_of_unconfirmed
-from mtkit.corpus.xml_units import legacy_encoding
+from mtkit.formats.corpus.columns import Columns
+from mtkit.formats.corpus.tables import Pair, warn_of_unconfirmed
+from mtkit.formats.corpus.xml_units import legacy_encoding
 from mtkit.text.lines import Reading, open_input, read_lines
 from mtkit.util.errors import MtkitError
 

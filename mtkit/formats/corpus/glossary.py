@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtkit.corpus.columns import Columns, Fit
-from mtkit.corpus.delimited import find_separator, split_rows
-from mtkit.corpus.formats import detect_format
-from mtkit.corpus.tables import HEAD_ROWS, Row, find_header, width_of, with_text
-from mtkit.corpus.tbx import Concept, read_tbx
-from mtkit.corpus.workbooks import read_sheets
+from mtkit.formats.corpus.columns import Columns, Fit
+from mtkit.formats.corpus.delimited import find_separator, split_rows
+from mtkit.formats.corpus.formats import detect_format
+from mtkit.formats.corpus.tables import HEAD_ROWS, Row, find_header, width_of, with_text
+from mtkit.formats.corpus.tbx import Concept, read_tbx
+from mtkit.formats.corpus.workbooks import read_sheets
 from mtkit.text.languages import is_language_name
 from mtkit.text.lines import Reading, normalize, read_lines
 from mtkit.util.errors import MtkitError

@@ -10,9 +10,9 @@ from markdown_it import MarkdownIt, rules_inline
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-from mtkit.documents.base import MAX_DEPTH, MAX_PASSAGE, Template, TextDocument
-from mtkit.documents.html import KEPT_HTML, Flow, end_tags, inline_tag, parse_html
-from mtkit.documents.tags import fixed, merged, plain, source_of, tag
+from mtkit.formats.documents.base import MAX_DEPTH, MAX_PASSAGE, Template, TextDocument
+from mtkit.formats.documents.html import KEPT_HTML, Flow, end_tags, inline_tag, parse_html
+from mtkit.formats.documents.tags import fixed, merged, plain, source_of, tag
 from mtkit.text.markup import Markup, Tag
 
 _FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t]*\n(?!\n)(?:.*\n)*?(?:\1|\.\.\.)[ \t]*(?=\n|\Z)")

@@ -13,7 +13,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
 
-from mtkit.documents.tags import Piece, boundaries, has_words, kind_of, merged, text_of, trim
+from mtkit.formats.documents.tags import (
+    Piece,
+    boundaries,
+    has_words,
+    kind_of,
+    merged,
+    text_of,
+    trim,
+)
 from mtkit.text.languages import language_names
 from mtkit.text.lines import NotTextError, Reading, read_text
 from mtkit.text.markup import Markup

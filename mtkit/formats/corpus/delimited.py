@@ -10,8 +10,8 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from mtkit.corpus.columns import Columns
-from mtkit.corpus.tables import HEAD_ROWS, Pair, Row, find_header, table_pairs, with_text
+from mtkit.formats.corpus.columns import Columns
+from mtkit.formats.corpus.tables import HEAD_ROWS, Pair, Row, find_header, table_pairs, with_text
 from mtkit.text.lines import Reading, read_lines
 from mtkit.util.errors import MtkitError
 

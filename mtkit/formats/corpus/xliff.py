@@ -6,10 +6,10 @@ from functools import lru_cache
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from mtkit.corpus.columns import Columns
-from mtkit.corpus.inline import plain_text, text_of_code
-from mtkit.corpus.tables import Pair, warn_of_unconfirmed
-from mtkit.corpus.xml_units import Unit, read_units
+from mtkit.formats.corpus.columns import Columns
+from mtkit.formats.corpus.inline import plain_text, text_of_code
+from mtkit.formats.corpus.tables import Pair, warn_of_unconfirmed
+from mtkit.formats.corpus.xml_units import Unit, read_units
 from mtkit.text.lines import Reading
 
 Segment = tuple[str, str | None]  # the target is None if it is only a suggestion

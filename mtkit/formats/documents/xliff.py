@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from xml.sax.saxutils import quoteattr
 
-from mtkit.documents.base import TextDocument
-from mtkit.documents.elements import OTHER, TEXT, XML_ENCODING, Node, escape_text, parse_xml
-from mtkit.documents.messages import Message, Syntax
-from mtkit.documents.tags import fixed, tag
+from mtkit.formats.documents.base import TextDocument
+from mtkit.formats.documents.elements import OTHER, TEXT, XML_ENCODING, Node, escape_text, parse_xml
+from mtkit.formats.documents.messages import Message, Syntax
+from mtkit.formats.documents.tags import fixed, tag
 from mtkit.text.markup import Tag
 
 _SYNTAX = Syntax(adds_plurals=False, escape=escape_text)  # a copy would repeat the codes' ids

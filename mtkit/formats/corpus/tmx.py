@@ -6,10 +6,10 @@ from functools import lru_cache
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from mtkit.corpus.columns import Columns
-from mtkit.corpus.inline import plain_text
-from mtkit.corpus.tables import Pair
-from mtkit.corpus.xml_units import read_units
+from mtkit.formats.corpus.columns import Columns
+from mtkit.formats.corpus.inline import plain_text
+from mtkit.formats.corpus.tables import Pair
+from mtkit.formats.corpus.xml_units import read_units
 from mtkit.text.lines import Reading
 
 _OMEGAT_TAG = re.compile(r"</?[a-zA-Z]+\d+/?>")  # it stores them as text

@@ -10,9 +10,9 @@ from copy import copy
 from itertools import groupby
 from typing import NamedTuple
 
-from mtkit.documents.base import MAX_BYTES, MAX_DEPTH, Document, Template
-from mtkit.documents.elements import TEXT, Node, escape_text, parse_xml
-from mtkit.documents.tags import LETTER, Piece, fixed, joined, source_of, tag
+from mtkit.formats.documents.base import MAX_BYTES, MAX_DEPTH, Document, Template
+from mtkit.formats.documents.elements import TEXT, Node, escape_text, parse_xml
+from mtkit.formats.documents.tags import LETTER, Piece, fixed, joined, source_of, tag
 from mtkit.text.languages import base_language, home_region
 from mtkit.text.markup import Markup, Tag
 

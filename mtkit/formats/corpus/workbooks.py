@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mtkit.corpus.columns import Columns
-from mtkit.corpus.tables import (
+from mtkit.formats.corpus.columns import Columns
+from mtkit.formats.corpus.tables import (
     HEAD_ROWS,
     Pair,
     Row,

@@ -8,8 +8,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from mtkit.corpus.columns import Columns, Fit
-from mtkit.corpus.tables import Pair
+from mtkit.formats.corpus.columns import Columns, Fit
+from mtkit.formats.corpus.tables import Pair
 from mtkit.text.lines import BAD_CHARACTER, Reading, open_input, read_lines
 from mtkit.util.errors import MtkitError, import_extra
 

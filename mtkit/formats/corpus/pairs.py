@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
-from mtkit.corpus.columns import Columns
-from mtkit.corpus.delimited import read_delimited
-from mtkit.corpus.formats import Format, detect_format
-from mtkit.corpus.po import read_po
-from mtkit.corpus.records import read_json_lines, read_parquet
-from mtkit.corpus.tables import Pair
-from mtkit.corpus.tmx import read_tmx
-from mtkit.corpus.wmt import read_wmt
-from mtkit.corpus.workbooks import read_workbook
-from mtkit.corpus.xliff import read_xliff
+from mtkit.formats.corpus.columns import Columns
+from mtkit.formats.corpus.delimited import read_delimited
+from mtkit.formats.corpus.formats import Format, detect_format
+from mtkit.formats.corpus.po import read_po
+from mtkit.formats.corpus.records import read_json_lines, read_parquet
+from mtkit.formats.corpus.tables import Pair
+from mtkit.formats.corpus.tmx import read_tmx
+from mtkit.formats.corpus.wmt import read_wmt
+from mtkit.formats.corpus.workbooks import read_workbook
+from mtkit.formats.corpus.xliff import read_xliff
 from mtkit.text.lines import Reading, read_lines
 from mtkit.util.errors import MtkitError
 

@@ -12,9 +12,9 @@ import regex
 from pysubs2.formats.subrip import SubripFormat
 from pysubs2.formats.webvtt import WebVTTFormat
 
-from mtkit.documents import tags
-from mtkit.documents.base import TextDocument
-from mtkit.documents.tags import has_words, kind_of, merged, plain, tag, trim, written
+from mtkit.formats.documents import tags
+from mtkit.formats.documents.base import TextDocument
+from mtkit.formats.documents.tags import has_words, kind_of, merged, plain, tag, trim, written
 from mtkit.text.languages import space_of
 from mtkit.text.markup import Markup, Tag
 

@@ -1,0 +1,1 @@
+"""The steps, as functions. The commands call them, and `mtkit` exports the public ones."""

@@ -1,0 +1,1 @@
+"""The file formats of training data and of documents. No torch."""

@@ -1,0 +1,1 @@
+"""All that only the constituency parser needs (section 6.3)."""
