@@ -24,6 +24,7 @@ from mtkit.config.recipe import Recipe, Training
 from mtkit.model import weights
 from mtkit.model.operators import PLAIN
 from mtkit.model.transformer import Transformer
+from mtkit.parsing.positions import SkipBrackets
 from mtkit.store.model import ModelSpec
 from mtkit.store.prepared import Prepared
 from mtkit.store.run import checkpoint_path, checkpoint_steps
@@ -157,7 +158,9 @@ def assert_same_weights(run, other):
 def random_model(vocab_size=20, brackets=0, ops=PLAIN, **keys):
     """Biases and norms are random too, so that a mix-up among them shows."""
     sizes = {"d_model": 16, "d_ff": 24, "heads": 4, "encoder_layers": 2, "decoder_layers": 3}
-    model = Transformer(Architecture(**sizes | {"dropout": 0} | keys), vocab_size, ops, brackets)
+    model = Transformer(Architecture(**sizes | {"dropout": 0} | keys), vocab_size, ops)
+    if model.shape.skip_brackets:
+        model.decoder_positions = SkipBrackets(brackets)
     for parameter in model.parameters():
         if parameter.ndim == 1 or parameter.shape == (
             model.shape.relative_buckets,

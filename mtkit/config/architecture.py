@@ -88,12 +88,14 @@ class Architecture(Settings):
         return self.d_model**-0.5 if self.tied_output and not self.scale_embedding else 1.0
 
     @property
-    def fits_fp16(self) -> bool:
+    def supports_fp16(self) -> bool:
         """T5, which does not scale its attention, has activations beyond fp16's range."""
         return self.scale_attention
 
+    fits_fp16 = supports_fp16
+
     def parameters(self, vocab_size: int) -> int:
-        """Those of the matrices, which are nearly all."""
+        """The approximate number of parameters: it counts only the matrices."""
         attention = 2 * self.d_model * (self.keys_width + self.values_width)
         layer = attention + (2 + self.gated) * self.d_model * self.d_ff
         layers = (
@@ -103,7 +105,7 @@ class Architecture(Settings):
 
 
 class Search(Settings):
-    """Section 6.1."""
+    """The search that a model uses by default (section 6.1)."""
 
     beam: Width = 4
     alpha: Annotated[float, Field(ge=0, le=10)] = 0.6

@@ -82,7 +82,7 @@ class FusedResidual(Residual):
             if mask.dtype != torch.bool:  # the longest sentence's bias holds for all
                 bias = mask[lengths.index(max(lengths)) % len(mask)].contiguous()
             if shape.positions == "rotary":
-                settings["turns"] = array(own.turns[sequence.positions])
+                settings["turns"] = array(own.rope_table[sequence.positions])
         settings |= {
             "wide": first.out_features,
             "narrow": second.in_features,

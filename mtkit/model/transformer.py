@@ -19,10 +19,7 @@ from mtkit.model.packing import Packed
 
 
 class Transformer(nn.Module):
-    def __init__(
-        self, shape: Architecture, vocab_size: int, ops: Operators = PLAIN, brackets: int = 0
-    ) -> None:
-        """`brackets`: how many of a parser's pieces, from the one after EOS, are brackets."""
+    def __init__(self, shape: Architecture, vocab_size: int, ops: Operators = PLAIN) -> None:
         super().__init__()
         self.shape = shape
         self.embedding = variants.embedding(shape, vocab_size, ops)
@@ -31,8 +28,8 @@ class Transformer(nn.Module):
         # A post-norm stack already ends in a norm.
         self.encoder_norm = variants.norm(shape) if shape.norm == "pre" else nn.Identity()
         self.decoder_norm = variants.norm(shape) if shape.norm == "pre" else nn.Identity()
-        self.encoder_positions = variants.positions(shape, False)
-        self.decoder_positions = variants.positions(shape, True, brackets)
+        self.encoder_positions = variants.positions(shape, in_decoder=False)
+        self.decoder_positions = variants.positions(shape, in_decoder=True)
         self.bias = nn.Parameter(torch.zeros(vocab_size)) if shape.output_bias else None
         for module in self.modules():
             if isinstance(module, nn.Linear):
@@ -45,10 +42,10 @@ class Transformer(nn.Module):
         return self.logits(self.decode(target, self.encode(source)))
 
     def encode(self, source: Packed) -> list[KeysValues]:
-        """What each decoder layer attends to."""
-        x, within = self.embedding(source, False), self.encoder_positions(source)
+        """Return the keys and values that each decoder layer attends to."""
+        x, positioned = self.embedding(source, False), self.encoder_positions(source)
         for layer in self.encoder:
-            x = layer(x, within)
+            x = layer(x, positioned)
         x = self.encoder_norm(x)
         decoder: Any = self.decoder
         return [KeysValues(layer.cross_attention.sublayer.w_kv(x), source) for layer in decoder]
@@ -56,7 +53,7 @@ class Transformer(nn.Module):
     def decode(
         self, target: Packed, memory: Sequence[KeysValues], caches: Sequence[KVCache] | None = None
     ) -> Tensor:
-        """(target tokens, d_model). With caches, `target` holds only the newest tokens."""
+        """Return (target tokens, d_model). With caches, `target` holds only the newest tokens."""
         target = self.decoder_positions(target)
         x = self.embedding(target, True)
         for index, layer in enumerate(self.decoder):

@@ -31,29 +31,27 @@ def embedding(shape: Architecture, vocab_size: int, ops: Operators) -> Embedding
     return (Embedding if is_papers else ImportedEmbedding)(shape, vocab_size, ops)
 
 
-def positions(shape: Architecture, in_decoder: bool, brackets: int = 0) -> nn.Module:
-    """From a `Packed` to the one that a stack uses: with a bias, or with other positions."""
-    if shape.positions == "relative":
-        return RelativeBias(shape, in_decoder)
-    return SkipBrackets(brackets) if shape.skip_brackets and brackets else nn.Identity()
+def positions(shape: Architecture, in_decoder: bool) -> nn.Module:
+    """The module takes a stack's `Packed` input, and may give it an attention bias."""
+    return RelativeBias(shape, in_decoder) if shape.positions == "relative" else nn.Identity()
 
 
 class RotaryAttention(SelfAttention):
-    """Su et al. 2021: turn each pair of a query's or key's numbers by its position's angle."""
+    """Su et al. 2021: rotate each pair of a query's or key's numbers by its position's angle."""
 
-    turns: Tensor
+    rope_table: Tensor
 
     def __init__(self, shape: Architecture, ops: Operators) -> None:
         super().__init__(shape, ops)
         table = torch.tensor(sinusoids(shape.max_positions, shape.key_size))
-        self.register_buffer("turns", table, persistent=False)
+        self.register_buffer("rope_table", table, persistent=False)
 
     def project(self, x: Tensor, sequence: Packed) -> Tensor:
         qk, v = self.w_qkv(x).tensor_split([2 * self.shape.keys_width], dim=1)
         a, b = qk.unflatten(1, (2 * self.shape.heads, -1, 2)).unbind(-1)
-        sin, cos = self.turns[sequence.positions].unflatten(1, (1, -1, 2)).unbind(-1)
-        turned = torch.stack([a * cos - b * sin, a * sin + b * cos], dim=-1)
-        return torch.cat([turned.flatten(1).to(v.dtype), v], dim=1)
+        sin, cos = self.rope_table[sequence.positions].unflatten(1, (1, -1, 2)).unbind(-1)
+        rotated = torch.stack([a * cos - b * sin, a * sin + b * cos], dim=-1)
+        return torch.cat([rotated.flatten(1).to(v.dtype), v], dim=1)
 
 
 class RelativeBias(nn.Module):
@@ -78,29 +76,14 @@ class RelativeBias(nn.Module):
         offsets = keys[:, None, :] - queries[:, :, None]
         middle = len(self.buckets) // 2
         buckets = self.buckets[middle + offsets.clamp(-middle, middle)]
-        bias = F.embedding(buckets, self.weight).permute(0, 3, 1, 2)
+        # A GPU's fused attention refuses a bias whose last dimension has a stride.
+        bias = F.embedding(buckets, self.weight).permute(0, 3, 1, 2).contiguous()
         visible = offsets[:, None] <= 0 if sequence.causal else sequence.mask
         return replace(sequence, mask=bias.where(visible, -torch.inf), causal=False)
 
 
-class SkipBrackets(nn.Module):
-    """A parser's brackets take no position. The word to copy then stands at the decoder's own
-    position, and the model need not learn to count."""
-
-    def __init__(self, brackets: int) -> None:
-        super().__init__()
-        self.brackets = brackets  # their pieces follow EOS
-
-    def forward(self, sequence: Packed) -> Packed:
-        is_whole = sequence.prefixes is None
-        tokens = sequence.tokens[sequence.pad_index] if is_whole else sequence.prefixes
-        assert tokens is not None
-        counted = ((tokens <= EOS) | (tokens > EOS + self.brackets)).cumsum(dim=1) - 1
-        return replace(sequence, positions=sequence.pack(counted) if is_whole else counted[:, -1])
-
-
 class ImportedEmbedding(Embedding):
-    """The ends of T5, M2M-100 and mBART: an output matrix, positions and norms of their own."""
+    """T5, M2M-100 and mBART may have a separate output matrix, decoder positions or norms."""
 
     def __init__(self, shape: Architecture, vocab_size: int, ops: Operators) -> None:
         super().__init__(shape, vocab_size, ops)

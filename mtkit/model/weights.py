@@ -15,6 +15,7 @@ from mtkit.config.architecture import Search
 from mtkit.model.operators import PLAIN, Operators
 from mtkit.model.packing import Batch
 from mtkit.model.transformer import Transformer
+from mtkit.parsing.positions import SkipBrackets
 from mtkit.parsing.subwords import ParserSubwords
 from mtkit.store.model import (
     CONFIG_FILE,
@@ -32,10 +33,11 @@ from mtkit.util.files import atomic_folder
 
 
 def build(model: ModelSpec, ops: Operators = PLAIN) -> Transformer:
-    """With random weights."""
-    config = model.config
-    brackets = model.subwords.brackets if isinstance(model.subwords, ParserSubwords) else ()
-    return Transformer(config.model, config.vocab_size, ops, len(brackets))
+    """Build the model with random weights."""
+    transformer = Transformer(model.config.model, model.config.vocab_size, ops)
+    if transformer.shape.skip_brackets and isinstance(model.subwords, ParserSubwords):
+        transformer.decoder_positions = SkipBrackets(len(model.subwords.brackets))
+    return transformer
 
 
 def load(model: ModelSpec, folder: Path) -> Transformer:

@@ -16,8 +16,8 @@ log = logging.getLogger(__name__)
 
 
 def kernels() -> "Kernels | None":
-    """The fastest that this processor has, or those that MTKIT_KERNELS names."""
-    if os.environ.get("CC") == "false" or not fast_paths.enabled() or not _is_built():
+    """Return the fastest kernels that this processor runs, or those that MTKIT_KERNELS names."""
+    if not fast_paths.enabled() or not _is_built():
         return None
     from mtkit.native._core import supported_kernels
 

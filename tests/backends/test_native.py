@@ -105,5 +105,5 @@ def test_what_it_lacks_goes_to_pytorch_unless_it_is_forced(monkeypatch):
     assert "one model" in error_of("translate", "--model=adam", "--model=muon", "--backend=native")
     monkeypatch.setenv("MTKIT_KERNELS", "sse")
     assert "runs only" in error_of("translate", "--model=adam")
-    monkeypatch.setenv("CC", "false")
+    monkeypatch.setenv("MTKIT_FAST_PATHS", "0")
     assert mtkit("translate", "data/test.en", "--model=adam").out.count("\n") == 4

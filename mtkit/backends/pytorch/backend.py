@@ -39,7 +39,6 @@ from mtkit.backends.pytorch.search import (
     beam_search,
 )
 from mtkit.backends.pytorch.strategies import Sampling, TopK
-from mtkit.backends.pytorch.trees import TreeConstraint
 from mtkit.config.recipe import Precision
 from mtkit.model import weights
 from mtkit.model.hardware import (
@@ -52,6 +51,7 @@ from mtkit.model.hardware import (
 )
 from mtkit.model.packing import Batch, to_device
 from mtkit.model.transformer import Transformer
+from mtkit.parsing.constraint import TreeConstraint
 from mtkit.parsing.subwords import ParserSubwords
 from mtkit.store.model import ModelSpec
 from mtkit.store.tokens import Sentences
@@ -84,7 +84,7 @@ class PyTorchBackend(Backend):
         members = [weights.load(model, folder).to(place) for model, folder in models]
         # Never bf16, which would round a logit of 10 to a sixteenth.
         is_half = half and place.type == "cuda" and best_precision(place, 0) != "fp32"
-        is_half &= all(member.shape.fits_fp16 for member in members)
+        is_half &= all(member.shape.supports_fp16 for member in members)
         precision: Precision = "fp16" if is_half else "fp32"
         for module in chain(*(member.modules() for member in members)):
             if isinstance(module, nn.Linear):  # once, where autocast would at each call
@@ -150,7 +150,11 @@ class PyTorchBackend(Backend):
         only_text = OnlyText(self._blanks, device, len(prefixes[0]), not model.subwords.has_bytes)
         rules: list[Rule] = [only_text, EndAtLimit(limits, device)]
         if isinstance(model.subwords, ParserSubwords):
-            rules = [TreeConstraint(model.subwords, sources, limits, device)]
+            rules = [
+                TreeConstraint(
+                    model.subwords.brackets, model.subwords.starts_word, sources, limits, device
+                )
+            ]
         elif options.no_repeat:
             rules.append(NoRepeats(options.no_repeat))
         rules.append(ForcedPrefix(prefixes, device))

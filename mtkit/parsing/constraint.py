@@ -1,13 +1,12 @@
 """The rule that makes a parser's every output a well-formed tree over exactly its input."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from mtkit.backends.pytorch.search import Beam
-from mtkit.parsing.subwords import ParserSubwords
 from mtkit.text.subwords import EOS
 
 
@@ -17,16 +16,17 @@ class TreeConstraint:
 
     def __init__(
         self,
-        subwords: ParserSubwords,
+        brackets: Mapping[str, int],
+        starts_word: Callable[[int], bool],
         sources: Sequence[list[int]],
         max_pieces: Sequence[int],
         device: torch.device,
     ) -> None:
         # The brackets are one run of pieces: each opening one, then its closing one.
-        first = min(subwords.brackets.values())
-        self._brackets = slice(first, first + len(subwords.brackets))
+        first = min(brackets.values())
+        self._brackets = slice(first, first + len(brackets))
         inputs = [[*source, EOS] for source in sources]
-        breaks = [[*map(subwords.starts_word, source), True] for source in sources]
+        breaks = [[*map(starts_word, source), True] for source in sources]
         self._inputs, self._breaks = (
             pad_sequence(list(map(torch.tensor, rows)), batch_first=True).to(device)
             for rows in (inputs, breaks)
@@ -34,7 +34,8 @@ class TreeConstraint:
         spare = [limit - len(source) for source, limit in zip(sources, max_pieces, strict=True)]
         self._most_phrases = torch.tensor(spare, device=device) // 2
 
-    def __call__(self, beam: Beam, next_log_p: Tensor) -> None:
+    def __call__(self, beam: Any, next_log_p: Tensor) -> None:
+        """Forbid what may not follow each hypothesis of the search's `Beam`."""
         tokens, brackets = beam.prefixes, self._brackets
         is_bracket = (tokens >= brackets.start) & (tokens < brackets.stop)
         opens = is_bracket & ((tokens - brackets.start) % 2 == 0)
