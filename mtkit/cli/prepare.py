@@ -1,6 +1,5 @@
 """`mtkit prepare`"""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,8 +7,6 @@ from typer import Argument, Option
 
 from mtkit.cli.console import log, print_table, printable, suggest
 from mtkit.cli.options import Command
-from mtkit.text.languages import PARSING
-from mtkit.util.errors import UsageError
 
 if TYPE_CHECKING:
     from mtkit.store.report import Report
@@ -112,54 +109,30 @@ def prepare(
     json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Download, clean and encode parallel text."""
-    from mtkit.convert.hub import locate
-    from mtkit.data import prepare as stages
-    from mtkit.data.description import load_description
-    from mtkit.data.own_files import describe_files
-    from mtkit.data.vocabulary import Borrowed
+    from mtkit.api.prepare import prepare
     from mtkit.store.prepared import META_FILE
-    from mtkit.text.subwords import SUBWORDS_FILE
 
-    if vocab_size and vocab_from:
-        raise UsageError("--vocab-from fixes the vocabulary, so leave out --vocab-size.")
-    if (trim_vocab or extend_vocab) and not vocab_from:
-        raise UsageError("--trim-vocab and --extend-vocab change the subwords of --vocab-from.")
-    if trees:
-        if langs or columns or back_translated or language_filter or not train:
-            raise UsageError("--trees needs --train, and takes no option about languages.")
-        langs = ["-".join(PARSING)]
-    if langs or train or valid or test or columns or weights or back_translated:
-        if not (langs and train):
-            raise UsageError("Your own files need both --langs and --train.")
-        description = describe_files(
-            ",".join(dict.fromkeys(",".join(langs).replace(" ", "").split(","))),
-            train,
-            valid,
-            test,
-            columns=columns,
-            weights=weights,
-            back_translated=back_translated or (),
-        )
-        base = Path()
-    else:
-        description, path = load_description(name)
-        name, base = path.stem, path.parent
-    if vocab_size:
-        description = description.model_copy(update={"vocab_size": vocab_size})
-    if temperature:
-        description = description.model_copy(update={"temperature": temperature})
-    if language_filter:
-        cleaning = description.cleaning.model_copy(update={"language_filter": True})
-        description = description.model_copy(update={"cleaning": cleaning})
-    out = out or Path("data", name)
-    borrowed = None
-    if vocab_from:
-        folder = vocab_from if (vocab_from / SUBWORDS_FILE).exists() else locate(vocab_from)
-        borrowed = replace(Borrowed.read(folder), trim=trim_vocab, extend=extend_vocab or 0)
-
-    report = stages.prepare(
-        description, out, base=base, mirror=mirror, borrowed=borrowed, force=force
+    report = prepare(
+        name,
+        langs=langs,
+        train=train,
+        valid=valid,
+        test=test,
+        trees=trees,
+        columns=columns,
+        back_translated=back_translated,
+        weights=weights,
+        temperature=temperature,
+        language_filter=language_filter,
+        out=out,
+        mirror=mirror,
+        vocab_size=vocab_size,
+        vocab_from=vocab_from,
+        trim_vocab=trim_vocab,
+        extend_vocab=extend_vocab,
+        force=force,
     )
+    name, out = Path(name).stem, report.path
     if json:
         print(report.model_dump_json(indent=2))
     else:
