@@ -16,16 +16,22 @@ class DamagedError(MtkitError):
     """A stored folder is incomplete, or is not what was written."""
 
     def __init__(self, fault: str, remedy: str) -> None:
-        super().__init__(f"{fault}. {remedy}")
+        super().__init__(fault, remedy)  # both, so that it survives the way from a worker
         self.fault = fault
+
+    def __str__(self) -> str:
+        return ". ".join(self.args)
 
 
 class StoppedError(MtkitError):
     """A signal asked for a stop, and the work so far is saved."""
 
     def __init__(self, message: str, signal_number: int) -> None:
-        super().__init__(message)
+        super().__init__(message, signal_number)
         self.signal_number = signal_number
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

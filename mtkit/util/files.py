@@ -4,15 +4,20 @@ import fcntl
 import hashlib
 import os
 import shutil
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+import stat
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from mtkit.util.errors import DamagedError, MtkitError
 
 _TEMPORARY = ".mtkit-tmp"
+_LONGEST_STEM = 200  # bytes of a hidden name, since file systems allow only 255
+
+# The files that an output is made from. Whoever may not read one of them may not read it.
+Sources = Path | Iterable[Path]
 
 
 class Layout(NamedTuple):
@@ -26,31 +31,48 @@ class Layout(NamedTuple):
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, which becomes `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = _temporary_beside(path)
+def atomic_file(path: Path, like: Sources = ()) -> Iterator[Path]:
+    """Yield a temporary path, which becomes `path` if the block succeeds.
+
+    A replaced file keeps its mode. A link, a pipe or a device is written through.
+    """
+    if is_stream(path):
+        with tempfile.NamedTemporaryFile() as whole:
+            yield Path(whole.name)
+            with blaming(path), path.open("wb") as stream:
+                shutil.copyfileobj(whole, stream)
+        return
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = _temporary_beside(target)
     try:
         with blaming(path):
+            temporary.touch()
+            mode = _permissions(temporary, target, like)
+            temporary.chmod(stat.S_IRUSR | stat.S_IWUSR)
             yield temporary
             _sync(temporary)
-            temporary.replace(path)
-            _sync(path.parent)
+            temporary.chmod(mode)
+            temporary.replace(target)
+            _sync(target.parent)
     finally:
         temporary.unlink(missing_ok=True)
 
 
 @contextmanager
-def atomic_folder(path: Path) -> Iterator[Path]:
-    """Yield an empty folder, which takes the place of `path` if the block succeeds."""
+def atomic_folder(path: Path, like: Sources = ()) -> Iterator[Path]:
+    """Yield an empty folder, which takes the place and the mode of `path` if the block succeeds."""
     path = path.resolve()  # a link to another disk stays a link
     temporary = _temporary_beside(path)
     try:
         with blaming(path):
-            temporary.mkdir(parents=True, exist_ok=True)
+            temporary.mkdir(parents=True)
+            temporary.chmod(_permissions(temporary, path, like) | stat.S_IRWXU)
             yield temporary
             for written in (*temporary.iterdir(), temporary):
                 _sync(written)
+                if (replaced := path / written.name).is_file():
+                    written.chmod(_permissions(written, replaced, like))
             old = _set_aside(path) if path.exists() else None
             temporary.rename(path)
             _sync(path.parent)
@@ -60,13 +82,30 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(temporary, ignore_errors=True)
 
 
-def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode())
+def make_folder(path: Path, like: Sources = ()) -> None:
+    """Make a folder that is no more readable than its sources. One that exists stays as it is."""
+    if not path.is_dir():
+        path.mkdir(parents=True, exist_ok=True)
+        path.chmod(_permissions(path, path, like))
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    with atomic_file(path) as temporary:
+def write_text(path: Path, text: str, like: Sources = ()) -> None:
+    write_bytes(path, text.encode(), like)
+
+
+def write_bytes(path: Path, content: bytes, like: Sources = ()) -> None:
+    with atomic_file(path, like) as temporary:
         temporary.write_bytes(content)
+
+
+def is_stream(path: Path) -> bool:
+    """Whether it is a pipe or a device, which a rename would replace and not write to."""
+    return path.exists() and not (path.is_file() or path.is_dir())
+
+
+def hidden_beside(path: Path, ending: str) -> Path:
+    stem = os.fsdecode(os.fsencode(path.name)[:_LONGEST_STEM])
+    return path.with_name(f".{stem}.{ending}")
 
 
 def remove_folder(path: Path) -> None:
@@ -83,9 +122,12 @@ def remove_leftovers(folder: Path, name: str = "*") -> None:
             leftover.unlink()
 
 
-def check_file_replaceable(path: Path, option: str, force: bool) -> None:
+def check_file_replaceable(path: Path, option: str, force: bool, inputs: Sources = ()) -> None:
+    """Refuse to write over a file without `force`, and over one of the `inputs` even with it."""
     if path.is_dir():
         raise MtkitError(f"{path} is a folder. Give {option} the name of a file.")
+    if path.is_file() and any(source.samefile(path) for source in _existing(inputs)):
+        raise MtkitError(f"{path} is read by this command, so it stays. Choose another {option}.")
     if path.is_file() and not force:
         raise MtkitError(f"{path} exists. Choose another {option}, or replace it with --force.")
 
@@ -121,7 +163,7 @@ def exclusive(folder: Path, busy_message: str) -> Iterator[None]:
 
 
 def is_locked(folder: Path) -> bool:
-    """Whether a process is inside `exclusive`. It writes nothing."""
+    """Whether a process is inside `exclusive`. filelock cannot tell without writing."""
     try:
         with (folder / ".lock").open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -160,12 +202,33 @@ def free_bytes(path: Path) -> int:
     return shutil.disk_usage(nearest_existing(path)).free
 
 
+def _existing(sources: Sources) -> list[Path]:
+    paths = [sources] if isinstance(sources, Path) else sources
+    return [path for path in paths if path.exists() and not is_stream(path)]
+
+
+def _permissions(new: Path, replaced: Path, like: Sources) -> int:
+    """Give `new` the owner of what it replaces, and return the mode that it should have."""
+    status = (replaced if replaced.exists() else new).stat()
+    for owner in (-1, status.st_uid):  # only root may give a file away
+        with suppress(OSError):
+            os.chown(new, owner, status.st_gid)
+    mode, group = stat.S_IMODE(status.st_mode), new.stat().st_gid
+    if group != status.st_gid:
+        mode &= ~stat.S_IRWXG
+    for source in map(Path.stat, _existing(like)):
+        if not source.st_mode & stat.S_IROTH:
+            is_shared = source.st_mode & stat.S_IRGRP and source.st_gid == group
+            mode &= ~stat.S_IRWXO if is_shared else stat.S_IRWXU
+    return mode
+
+
 def _set_aside(folder: Path) -> Path:
-    return folder.rename(_temporary_beside(folder.with_name(f"{folder.name}.{time.time_ns()}")))
+    return folder.rename(_temporary_beside(folder))
 
 
 def _temporary_beside(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{os.getpid()}{_TEMPORARY}")
+    return hidden_beside(path, os.urandom(6).hex() + _TEMPORARY)
 
 
 @contextmanager
@@ -174,11 +237,7 @@ def blaming(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno and (
-            error.filename is None
-            or _TEMPORARY in str(error.filename)
-            or str(error.filename).endswith(".partial")
-        ):
+        if error.errno and (error.filename is None or ".mtkit-" in str(error.filename)):
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
 
@@ -192,6 +251,6 @@ def _sync(path: Path) -> None:
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("MTKIT_CACHE"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mtkit"
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("MTKIT_CACHE") or user_cache_path("mtkit"))

@@ -22,6 +22,8 @@ def hidden(task: Task) -> AbstractContextManager[Task]:
 
 
 display: Callable[[Task], AbstractContextManager[Task]] = hidden
+# How the front end sets up `display` and the log. Worker processes call it too.
+set_up: Callable[[], None] | None = None
 
 
 def track(
@@ -35,13 +37,13 @@ def format_count(count: float, noun: str) -> str:
 
 
 def format_bytes(count: float) -> str:
-    for size, unit in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
-        if count >= size:
-            return f"{count / size:,.1f} {unit}"
-    return f"{count:.0f} bytes"
+    from humanize import naturalsize
+
+    return naturalsize(count)
 
 
 def format_duration(seconds: float) -> str:
+    """A figure for a table. humanize would round 90 minutes to hours, or spell out two units."""
     for size, unit in ((86400, "days"), (3600, "h"), (60, "min")):
         if seconds >= 2 * size:
             return f"{seconds / size:.1f} {unit}"
