@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_right, insort
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 
 from mtkit.formats.documents.tags import (
@@ -19,12 +19,13 @@ from mtkit.formats.documents.tags import (
     has_words,
     kind_of,
     merged,
+    tag,
     text_of,
     trim,
 )
 from mtkit.text.languages import language_names
 from mtkit.text.lines import NotTextError, Reading, read_text
-from mtkit.text.markup import Markup
+from mtkit.text.markup import Markup, Tag
 from mtkit.util.errors import MtkitError
 
 MAX_BYTES = 30_000_000
@@ -34,12 +35,19 @@ MAX_DEPTH = 50  # of all else that nests, which takes more of Python's stack for
 
 # White space, and what XML, UTF-8 or a format of lines cannot hold.
 _BLANK = re.compile("[\0- \x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]+")
+_SURROGATES = re.compile("([\ud800-\udfff]+)")
+
+# It tells whether a translation can be written so that the format's parser reads it back the same.
+Check = Callable[[Markup], bool]
 
 
 @dataclass(frozen=True)
 class Unit:
+    """A stretch of text that is translated as a whole."""
+
     markup: Markup
     line: int  # in the user's file; in DOCX, the paragraph's number
+    accepts: Check = lambda translation: True
 
 
 class Template:
@@ -83,6 +91,7 @@ class Document(ABC):
         self.name, self.languages = name, languages
         self.target = languages[1].replace("_", "-")  # as BCP 47 spells it
         self.units: list[Unit] = []
+        self.warnings: list[tuple[int, str]] = []  # each has a line; `render` may add some
         self._translations: list[Markup] = []
 
     def render(self, translations: Sequence[Markup]) -> bytes:
@@ -94,9 +103,12 @@ class Document(ABC):
     @abstractmethod
     def _write(self) -> bytes: ...
 
-    def add(self, markup: Markup, line: int) -> Callable[[], Markup]:
-        """Cut a passage into units. While rendering, the result gives the passage translated."""
-        markup = merged(markup)
+    def add(self, markup: Markup, line: int, accepts: Check | None = None) -> Callable[[], Markup]:
+        """Cut a passage into units. While rendering, the result gives the passage translated.
+
+        `accepts` is asked about each unit's translation, with the tags that surround the unit.
+        """
+        markup = merged(part for each in merged(markup) for part in _without_surrogates(each))
         parts: list[Markup | int] = []
         for low, high in pairwise([-1, *boundaries(markup), len(markup)]):
             before, core, after = trim(markup[low + 1 : high])
@@ -105,7 +117,7 @@ class Document(ABC):
             parts += [before, core, after, markup[high : high + 1]]
             if has_words(core):
                 parts[-3] = len(self.units)
-                self.units.append(Unit(core, line))
+                self.units.append(Unit(core, line, partial(_fits, accepts, before, after)))
         return lambda: merged(
             each for x in parts for each in (self._translations[x] if isinstance(x, int) else x)
         )
@@ -183,3 +195,14 @@ def _cleaned(translation: Markup) -> Markup:
     if parts and isinstance(parts[-1], str):
         parts[-1] = parts[-1].rstrip()
     return merged(parts)
+
+
+def _fits(accepts: Check | None, before: Markup, after: Markup, translation: Markup) -> bool:
+    return accepts is None or accepts(merged([*before, *_cleaned(translation), *after]))
+
+
+def _without_surrogates(part: str | Tag) -> Markup:
+    """JSON can spell half a surrogate pair, which is no text. It becomes a tag, and stays."""
+    if isinstance(part, Tag):
+        return [part]
+    return [tag("mark", x) if i % 2 else x for i, x in enumerate(_SURROGATES.split(part))]

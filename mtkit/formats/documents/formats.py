@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 
 from mtkit.formats.documents.base import Document
 from mtkit.util.errors import MtkitError, UsageError
+from mtkit.util.files import check_file_replaceable
 
 # Each format's module, class and suffixes. A module and its library are imported on first use.
 FORMATS = {
@@ -46,6 +47,13 @@ def looks_like_document(name: str, first_lines: Sequence[str]) -> str | None:
     text = "\n".join(line[:500].rstrip("\r\n") for line in first_lines[:50]).lstrip("\ufeff \n")
     found = (format for format, opening in _OPENINGS.items() if re.search(opening, text))
     return format_of(name) or next(found, None)
+
+
+def check_output(source: Path, output: Path, option: str, force: bool) -> None:
+    """Refuse to replace a file without `force`, and the source even with it."""
+    if output.is_file() and source.exists() and output.samefile(source):
+        raise UsageError(f"{output} is the source, {source}. Choose another {option}.")
+    check_file_replaceable(output, option, force)
 
 
 def read_document(path: Path, languages: tuple[str, str]) -> Document:
