@@ -12,7 +12,11 @@ _TAG = (
     rf"""(?: {_NAME}(?: ?= ?(?:"[^"]*"|'[^']*'|[^ "'<>]+))?)* ?(?P<empty>/)?>"""
 )
 _ENTITY = r"(&#?\w{1,32};)"
-_KEPT = r"""(?i)<(code|kbd|samp|tt|var|script|style|bpt|ept)\b|translate=["']?no|notranslate"""
+# The elements of HTML and XLIFF whose content is not text to translate.
+KEPT_ELEMENTS = frozenset(
+    ["code", "kbd", "samp", "tt", "var", "math", "svg", "rt", "rp", "script", "style", "bpt", "ept"]
+)
+_MARKED_AS_KEPT = r"""(?i)translate=["']?no|notranslate"""
 _BREAKS = ("br", "hr", "lb")
 _DEEPEST = 256
 
@@ -59,7 +63,7 @@ class TaggedLine:
                 continue
             self._add_text(line[position : tag.start()])
             position = tag.end()
-            if tag in closing and re.search(_KEPT, tag[0]):
+            if tag in closing and _is_kept(tag):
                 position = closing[tag].end()
                 self.markup.append(Tag("word", payload=line[tag.start() : position]))
             elif tag in closing or tag in closers:
@@ -91,6 +95,10 @@ class TaggedLine:
                 self._entities[ord(meant)] = part
             plain += meant
         self.markup.append(plain)
+
+
+def _is_kept(tag: re.Match[str]) -> bool:
+    return tag["opens"].lower() in KEPT_ELEMENTS or bool(re.search(_MARKED_AS_KEPT, tag[0]))
 
 
 def _pairs(tags: list[re.Match[str]]) -> dict[re.Match[str], re.Match[str]]:

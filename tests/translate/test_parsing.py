@@ -13,6 +13,7 @@ from treebank import random_tree
 
 from mtkit import Translator
 from mtkit.model.packing import Batch
+from mtkit.parsing.subwords import ParserSubwords
 from mtkit.parsing.trees import (
     Leaf,
     as_penn,
@@ -25,7 +26,7 @@ from mtkit.parsing.trees import (
     words_of,
 )
 from mtkit.store.tokens import Sentences
-from mtkit.text.subwords import Subwords, learn_subwords
+from mtkit.text.subwords import learn_subwords
 from mtkit.util.errors import MtkitError
 
 PENN = """*x* Copyright *x*
@@ -91,7 +92,9 @@ def test_every_tree_of_gum_survives_the_way_to_pieces_and_back(shared):
     assert len(trees) == 10_224 + 1_575
     labels = sorted({item[1:] for tree in trees for item in tree if isinstance(item, str)})
     labels = [side + label for label in labels for side in "()"]
-    subwords = Subwords(learn_subwords((" ".join(words_of(x)) for x in trees[:999]), 900, labels))
+    subwords = ParserSubwords(
+        learn_subwords((" ".join(words_of(x)) for x in trees[:999]), 900, labels)
+    )
     for tree, pieces in zip(trees, subwords.encode_target(map(as_penn, trees)), strict=True):
         sequence = subwords.decode(pieces).split()
         back = from_sequence(sequence, [item for item in sequence if item[0] not in "()"])
@@ -165,7 +168,7 @@ def test_every_output_is_a_tree_over_exactly_the_inputs_words(parsers, options):
 
 
 def test_subword_dropout_never_splits_a_bracket():
-    subwords = Subwords(learn_subwords(["a Q and a QQ"] * 9, 300, ["(S", ")S", "(SQ", ")SQ"]))
+    subwords = ParserSubwords(learn_subwords(["a Q and a QQ"] * 9, 300, ["(S", ")S", "(SQ", ")SQ"]))
     assert subwords.halves()
     assert not subwords.halves().keys() & subwords.brackets.values()
 
