@@ -41,6 +41,7 @@ class Options(Settings):
 
     backend: Literal["native", "pytorch"] | None = None  # by default the fastest that can
     half: bool = True  # on a GPU
+    cuda_graphs: bool = False  # on a GPU
     fast: bool = False  # the default of the next three
     int8: bool | None = None
     shortlist: bool | None = None

@@ -1,7 +1,7 @@
 """A parser's vocabulary, which has a piece for each bracket, and reads its targets as trees."""
 
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
 from pathlib import Path
 
 from mtkit.parsing.trees import as_sequence, escape
@@ -12,6 +12,12 @@ class ParserSubwords(Subwords):
     @cached_property
     def brackets(self) -> dict[str, int]:
         return _brackets(self)
+
+    @property
+    def constraint(self) -> Callable[..., Callable[..., None]]:
+        from mtkit.parsing.constraint import TreeConstraint  # it imports torch
+
+        return partial(TreeConstraint, self.brackets, self.starts_word)
 
     def encode(self, texts: Iterable[str]) -> list[list[int]]:
         return super().encode(map(escape, texts))

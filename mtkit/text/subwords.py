@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -63,6 +63,11 @@ class Subwords:
     def has_bytes(self) -> bool:
         """Whether it can spell any character, and so never needs UNK."""
         return bool(self._target_processor.is_byte(self._target_processor.piece_to_id("<0x41>")))
+
+    @property
+    def constraint(self) -> Callable[..., Callable[..., None]] | None:
+        """If the outputs have a grammar, this builds the rule that makes search obey it."""
+        return None
 
     def names(self, pieces: Iterable[int]) -> list[str]:
         """As SentencePiece spells them, with U+2581 for a space."""

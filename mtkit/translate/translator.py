@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _Location = str | os.PathLike[str]
-_AT_LOAD = ("backend", "half", "uses_int8")  # options that decide how the weights are held
+_AT_LOAD = ("backend", "half", "cuda_graphs", "uses_int8")  # they decide how a backend is built
 _OF_SEGMENTER = ("langs", "split", "protect", "align", "nbest", "sample", "mbr", "no_repeat")
 _UNITS_AT_ONCE = 4096
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -128,9 +128,10 @@ class Translator:
         from mtkit.formats.documents.formats import read_document
 
         chosen = self._for_call(options)
-        check_file_replaceable(Path(output), "output", force)
+        check_file_replaceable(Path(output), "output", force, inputs=Path(path))
         document = read_document(Path(path), self.segmenter(chosen).direction)
-        write_bytes(Path(output), self.translate_document(document, Task(""), chosen))
+        content = self.translate_document(document, Task(""), chosen)
+        write_bytes(Path(output), content, like=Path(path))
 
     # The rest is private to mtkit. A block's lines follow those that `task` has counted.
 
@@ -240,7 +241,7 @@ class Translator:
     def _for_call(self, changes: dict[str, Any]) -> Options:
         options = self.options.updated(changes) if changes else self.options
         if any(getattr(options, name) != getattr(self.options, name) for name in _AT_LOAD):
-            raise UsageError("Give backend, half, int8 and fast to Translator.load.")
+            raise UsageError("Give backend, half, cuda_graphs, int8 and fast to Translator.load.")
         return options
 
     def _search_options(self, options: Options) -> SearchOptions:
