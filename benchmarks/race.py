@@ -19,7 +19,7 @@ from peers import eole_arguments, export_data, probe, write_pieces
 from mtkit.config.recipe import Recipe, find_recipe, load_recipe
 from mtkit.data.description import load_description
 from mtkit.data.prepare import prepare
-from mtkit.scoring.metrics import bleu_metric
+from mtkit.scoring.metrics import Bleu
 from mtkit.store.prepared import Prepared
 from mtkit.text.lines import read_lines
 from mtkit.training.curves import plot
@@ -86,7 +86,7 @@ class Eole:
         pieces = ([int(x) for x in line.split() if x.isdigit()] for line in read_lines(output))
         references = list(read_lines(self.recipe.data / f"{split}.de"))
         hypotheses = list(map(subwords.decode, pieces))
-        return float(bleu_metric("de").corpus_score(hypotheses, [references]).score)
+        return Bleu("de").corpus_score(hypotheses, [references])
 
 
 def mtkit_bleu(data: Path, run: Path, minutes: float) -> float:

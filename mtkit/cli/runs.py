@@ -1,14 +1,19 @@
 """`mtkit runs`"""
 
 import json as json_module
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from mtkit.cli.console import log, print_table
-from mtkit.util.errors import MtkitError
+from mtkit.cli.console import print_table
 from mtkit.util.progress import format_duration
+
+if TYPE_CHECKING:
+    from mtkit.store.comparison import RunGroup
+
+_FIGURES = ("score", "perplexity")
 
 
 def runs(
@@ -18,75 +23,52 @@ def runs(
     ] = None,
     json: Annotated[bool, Option("--json", help="Print a JSON list, one object a group.")] = False,
 ) -> None:
-    """List runs with their differences and best validation scores. Seeds are grouped."""
-    from mtkit.store.comparison import compare_runs
-    from mtkit.store.run import RUNS, all_runs, read_run_recipe
+    """List runs, their differences and best scores."""
+    from mtkit.store.comparison import find_runs, group_runs
+    from mtkit.store.run import RUNS
 
-    found = []
-    for path in paths or [RUNS]:
-        if not (own := all_runs(path)):
-            raise MtkitError(f"Found no run in {path}. Name one, or start one with `mtkit train`.")
-        for run in own:
-            try:
-                read_run_recipe(run)
-                found.append(run)
-            except MtkitError as error:
-                log.warning("Passing over %s: %s", run, error)
-    if not found:
-        raise MtkitError("None of these runs can be read.")
-    groups = compare_runs(found)
+    groups = group_runs(find_runs(paths or [RUNS]))
     if json:
-        print(json_module.dumps(groups, indent=2, ensure_ascii=False))
+        objects = [_as_json(group) for group in groups]
+        print(json_module.dumps(objects, indent=2, ensure_ascii=False, default=str))
     else:
         _print_groups(groups)
 
 
-def _print_groups(groups: list[dict[str, Any]]) -> None:
-    metrics = dict.fromkeys(run["metric"].upper() for group in groups for run in group["runs"])
-    rows = [
-        [
-            "Run",
-            "Seed",
-            " or ".join(metrics),
-            "Perplexity",
-            "Steps",
-            "Time",
-            "State",
-            "Differs in" * (len(groups) > 1),
-        ]
-    ]
-    # Each key is shown where it differs from its commonest value.
-    values = {key: [group["keys"][key] for group in groups] for key in groups[0]["keys"]}
-    usual = {key: max(own, key=own.count) for key, own in values.items()}
+def _as_json(group: "RunGroup") -> dict[str, Any]:
+    fields = asdict(group)
+    for figure in _FIGURES:
+        fields[f"{figure}_mean"], fields[f"{figure}_sd"] = group.mean_and_deviation(figure)
+    return fields
+
+
+def _print_groups(groups: list["RunGroup"]) -> None:
+    from mtkit.store.comparison import format_keys
+
+    metrics = " or ".join(sorted({run.metric.upper() for group in groups for run in group.runs}))
+    differs = "Differs in" if len(groups) > 1 else ""
+    rows = [["Run", "Seed", metrics, "Perplexity", "Steps", "Time", "State", differs]]
+    usual = _usual_keys(groups)
     for group in groups:
-        own = (
-            f"{key}={x}"
-            for key, x in group["keys"].items()
-            if x != usual[key] or values[key].count(x) == 1
-        )
-        keys = " ".join(own).replace("=None", "=null")
-        for run in group["runs"]:
-            figures = _figure(run["score"]), _figure(run["perplexity"]), f"{run['steps']:,}"
-            rows.append(
-                [
-                    run["run"],
-                    str(run["seed"]),
-                    *figures,
-                    format_duration(run["seconds"]),
-                    run["state"],
-                    keys,
-                ]
-            )
-        if group["score_sd"] is not None:
-            means = (
-                f"{group[f'{x}_mean']:.2f} ± {group[f'{x}_sd']:.2f}"
-                for x in ("score", "perplexity")
-            )
-            rows.append(["  mean ± standard deviation", "", *means, "", "", "", ""])
+        unusual = {key: x for key, x in group.keys.items() if key not in usual or usual[key] != x}
+        for run in group.runs:
+            figures = ("" if x is None else f"{x:.2f}" for x in (run.score, run.perplexity))
+            progress = f"{run.steps:,}", format_duration(run.seconds), run.state
+            rows.append([str(run.run), str(run.seed), *figures, *progress, format_keys(unusual)])
+        means = [group.mean_and_deviation(figure) for figure in _FIGURES]
+        if all(deviation is not None for _, deviation in means):
+            cells = (f"{mean:.2f} ± {deviation:.2f}" for mean, deviation in means)
+            rows.append(["  mean ± standard deviation", "", *cells, "", "", "", ""])
     print_table(rows, "<>>>>><<")
-    if shared := " ".join(f"{key}={x}" for key, x in usual.items() if values[key].count(x) > 1):
-        print(f"\nUnless a row says otherwise: {shared.replace('=None', '=null')}")
+    if usual:
+        print(f"\nUnless a row says otherwise: {format_keys(usual)}")
 
 
-def _figure(value: float | None) -> str:
-    return "" if value is None else f"{value:.2f}"
+def _usual_keys(groups: list["RunGroup"]) -> dict[str, Any]:
+    """Return each key's commonest value, where several groups have it."""
+    usual = {}
+    for key in groups[0].keys:
+        values = [group.keys[key] for group in groups]
+        if values.count(commonest := max(values, key=values.count)) > 1:
+            usual[key] = commonest
+    return usual

@@ -1,1 +1,1 @@
-"""BLEU, chrF and significance. No torch."""
+"""Metrics, tests of significance, and the tables and pages that show them. No torch."""

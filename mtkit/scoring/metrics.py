@@ -1,166 +1,236 @@
-"""sacreBLEU's BLEU and chrF, each with the signature that repeats it."""
+"""The `Metric` interface, and BLEU, chrF, TER and a parser's F1 behind it.
 
-import logging
+This is the only module that calls sacreBLEU's private methods. Its public ones give no statistics
+for each line, and hold the n-grams of all references at once, which takes up to 100 KB a line.
+"""
+
 import re
+from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import fmean, stdev
+from copy import copy
 from typing import Any
 
-from sacrebleu.metrics.bleu import BLEU
-from sacrebleu.metrics.chrf import CHRF
+import numpy as np
+import sacrebleu.metrics as sacrebleu
+from numpy.typing import NDArray
 
-from mtkit.parsing.evalb import SIGNATURE, score_trees
-from mtkit.scoring.statistics import Lines, corpus_score, group_p_values, paired_bootstrap
-from mtkit.scoring.tokenized import TOKENIZED
+from mtkit.parsing.evalb import count_brackets
 from mtkit.store.model import Validation
 from mtkit.text.languages import PARSING, base_language
-from mtkit.util.errors import MtkitError, UsageError, missing_extra
+from mtkit.util.errors import UsageError, missing_extra
 
-log = logging.getLogger(__name__)
+Lines = Sequence[str]
+Statistics = NDArray[np.floating[Any]]
 
 # sacreBLEU's default, 13a, cuts at spaces. These languages have none between words, or few.
-_TOKENIZERS = {"zh": "zh", "yue": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
-_TOKENIZERS |= dict.fromkeys(("th", "lo", "km", "my", "bo", "dz"), "char")
-_HAN_OR_KANA = "\u3040-\u30ff\u4e00-\u9fff"
-_HANGUL = "\uac00-\ud7a3"
+TOKENIZERS = {"zh": "zh", "yue": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
+TOKENIZERS |= dict.fromkeys(("th", "lo", "km", "my", "bo", "dz"), "char")
+HAN_OR_KANA = "\u3040-\u30ff\u4e00-\u9fff"
+HANGUL = "\uac00-\ud7a3"
 _THAI_TO_KHMER = "\u0e00-\u109f\u1780-\u17ff"  # with Lao, Tibetan and Burmese
+_BLOCK_LINES = 100
 
 
-@dataclass(frozen=True)
-class Text:
-    name: str
-    lines: list[str]
+class Metric(ABC):
+    """A metric counts a few statistics in each line, and computes a score from their sums.
+
+    So any subset of the lines can be scored again at little cost, as tests of significance need.
+    `references` always holds one or more whole texts, each as long as the hypotheses.
+    """
+
+    name: str  # in JSON
+    label: str  # in a table
+    decimals = 2
+
+    @abstractmethod
+    def statistics(self, hypotheses: Lines, references: Sequence[Lines]) -> Statistics:
+        """Return a row of numbers for each line."""
+
+    @abstractmethod
+    def score(self, totals: Statistics) -> float:
+        """Compute the score from a sum of such rows."""
+
+    @abstractmethod
+    def signature(self, reference_count: int = 1) -> str:
+        """Name all the settings that the score depends on."""
+
+    def details(self, totals: Statistics) -> dict[str, Any]:
+        """Return further figures that explain the score, by their names in JSON."""
+        return {}
+
+    def corpus_score(self, hypotheses: Lines, references: Sequence[Lines]) -> float:
+        return self.score(self.statistics(hypotheses, references).sum(axis=0))
+
+    def line_scores(self, statistics: Statistics) -> list[float]:
+        return [self.score(row) for row in statistics]
+
+    def pairwise(self, texts: Lines) -> Statistics:
+        """Score each text (a row) with each text as its reference (a column)."""
+        rows = (self.statistics([text] * len(texts), [texts]) for text in texts)
+        return np.array([self.line_scores(row) for row in rows])
 
 
-def bleu_metric(language: str | None, references: Lines = (), tokenize: str | None = None) -> BLEU:
-    """The tokeniser is `tokenize`, or the language's, or one that suits the references' script."""
-    tokenize = tokenize or _TOKENIZERS.get(base_language(language or ""))
-    tokenize = tokenize or ("char" if is_unspaced(references) else "13a")
-    try:
-        return BLEU(tokenize=tokenize, force=True)  # we give the warning that `force` mutes
-    except RuntimeError:  # Japanese and Korean need MeCab
-        raise missing_extra(tokenize.removesuffix("-mecab")) from None
+class _SacreBleuMetric(Metric):
+    _metric: Any
+
+    def statistics(self, hypotheses: Lines, references: Sequence[Lines]) -> Statistics:
+        blocks = []
+        for start in range(0, len(hypotheses), _BLOCK_LINES):
+            block = slice(start, start + _BLOCK_LINES)
+            rows = self._metric._extract_corpus_statistics(
+                hypotheses[block], [reference[block] for reference in references]
+            )
+            blocks.append(np.array(rows, np.float64))
+        return np.concatenate(blocks)
+
+    def score(self, totals: Statistics) -> float:
+        return float(self._result(totals).score)
+
+    def signature(self, reference_count: int = 1) -> str:
+        self._metric.num_refs = reference_count
+        return str(self._metric.get_signature())
+
+    def _result(self, totals: Statistics) -> Any:
+        return self._metric._compute_score_from_stats(totals.tolist())
 
 
-def is_unspaced(lines: Lines) -> bool:
-    return _is_written_in(_HAN_OR_KANA + _THAI_TO_KHMER, lines)
+class Bleu(_SacreBleuMetric):
+    """The tokeniser is `tokenize`, or the language's, or one that suits the reference's script."""
+
+    name, label = "bleu", "BLEU"
+
+    def __init__(
+        self,
+        language: str | None,
+        reference: Lines = (),
+        tokenize: str | None = None,
+        smooth: str = "exp",
+    ) -> None:
+        tokenize = tokenize or TOKENIZERS.get(base_language(language or ""))
+        tokenize = tokenize or ("char" if is_unspaced(reference) else "13a")
+        try:  # `force` mutes a warning about tokenised text, which `score` gives itself
+            self._metric = sacrebleu.BLEU(tokenize=tokenize, smooth_method=smooth, force=True)
+        except RuntimeError:  # Japanese and Korean need MeCab
+            raise missing_extra(tokenize.removesuffix("-mecab")) from None
+
+    def details(self, totals: Statistics) -> dict[str, Any]:
+        result = self._result(totals)
+        return {
+            "length_ratio": result.ratio,
+            "brevity_penalty": result.bp,
+            "precisions": result.precisions,
+        }
+
+    def line_scores(self, statistics: Statistics) -> list[float]:
+        """As in `sacrebleu --sentence-level`, a short line counts only the n-grams it can have."""
+        metric = copy(self._metric)
+        metric.effective_order = True
+        return [metric._compute_score_from_stats(row).score for row in statistics.tolist()]
 
 
-def _is_written_in(script: str, lines: Lines) -> bool:
-    """Most lines have more of its characters than they have words: a quoted name is not enough."""
-    find = re.compile(f"[{script}]").findall
-    return 2 * sum(len(find(line)) > len(line.split()) for line in lines) > sum(map(bool, lines))
+class ChrF(_SacreBleuMetric):
+    """With `words`, this is chrF++, which also counts words and pairs of words."""
+
+    def __init__(self, words: bool = False) -> None:
+        self.name, self.label = ("chrfpp", "chrF++") if words else ("chrf", "chrF")
+        self._metric = sacrebleu.CHRF(word_order=2 if words else 0)
+
+    def pairwise(self, texts: Lines) -> Statistics:
+        """Count each text's n-grams once, where sacreBLEU would count them for each pair."""
+        if self._metric.word_order:
+            return super().pairwise(texts)
+        letters = ["".join(text.split()) for text in texts]
+        precision, orders = np.zeros((2, len(texts), len(texts)))
+        for order in range(1, self._metric.char_order + 1):
+            matches = _shared_ngrams(letters, order)
+            totals = matches.diagonal()
+            precision += matches / totals.clip(min=1)[:, None]
+            orders += np.outer(totals, totals) > 0
+        precision /= orders.clip(min=1)
+        recall, weight = precision.T, self._metric.beta**2
+        denominator = (weight * precision + recall).clip(min=1e-16)
+        return np.asarray(100 * (1 + weight) * precision * recall / denominator)
+
+
+class Ter(_SacreBleuMetric):
+    """The edits that turn the text into the reference, for each 100 words. Lower is better."""
+
+    name, label = "ter", "TER"
+
+    def __init__(self, reference: Lines = ()) -> None:
+        if is_written_in(_THAI_TO_KHMER, reference):
+            raise UsageError("TER cannot find the words of this script. Use BLEU and chrF.")
+        is_asian = is_written_in(HAN_OR_KANA, reference)
+        self._metric = sacrebleu.TER(normalized=is_asian, asian_support=is_asian)
+
+
+class BracketF1(Metric):
+    """EVALB's F1 of parses. Each line is a tree in Penn format, and there is one reference."""
+
+    name, label = "f1", "F1"
+
+    def statistics(self, hypotheses: Lines, references: Sequence[Lines]) -> Statistics:
+        counts = map(count_brackets, hypotheses, references[0])
+        return np.array([(*each, 1) for each in counts], np.float64)
+
+    def score(self, totals: Statistics) -> float:
+        matched, predicted, gold, *_ = totals
+        return float(200 * matched / max(predicted + gold, 1))
+
+    def signature(self, reference_count: int = 1) -> str:
+        return "evalb|params:COLLINS|tags:gold"
+
+    def details(self, totals: Statistics) -> dict[str, Any]:
+        matched, predicted, gold, scored, sentences = map(int, totals)
+        return {
+            "precision": 100 * matched / max(predicted, 1),
+            "recall": 100 * matched / max(gold, 1),
+            "sentences": sentences,
+            "scored_sentences": scored,
+        }
+
+
+def validation_metric(language: str, reference: Lines = ()) -> Metric:
+    """Choose the metric by which training judges a model that writes this language."""
+    return BracketF1() if language == PARSING[1] else Bleu(language, reference)
 
 
 def validation_of(
     perplexity: float, outputs: list[str], references: list[str], language: str
 ) -> Validation:
-    if language == PARSING[1]:
-        f1 = score_trees("The parses", outputs, "The validation set", references)["f1"]
-        return Validation(perplexity=perplexity, score=f1, metric="f1", signature=SIGNATURE)
-    bleu = bleu_metric(language, references)
-    figure = corpus_score(bleu, outputs, [references])
-    return Validation(perplexity=perplexity, score=figure, signature=bleu.get_signature().format())
+    metric = validation_metric(language, references)
+    return Validation(
+        perplexity=perplexity,
+        score=metric.corpus_score(outputs, [references]),
+        metric="f1" if metric.name == "f1" else "bleu",
+        signature=metric.signature(),
+    )
 
 
-def score(
-    systems: Sequence[Text],
-    references: Sequence[Text],
-    language: str | None,
-    tokenized: Sequence[str] = (),
-    tokenize: str | None = None,
-) -> list[dict[str, Any]]:
-    """One result for each system. Several systems are each tested against the first.
-
-    `tokenized` names further kinds of BLEU, from `TOKENIZED`. `tokenize` is sacreBLEU's option.
-    """
-    # Blank lines that an editor left at the end of one file shift nothing.
-    count = min(len(text.lines) for text in (*systems, *references))
-    if count and not any(any(text.lines[count:]) for text in (*systems, *references)):
-        systems, references = (
-            [Text(text.name, text.lines[:count]) for text in texts]
-            for texts in (systems, references)
-        )
-    _check_lines(systems, references)
-    _check_language(references[0], language, bool(tokenized), tokenize)
-    reference_lines = [reference.lines for reference in references]
-    metrics = {"bleu": bleu_metric(language, reference_lines[0], tokenize), "chrf": CHRF()}
-    results: list[dict[str, Any]] = [{"file": system.name} for system in systems]
-    for name, metric in metrics.items():
-        if len(systems) == 1:
-            results[0][name] = corpus_score(metric, systems[0].lines, reference_lines)
-            signature = metric.get_signature().format()
-        else:
-            tests, signature = paired_bootstrap(metric, [s.lines for s in systems], reference_lines)
-            for result, test in zip(results, tests, strict=True):
-                result |= {name: test.score, f"{name}_ci": test.ci, f"{name}_p": test.p_value}
-        for result in results:
-            result["signature" if name == "bleu" else f"{name}_signature"] = signature
-    moses_language = base_language(language or "")
-    for kind in tokenized:
-        for result, system in zip(results, systems, strict=True):
-            figure, label = TOKENIZED[kind](system.lines, reference_lines, moses_language)
-            result |= {f"{kind}_bleu": figure, f"{kind}_signature": label}
-    return results
+bleu_metric = Bleu
 
 
-def compare_groups(
-    groups: dict[str, list[tuple[Text, dict[str, Any]]]],
-    references: Sequence[Text],
-    language: str | None,
-    tokenize: str | None,
-) -> list[dict[str, Any]]:
-    """For each group of systems with their results: means, standard deviations and p-values."""
-    summaries: list[dict[str, Any]] = []
-    for name, members in groups.items():
-        results = [result for _, result in members]
-        summaries.append({"group": name, "files": results})
-        for metric in [key for key, value in results[0].items() if isinstance(value, float)]:
-            values = [result[metric] for result in results]
-            deviation = stdev(values) if len(values) > 1 else None
-            summaries[-1] |= {f"{metric}_mean": fmean(values), f"{metric}_sd": deviation}
-    texts = [text for members in groups.values() for text, _ in members]
-    count = min(len(text.lines) for text in (*texts, *references))
-    lines = [[text.lines[:count] for text, _ in members] for members in groups.values()]
-    wanted = [text.lines[:count] for text in references]
-    for name, kind in (("bleu", bleu_metric(language, wanted[0], tokenize)), ("chrf", CHRF())):
-        p_values = group_p_values(kind, lines, wanted) if len(groups) > 1 else [None]
-        for summary, p_value in zip(summaries, p_values, strict=True):
-            summary[f"{name}_p"] = p_value
-    return summaries
+def is_unspaced(lines: Lines) -> bool:
+    return is_written_in(HAN_OR_KANA + _THAI_TO_KHMER, lines)
 
 
-def _check_lines(systems: Sequence[Text], references: Sequence[Text]) -> None:
-    first = references[0]
-    if not any(first.lines):
-        raise MtkitError(f"{first.name} has no text. Give a reference with one sentence a line.")
-    for text in (*references, *systems):
-        # sacreBLEU would cut the longer one in silence.
-        if len(text.lines) != len(first.lines):
-            raise MtkitError(
-                f"{text.name} has {len(text.lines):,} lines, but {first.name} has "
-                f"{len(first.lines):,}. Each needs one line for each source sentence."
-            )
-        if sum(line.endswith(" .") for line in text.lines) > max(2, len(text.lines) / 10):
-            log.warning(
-                "%s looks tokenised: many lines end in ' .'. Detokenise it, or the score "
-                "compares with no other.",
-                text.name,
-            )
+def is_written_in(script: str, lines: Lines) -> bool:
+    """Tell if most lines have more of the script's characters than they have words."""
+    find = re.compile(f"[{script}]").findall
+    return 2 * sum(len(find(line)) > len(line.split()) for line in lines) > sum(map(bool, lines))
 
 
-def _check_language(
-    reference: Text, language: str | None, uses_moses: bool, tokenize: str | None
-) -> None:
-    # These three have tokenisers of their own, and a script does not tell them apart for certain.
-    is_cjk = not tokenize and _is_written_in(_HAN_OR_KANA + _HANGUL, reference.lines)
-    if not language and (uses_moses or is_cjk):
-        raise UsageError(
-            f"The tokeniser depends on the language, and the name {reference.name} does not tell "
-            "it. Add --lang, as in --lang de, --lang zh or --lang ko."
-        )
-    if is_cjk and base_language(language or "") not in _TOKENIZERS:
-        log.warning(
-            "%s looks Chinese, Japanese or Korean. If so, add --lang zh, ja or ko.", reference.name
-        )
+def _shared_ngrams(texts: Lines, order: int) -> Statistics:
+    """Count the character n-grams that each text shares with each."""
+    # With repeats numbered, the clipped count of matches is the size of an intersection.
+    columns: dict[tuple[str, int], int] = {}
+    columns_by_text = []
+    for text in texts:
+        counts = Counter(text[start : start + order] for start in range(len(text) - order + 1))
+        numbered = ((ngram, repeat) for ngram, count in counts.items() for repeat in range(count))
+        columns_by_text.append([columns.setdefault(each, len(columns)) for each in numbered])
+    has_ngram = np.zeros((len(texts), len(columns)), np.float32)
+    for row, text_columns in zip(has_ngram, columns_by_text, strict=True):
+        row[text_columns] = 1
+    return (has_ngram @ has_ngram.T).astype(np.float64)

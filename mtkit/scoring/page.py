@@ -4,13 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from html import escape
-from typing import Any
 
-from sacrebleu.metrics.bleu import BLEU
-from sacrebleu.metrics.chrf import CHRF
-
-from mtkit.scoring.metrics import Text, is_unspaced
-from mtkit.scoring.statistics import corpus_score
+from mtkit.scoring.metrics import ChrF, Metric, is_unspaced
+from mtkit.scoring.results import Score
+from mtkit.scoring.scorer import Scorer
+from mtkit.scoring.texts import Text
 
 _LENGTHS = (1, 10, 15, 20, 30, 50)  # where each group of reference lengths starts
 _SHOWN = 15  # sentences, for each of two systems
@@ -32,15 +30,10 @@ small { opacity: .75; }
 """
 
 
-def comparison_page(
-    systems: Sequence[Text],
-    references: Sequence[Text],
-    bleu: BLEU,
-    results: list[dict[str, Any]],
-) -> str:
-    """`results` are those of `metrics.score`. Each system is compared with the first."""
-    lines = list(zip(*(reference.lines for reference in references), strict=False))
-    lines = lines[: min(len(system.lines) for system in systems)]
+def comparison_page(scorer: Scorer, systems: Sequence[Text], scores: Sequence[Score]) -> str:
+    """Compare each system with the first."""
+    references, bleu = scorer.references, scorer.metrics[0]
+    lines = list(zip(*(reference.lines for reference in references), strict=True))
     spaced = not is_unspaced(references[0].lines)
     names = ", ".join(reference.name for reference in references)
     parts = [
@@ -51,7 +44,7 @@ def comparison_page(
         f"<title>Comparison of translations</title>\n<style>{_STYLE}</style>",
         "<h1>Comparison of translations</h1>",
         f"<p>{len(lines):,} sentences, against {escape(names)}.</p>",
-        *_scores(results),
+        *_scores(scores),
         *_by_length(systems, lines, bleu, spaced),
         *(part for other in systems[1:] for part in _differences(systems[0], other, lines, spaced)),
         "</html>\n",
@@ -64,23 +57,23 @@ def _row(head: str, *cells: str, kind: str = "td") -> str:
     return f"<tr><th>{escape(head)}</th>{''.join(f'<{kind}>{c}</{kind}>' for c in cells)}</tr>"
 
 
-def _scores(results: list[dict[str, Any]]) -> Iterator[str]:
+def _scores(scores: Sequence[Score]) -> Iterator[str]:
+    metrics = scores[0].metrics.values()
     yield '<h2>Scores</h2>\n<table id="scores">'
-    yield _row("System", "BLEU", "chrF", "BLEU against the first", kind="th")
-    for result in results:
+    yield _row("System", *(escape(x.label) for x in metrics), "BLEU against the first", kind="th")
+    for score in scores:
         verdict = ""
-        if (p_value := result["bleu_p"]) is not None:
-            chance = "significant" if p_value < _SIGNIFICANT else "not significant"
-            verdict = f"{result['bleu'] - results[0]['bleu']:+.2f}, {chance} (p = {p_value:.4f})"
-        cells = (f"{result[name]:.2f} ± {result[f'{name}_ci']:.2f}" for name in ("bleu", "chrf"))
-        yield _row(result["file"], *cells, verdict)
-    signatures = "<br>".join(escape(results[0][key]) for key in ("signature", "chrf_signature"))
+        if (p := score.bleu_p) is not None:
+            chance = "significant" if p < _SIGNIFICANT else "not significant"
+            verdict = f"{score.bleu - scores[0].bleu:+.2f}, {chance} (p = {p:.4f})"
+        yield _row(score.file, *map(str, score.metrics.values()), verdict)
+    signatures = "<br>".join(escape(metric.signature) for metric in metrics)
     yield "</table>\n<p><small>± is the 95% interval, and p is from a paired bootstrap.<br>"
     yield f"{signatures}</small></p>"
 
 
 def _by_length(
-    systems: Sequence[Text], lines: list[tuple[str, ...]], bleu: BLEU, spaced: bool
+    systems: Sequence[Text], lines: list[tuple[str, ...]], bleu: Metric, spaced: bool
 ) -> Iterator[str]:
     lengths = [len(first.split() if spaced else first) for first, *_ in lines]
     yield '<h2>BLEU by sentence length</h2>\n<table id="lengths">'
@@ -92,7 +85,7 @@ def _by_length(
         chosen = [i for i, n in enumerate(lengths) if least <= n and (not beyond or n < beyond)]
         if chosen:
             references = list(zip(*(lines[i] for i in chosen), strict=True))
-            scores = (corpus_score(bleu, [s.lines[i] for i in chosen], references) for s in systems)
+            scores = (bleu.corpus_score([s.lines[i] for i in chosen], references) for s in systems)
             bars = (f'{x:.1f}<div class="bar" style="width:{x / 8:.1f}rem"></div>' for x in scores)
             yield _row(
                 f"{least} to {beyond - 1}" if beyond else f"{least} or more",
@@ -105,14 +98,11 @@ def _by_length(
 def _differences(
     first: Text, other: Text, lines: list[tuple[str, ...]], spaced: bool
 ) -> Iterator[str]:
-    chrf, systems = CHRF(), (first, other)
-    scores = {
-        index: [chrf.sentence_score(system.lines[index], references).score for system in systems]
-        for index, references in enumerate(lines)
-        if first.lines[index] != other.lines[index]
-    }
+    chrf, systems, references = ChrF(), (first, other), list(zip(*lines, strict=True))
+    by_system = (chrf.line_scores(chrf.statistics(system.lines, references)) for system in systems)
+    scores = list(zip(*by_system, strict=True))
     for winner, loser in ((1, 0), (0, 1)):
-        leads = {index: each[winner] - each[loser] for index, each in scores.items()}
+        leads = {index: each[winner] - each[loser] for index, each in enumerate(scores)}
         ahead = sorted((index for index in leads if leads[index] > 0), key=lambda i: -leads[i])
         yield f"<h2>Where {escape(systems[winner].name)} beats {escape(systems[loser].name)}</h2>"
         yield f"<p>By chrF, in {len(ahead):,} of {len(lines):,} sentences. The widest gaps come "
@@ -128,7 +118,7 @@ def _differences(
 
 
 def _marked(one: str, other: str, spaced: bool) -> list[str]:
-    """Both texts as HTML, with what the other lacks marked."""
+    """Return both texts as HTML, and mark in each what the other lacks."""
     texts = [re.findall(r" ?[^\s.,!?;:]+| ?." if spaced else ".", text) for text in (one, other)]
     first, second = ([token.strip() for token in text] for text in texts)
     marked = ["", ""]

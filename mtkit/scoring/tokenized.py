@@ -1,12 +1,14 @@
 """BLEU on Moses tokens, as older papers computed it. It reads higher than sacreBLEU."""
 
 import re
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Sequence
 from importlib.metadata import version
+from typing import Any
 
-from sacrebleu.metrics.bleu import BLEU
+from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
-from mtkit.scoring.statistics import Lines, corpus_score
+from mtkit.scoring.metrics import Bleu, Lines, Statistics
 
 _INNER_HYPHEN = re.compile(r"(\S)-(\S)")
 # The paper's reference had every quotation mark made plain. Moses knows only some of them.
@@ -15,52 +17,48 @@ _PLAIN_QUOTES = str.maketrans(
 )
 
 
-def paper_bleu(hypotheses: Lines, references: Sequence[Lines], language: str) -> tuple[float, str]:
-    """The score of "Attention Is All You Need", and its signature."""
-    hyphens = "split" if language == "de" else "kept"
-    label = f"case:mixed|tok:moses-{language}|quotes:plain|hyphens:{hyphens}"
-    return _bleu(paper_tokens, label, hypotheses, references, language)
+class _MosesBleu(Bleu):
+    _settings: str  # for the signature
+
+    def __init__(self, language: str) -> None:
+        super().__init__(language, tokenize="none", smooth="none")
+        self._language = language
+        self._normalizer = MosesPunctNormalizer(language)
+        self._tokenizer = MosesTokenizer(language)
+
+    @abstractmethod
+    def tokenize(self, line: str) -> str: ...
+
+    def statistics(self, hypotheses: Lines, references: Sequence[Lines]) -> Statistics:
+        tokenized = [list(map(self.tokenize, text)) for text in (hypotheses, *references)]
+        return super().statistics(tokenized[0], tokenized[1:])
+
+    def signature(self, reference_count: int = 1) -> str:
+        settings = self._settings.format(language=self._language)
+        return f"nrefs:{reference_count}|{settings}|smooth:none|sacremoses:{version('sacremoses')}"
+
+    def details(self, totals: Statistics) -> dict[str, Any]:
+        return {}  # their names are those of sacreBLEU's figures
 
 
-def lowercased_bleu(
-    hypotheses: Lines, references: Sequence[Lines], language: str
-) -> tuple[float, str]:
-    """The score of papers on Multi30k, and its signature."""
-    label = f"case:lc|tok:moses-{language}|punctuation:normalised"
-    return _bleu(lowercased_tokens, label, hypotheses, references, language)
+class PaperBleu(_MosesBleu):
+    """The score of "Attention Is All You Need". docs/paper.md gives the sources."""
+
+    name, label = "paper_bleu", "Paper's BLEU"
+    _settings = "case:mixed|tok:moses-{language}|quotes:plain|hyphens:split"
+
+    def tokenize(self, line: str) -> str:
+        plain = self._normalizer.replace_unicode_punct(line.translate(_PLAIN_QUOTES))
+        tokens = self._tokenizer.tokenize(plain, return_str=True)
+        return _INNER_HYPHEN.sub(r"\1 ##AT##-##AT## \2", tokens)
 
 
-def paper_tokens(lines: Lines, language: str) -> list[str]:
-    from sacremoses import MosesPunctNormalizer, MosesTokenizer  # slow to import
+class LowercasedBleu(_MosesBleu):
+    """The score of papers on Multi30k."""
 
-    plain_punctuation = MosesPunctNormalizer(language).replace_unicode_punct
-    tokenizer = MosesTokenizer(language)
-    plain = (plain_punctuation(line.translate(_PLAIN_QUOTES)) for line in lines)
-    tokenized = [tokenizer.tokenize(line, return_str=True) for line in plain]
-    if language == "de":  # the authors split compounds for En-De alone
-        return [_INNER_HYPHEN.sub(r"\1 ##AT##-##AT## \2", line) for line in tokenized]
-    return tokenized
+    name, label = "lowercased_bleu", "Lower-cased Moses BLEU"
+    _settings = "case:lc|tok:moses-{language}|punctuation:normalised"
 
-
-def lowercased_tokens(lines: Lines, language: str) -> list[str]:
-    """Multi30k's own order: lower-case, normalise punctuation, tokenise."""
-    from sacremoses import MosesPunctNormalizer, MosesTokenizer
-
-    normalize, tokenizer = MosesPunctNormalizer(language).normalize, MosesTokenizer(language)
-    return [tokenizer.tokenize(normalize(line.lower()), return_str=True) for line in lines]
-
-
-def _bleu(
-    tokens: Callable[[Lines, str], list[str]],
-    label: str,
-    hypotheses: Lines,
-    references: Sequence[Lines],
-    language: str,
-) -> tuple[float, str]:
-    bleu = BLEU(tokenize="none", smooth_method="none", force=True)
-    own, *theirs = (tokens(lines, language) for lines in (hypotheses, *references))
-    signature = f"nrefs:{len(references)}|{label}|smooth:none|sacremoses:{version('sacremoses')}"
-    return corpus_score(bleu, own, theirs), signature
-
-
-TOKENIZED = {"paper": paper_bleu, "lowercased": lowercased_bleu}
+    def tokenize(self, line: str) -> str:
+        plain = self._normalizer.normalize(line.lower())
+        return str(self._tokenizer.tokenize(plain, return_str=True))

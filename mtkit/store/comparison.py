@@ -1,13 +1,16 @@
-"""Runs side by side: where their recipes differ, and how each did."""
+"""Runs side by side: which of them differ only in their seed, and how each did."""
 
-import statistics
+import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from statistics import fmean, stdev
+from typing import Any, Literal
 
 from mtkit.store.run import (
     AVERAGE,
+    all_runs,
     checkpoint_path,
     checkpoint_steps,
     read_metrics,
@@ -15,61 +18,112 @@ from mtkit.store.run import (
     read_run_recipe,
     read_state,
 )
-from mtkit.util.errors import DamagedError
+from mtkit.util.errors import DamagedError, MtkitError
 from mtkit.util.files import is_locked
 
-SCORES = ("score", "perplexity")
+log = logging.getLogger(__name__)
+
+RunState = Literal["running", "finished", "stopped", "diverged"]
 
 
-def compare_runs(runs: Sequence[Path]) -> list[dict[str, Any]]:
-    """A group for each set of runs that differ only in their seed."""
+@dataclass(frozen=True)
+class RunSummary:
+    run: Path
+    seed: int
+    metric: str
+    score: float | None  # the best in validation, as is the perplexity
+    perplexity: float | None
+    steps: int
+    seconds: float
+    state: RunState
+
+
+@dataclass(frozen=True)
+class RunGroup:
+    """Runs of the same recipe, data and code."""
+
+    keys: dict[str, Any]  # its values of the keys in which the groups differ
+    runs: list[RunSummary]
+
+    @property
+    def counted(self) -> list[RunSummary]:
+        """The runs that the group's figures are made of.
+
+        An unfinished run would pull the mean down, and a repeated seed would shrink the deviation.
+        """
+        finished = [run for run in self.runs if run.state == "finished"]
+        by_seed: dict[int, RunSummary] = {}
+        for run in finished or self.runs:
+            by_seed.setdefault(run.seed, run)
+        return list(by_seed.values())
+
+    def mean_and_deviation(self, figure: str) -> tuple[float | None, float | None]:
+        values = [value for run in self.counted if (value := getattr(run, figure)) is not None]
+        return fmean(values) if values else None, stdev(values) if len(values) > 1 else None
+
+
+def find_runs(paths: Iterable[Path]) -> list[Path]:
+    """List the readable runs that these paths are or hold, each once."""
+    runs: dict[Path, Path] = {}
+    for path in paths:
+        if not (inside := all_runs(path)):
+            raise MtkitError(f"Found no run in {path}. Name one, or start one with `mtkit train`.")
+        for run in inside:
+            try:
+                read_run_recipe(run)
+                runs.setdefault(run.resolve(), run)
+            except MtkitError as error:
+                log.warning("Passing over %s: %s", run, error)
+    if not runs:
+        raise MtkitError("None of these runs can be read.")
+    return list(runs.values())
+
+
+def group_runs(runs: Sequence[Path]) -> list[RunGroup]:
+    """The groups come in the order of their first runs."""
     recipes = {run: read_run_recipe(run).flat() for run in runs}
     # Data is what it holds, wherever its folder lies.
-    data = {run: read_run_info(run).data for run in runs}
+    identities = {
+        run: recipe | {"seed": None, "data": read_run_info(run).data}
+        for run, recipe in recipes.items()
+    }
     differing = [
-        key for key in recipes[runs[0]] if len({str(x[key]) for x in recipes.values()}) > 1
+        key for key in identities[runs[0]] if len({str(x[key]) for x in identities.values()}) > 1
     ]
-    keys = [key for key in differing if key not in ("seed", "data")]
-    keys = ["data"] * (len(set(data.values())) > 1) + keys
-    groups = defaultdict(list)
-    for run, recipe in recipes.items():
-        groups[(data[run], *(str(recipe[key]) for key in keys if key != "data"))].append(run)
-    found = []
-    for members in groups.values():
-        own = [_summary(run, recipes[run]) for run in members]
-        group: dict[str, Any] = {
-            "keys": {key: recipes[members[0]][key] for key in keys},
-            "runs": own,
-        }
-        for name in SCORES:  # an unfinished run would pull the mean down
-            finished = [each for each in own if each["state"] == "finished"]
-            values = [each[name] for each in finished or own if each[name] is not None]
-            group |= {
-                f"{name}_mean": statistics.fmean(values) if values else None,
-                f"{name}_sd": statistics.stdev(values) if len(values) > 1 else None,
-            }
-        found.append(group)
-    return found
+    members = defaultdict(list)
+    for run, identity in identities.items():
+        members[tuple(str(identity[key]) for key in differing)].append(run)
+    return [
+        RunGroup(
+            {key: recipes[group[0]][key] for key in differing},
+            [_summarize(run, recipes[run]["seed"]) for run in group],
+        )
+        for group in members.values()
+    ]
 
 
-def _summary(run: Path, recipe: dict[str, Any]) -> dict[str, Any]:
+def format_keys(keys: dict[str, Any]) -> str:
+    return " ".join(f"{key}={'null' if value is None else value}" for key, value in keys.items())
+
+
+def _summarize(run: Path, seed: int) -> RunSummary:
     lines = read_metrics(run)
     validations = [line for line in lines if line.get("valid_perplexity") and line["step"]]
     metric = "f1" if any("valid_f1" in line for line in lines) else "bleu"
     last = lines[-1] if lines else {}
-    return {
-        "run": str(run),
-        "seed": recipe["seed"],
-        "metric": metric,
-        "score": max((line[f"valid_{metric}"] for line in validations), default=None),
-        "perplexity": min((line["valid_perplexity"] for line in validations), default=None),
-        "steps": last.get("step", 0),
-        "seconds": last.get("seconds", 0),
-        "state": _state(run),
-    }
+    return RunSummary(
+        run,
+        seed,
+        metric,
+        score=max((line[f"valid_{metric}"] for line in validations), default=None),
+        perplexity=min((line["valid_perplexity"] for line in validations), default=None),
+        steps=last.get("step", 0),
+        seconds=last.get("seconds", 0),
+        state=_state(run),
+    )
 
 
-def _state(run: Path) -> str:
+def _state(run: Path) -> RunState:
     if is_locked(run):
         return "running"
     if (launches := read_run_info(run).launches) and launches[-1].diverged:

@@ -9,17 +9,17 @@ import sacrebleu
 from sacrebleu.significance import PairedTest
 from support import error_of, mtkit, peak_memory
 
-from mtkit.scoring.metrics import validation_of
-from mtkit.scoring.tokenized import lowercased_tokens, paper_bleu, paper_tokens
+from mtkit.scoring.metrics import validation_metric
+from mtkit.scoring.tokenized import LowercasedBleu, PaperBleu
 
 REFERENCE = ["Der Hund läuft über die Ost-West-Brücke.", "", "Eine Frau liest ein gutes Buch."]
 HYPOTHESIS = ["Der Hund läuft über die Nord-West-Brücke.", "x", "Eine Frau liest ein Buch."]
 
 
 def test_lowercased_bleu_is_multi30ks():
-    assert lowercased_tokens(["Ein „T-Shirt“ für's Café, ja."], "de") == [
+    assert LowercasedBleu("de").tokenize("Ein „T-Shirt“ für's Café, ja.") == (
         "ein &quot; t-shirt &quot; für &apos; s café , ja ."
-    ]
+    )
     Path("lower.de").write_text("EIN MANN FÄHRT RAD, LANGSAM.\n", "utf-8")
     (result,) = score("--ref", "lower.de", "--lowercased", stdin="Ein Mann fährt Rad , langsam.")
     assert (result["lowercased_bleu"], result["bleu"] < 20) == (pytest.approx(100), True)
@@ -77,8 +77,8 @@ def test_the_table_shows_names_as_text():
 def test_the_papers_tokens():
     line = "Die Ost-West-Brücke，sagt er - oder a-b-c."
     split = "Die Ost | West | Brücke , sagt er - oder a | b-c ."
-    assert paper_tokens([line], "de") == [split.replace("|", "##AT##-##AT##")]
-    assert paper_tokens(["L'arc-en-ciel."], "fr") == ["L&apos; arc-en-ciel ."]
+    assert PaperBleu("de").tokenize(line) == split.replace("|", "##AT##-##AT##")
+    assert PaperBleu("fr").tokenize("L’après-midi.") == "L&apos; après ##AT##-##AT## midi ."
 
 
 def test_the_papers_bleu_by_counting():
@@ -97,7 +97,7 @@ def test_an_unknown_language_is_asked_for_where_it_matters(text):
     for name in ("ref.txt", "ref.new"):
         Path(name).write_text(text, "utf-8")
     assert "--lang" in error_of("score", "ref.txt", "--ref", "ref.txt", status=2)
-    assert "--lang" in mtkit("score", "ref.new", "--ref", "ref.new").err
+    assert "--lang" in error_of("score", "ref.new", "--ref", "ref.new", status=2)
     assert "tok:zh" in score("ref.txt", "--ref", "ref.txt", "--lang", "zh-CN")[0]["signature"]
     assert "tok:intl" in score("ref.txt", "--ref", "ref.txt", "--tokenize=intl")[0]["signature"]
 
@@ -128,7 +128,7 @@ def test_the_tokeniser_suits_the_script_in_validation_too(language, text, tokeni
     expected = sacrebleu.corpus_bleu([text[1:]], [[text]], tokenize=tokenizer).score
     assert expected > 50
     assert score(f"--ref=ref.{language}", stdin=text[1:])[0]["bleu"] == expected
-    assert validation_of(1, [text[1:]], [text], language).score == expected
+    assert validation_metric(language, [text]).corpus_score([text[1:]], [[text]]) == expected
 
 
 def test_tokenised_input_gets_a_warning():
@@ -145,7 +145,7 @@ def test_blank_lines_at_the_end_of_one_file_do_not_count():
 
 def test_the_papers_bleu_makes_every_quotation_mark_plain():
     marks = regex.findall(r"\p{Quotation_Mark}", "".join(map(chr, range(0x10000))))
-    assert set(paper_tokens(marks, "de")) == {"&quot;", "&apos;"}
+    assert set(map(PaperBleu("de").tokenize, marks)) == {"&quot;", "&apos;"}
     Path("ref.de").write_text("Er sagt: „Das ist ‚gut‘ und »neu«“.", "utf-8")
     (result,) = score("--ref=ref.de", "--paper", stdin="""Er sagt: "Das ist 'gut' und "neu"".""")
     assert result["paper_bleu"] == pytest.approx(100)
@@ -156,7 +156,9 @@ def test_a_perfect_newstest2014_with_plain_quotes(shared):
     text = gzip.decompress(reference.read_bytes()).decode()
     plain = text.translate(str.maketrans("„“‘›‹", "\"\"'''"))
     assert plain != text
-    assert paper_bleu(plain.splitlines(), [text.splitlines()], "de")[0] == pytest.approx(100)
+    assert PaperBleu("de").corpus_score(plain.splitlines(), [text.splitlines()]) == pytest.approx(
+        100
+    )
 
 
 def write_similar_files(names, count):
@@ -169,7 +171,7 @@ def write_similar_files(names, count):
 
 
 @pytest.mark.parametrize("seed", ["12345", "7"])
-def test_the_bootstrap_is_sacrebleus_to_the_last_bit(seed, monkeypatch):
+def test_the_bootstrap_is_sacrebleus(seed, monkeypatch):
     monkeypatch.setenv("SACREBLEU_SEED", seed)
     *systems, one, other = write_similar_files("abcde", 131)
     results = score("a", "b", "c", "--ref=d", "--ref=e")
@@ -178,13 +180,15 @@ def test_the_bootstrap_is_sacrebleus_to_the_last_bit(seed, monkeypatch):
         signatures, table = PairedTest(named, {name: metric}, [one, other], "bs")()
         ((column, signature),) = signatures.items()
         ours = [(each[name], each[f"{name}_ci"], each[f"{name}_p"]) for each in results]
-        assert ours == [(each.score, float(each.ci), each.p_value) for each in table[column]]
+        # sacreBLEU resamples in 32 bits.
+        theirs = [(x.score, pytest.approx(x.ci, abs=1e-4), x.p_value) for x in table[column]]
+        assert ours == theirs
         assert signature.format() in results[0].values()
 
 
 def test_memory_does_not_grow_with_the_n_grams(monkeypatch):
-    monkeypatch.setattr("mtkit.scoring.statistics._BLOCK_LINES", 5)
-    monkeypatch.setattr("mtkit.scoring.statistics._SAMPLES", 200)
+    monkeypatch.setattr("mtkit.scoring.metrics._BLOCK_LINES", 5)
+    monkeypatch.setattr("mtkit.scoring.significance._SAMPLES", 200)
     write_similar_files("abc", 400)  # enough to outweigh the megabyte that any call takes
     peak = peak_memory(lambda: score("a", "b", "--ref=c", "--html=page.html", "--force"))
     assert peak < 400 * 8000
