@@ -36,7 +36,8 @@ _SEED_NUMBER = re.compile(r"(?i)(?<=seed)([-_=]?)\d+|(?<=[-_.]s)\d+|(?<=[-_.])\d
 def score(hypotheses: TextOrFile, *, ref: References, **options: Any) -> Score:
     """Score one text. It is a list of lines or a file, and so is `ref`, or a list of such.
 
-    The options are those of `mtkit score`, which `load_scorer` lists.
+    The options are those of `mtkit score`: lang, tokenize, metric, paper, lowercased, comet,
+    glossary, source, trees and per_line.
     """
     scorer, systems = load_scorer([hypotheses], ref, **options)
     return scorer.score(systems)[0]
@@ -51,14 +52,16 @@ def compare(
     **options: Any,
 ) -> list[Score]:
     """Score several texts, and test each against the first. `html` names a page to write."""
+    ref = _each_reference(ref)
     if html:
         if len(hypotheses) < 2 or options.get("trees"):
             raise UsageError("--html compares systems. Name two or more files of translations.")
-        check_file_replaceable(Path(html), "--html", force)
+        files = [Path(x) for x in (*hypotheses, *ref) if isinstance(x, str | os.PathLike)]
+        check_file_replaceable(Path(html), "--html", force, files)
     scorer, systems = load_scorer(hypotheses, ref, **options)
     scores = scorer.score(systems)
     if html:
-        write_text(Path(html), comparison_page(scorer, systems, scores))
+        write_text(Path(html), comparison_page(scorer, systems, scores), like=files)
     return scores
 
 
@@ -175,9 +178,10 @@ def _language_of(given: TextOrFile | None) -> str | None:
 
 
 def _bleu(reference: Text, language: str | None, tokenize: str | None) -> Bleu:
-    # These three have tokenisers of their own, and a script does not tell them apart for certain.
-    is_cjk = metrics.is_written_in(metrics.HAN_OR_KANA + metrics.HANGUL, reference.lines)
-    if is_cjk and not tokenize and base_language(language or "") not in metrics.TOKENIZERS:
+    # A script does not tell the language for certain. Han can fall back on characters; Hangul not.
+    is_known = tokenize or base_language(language or "") in metrics.TOKENIZERS
+    ambiguous = metrics.HANGUL if language else metrics.HANGUL + metrics.HAN_OR_KANA
+    if not is_known and metrics.is_written_in(ambiguous, reference.lines):
         raise _unknown_language(reference)
     return Bleu(language, reference.lines, tokenize)
 

@@ -12,7 +12,7 @@ from copy import copy
 from typing import Any
 
 import numpy as np
-import sacrebleu.metrics as sacrebleu
+import sacrebleu
 from numpy.typing import NDArray
 
 from mtkit.parsing.evalb import count_brackets

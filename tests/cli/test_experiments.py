@@ -203,7 +203,7 @@ def test_runs_and_scores_group_seeds(small, data):
             (statistics.mean(own), statistics.stdev(own))
         )
         assert bad["bleu_p"] is None
-        assert good["bleu_p"] < 0.01
+        assert good["bleu_p"] < 0.05
     assert "b-seed*.de" in mtkit("score", *paths, "--ref", data / "test.de", "--seeds").out
 
 

@@ -97,7 +97,10 @@ def test_an_unknown_language_is_asked_for_where_it_matters(text):
     for name in ("ref.txt", "ref.new"):
         Path(name).write_text(text, "utf-8")
     assert "--lang" in error_of("score", "ref.txt", "--ref", "ref.txt", status=2)
-    assert "--lang" in error_of("score", "ref.new", "--ref", "ref.new", status=2)
+    if " " in text:
+        assert "--lang" in error_of("score", "ref.new", "--ref", "ref.new", status=2)
+    else:
+        assert "tok:char" in score("ref.new", "--ref", "ref.new")[0]["signature"]
     assert "tok:zh" in score("ref.txt", "--ref", "ref.txt", "--lang", "zh-CN")[0]["signature"]
     assert "tok:intl" in score("ref.txt", "--ref", "ref.txt", "--tokenize=intl")[0]["signature"]
 
