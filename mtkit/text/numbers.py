@@ -70,7 +70,7 @@ def changed_numbers(source: str, translation: str, languages: Languages) -> list
     has_others = not parts <= {int(part) for x in originals for part in x.parts}
 
     def is_kept(number: _Number) -> bool:
-        if any(map(number.equals, written)):
+        if number.text == "00" or any(map(number.equals, written)):  # 9:00 may become 9
             return True
         if number.scale and number.value in values:  # two billion has become two million
             return False
