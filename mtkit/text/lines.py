@@ -9,8 +9,8 @@ import logging
 import re
 import unicodedata
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -24,9 +24,13 @@ MAX_LINE_CHARACTERS = 1_000_000
 BAD_CHARACTER = "\ufffd"
 
 _CHUNK_BYTES = 1 << 19
+_HEAD_BYTES = 20_000  # within which a file may declare its encoding
 _MOST_ZEROS = 8  # in a line of text; a binary file has more
 _NOT_TEXT = "zero bytes, so this is not plain text. Save it as UTF-8 text."
-_LINE_BEYOND_ASCII = re.compile(rb"(?<![^\r\n])[^\r\n\x80-\xff]*[\x80-\xff][^\r\n]*")
+_DECLARATION = re.compile(  # of XML, HTML and PO
+    rb"""(?i)(?:<\?xml|<meta|"Content-Type:)[^<>]{0,80}?(?:encoding|charset)\s*=\s*["']?([\w.-]+)"""
+)
+_LINE_BEYOND_ASCII = re.compile(rb"(?<![^\r\n])[^\r\n\x80-\xff]*([\x80-\xff][^\r\n]*)")
 
 
 @dataclass(frozen=True)
@@ -36,14 +40,14 @@ class Reading:
     languages: tuple[str, ...] = ()  # of the text, if known: Windows-1252 suits only some
     mark_bad_bytes: bool = False  # as BAD_CHARACTER, with no error
     quiet: bool = False  # on a second pass
-    declared: str | None = None  # the encoding that the file itself names
+    declared: str | None = None
 
 
 _UNICODE_ONLY = Reading()
 
 
 class NotTextError(Exception):
-    """Raised once all text before the fault has been yielded."""
+    pass
 
 
 @contextmanager
@@ -64,38 +68,37 @@ def open_input(path: Path) -> Iterator[IO[bytes]]:
 
 
 def read_text(stream: IO[bytes], name: str, reading: Reading) -> Iterator[str]:
-    """Yield the text that has arrived."""
+    """Yield the text that has arrived. All text before a bad byte comes before its error."""
     errors = "replace" if reading.mark_bad_bytes else "strict"
-    encoding, decoder = "utf_8", codecs.getincrementaldecoder("utf_8")(errors)
-    is_open, is_first = True, True  # the encoding is open while all text is ASCII
+    encoding, head, is_ascii, line = "utf-8", b"", True, 1
+    decoder = codecs.getincrementaldecoder(encoding)(errors)
     for chunk in chain(_chunks(stream, name), [b""]):
-        # UTF-16 and UTF-32 may pass for UTF-8, but their spaces and Latin letters hold zeros.
-        is_wide = is_first and 4 * chunk[:1024].count(0) > len(chunk[:1024]) > 2
-        if is_open and (is_wide or not _is_utf8(chunk)):
-            encoding = _encoding_of(chunk, is_wide, name, reading)
-            decoder = codecs.getincrementaldecoder(encoding)(errors)
+        # ASCII fits most encodings, so the choice waits for the first byte beyond it.
+        data, head, is_last = decoder.getstate()[0] + chunk, head or chunk[:_HEAD_BYTES], not chunk
+        if is_ascii and (_is_wide(head) or not _is_utf8(data, is_last)):
+            encoding, is_ascii = _encoding_of(data, head, name, reading), False
+            decoder, chunk = codecs.getincrementaldecoder(encoding)(errors), data
         fault = None
         try:
-            for line in _LINE_BEYOND_ASCII.finditer(chunk) if encoding == "cp1252" else ():
-                if _is_utf8(line[0] + b"\n"):  # two files were joined, and it would be garbled
-                    start = line.start() + len(re.split(rb"[\x80-\xff]", line[0])[0])
-                    decoder.decode(chunk[:start])  # an earlier fault comes first
-                    raise UnicodeDecodeError(encoding, chunk, start, start + 1, "")
-            text = decoder.decode(chunk, final=not chunk)
+            end = _start_of_utf8(chunk) if encoding == "cp1252" else None
+            text = decoder.decode(chunk[:end], is_last)
+            if end is not None:
+                raise UnicodeDecodeError(encoding, chunk, end, end + 1, "")
         except UnicodeDecodeError as error:
             text = error.object[: error.start].decode(encoding, "ignore")
             fault = (
-                f"byte 0x{error.object[error.start]:02X} does not fit "
-                f"{codecs.lookup(encoding).name.upper()}, so the file has another encoding, or "
-                "several. Save it as UTF-8, or convert it: iconv -f ENCODING -t UTF-8"
+                f"byte 0x{error.object[error.start]:02X} does not fit {encoding.upper()}, so the "
+                "file has another encoding, or several. Save it as UTF-8, or convert it: "
+                "iconv -f ENCODING -t UTF-8"
             )
-            fault = _NOT_TEXT if encoding == "utf_8" and b"\0" in chunk else fault
-        is_open, is_first = is_open and encoding == "utf_8" and chunk.isascii(), False
+            fault = _NOT_TEXT if encoding == "utf-8" and b"\0" in chunk else fault
+        is_ascii &= text.isascii()
+        line += text.count("\n") or text.count("\r")
         if reading.mark_bad_bytes:
             text = text.replace("\0", BAD_CHARACTER)
         yield text.replace("\ufeff", "")  # joined files have byte-order marks in the middle too
         if fault:
-            raise NotTextError(fault)
+            raise MtkitError(f"{name}, line {line}: {fault}")
 
 
 def _chunks(stream: Any, name: str) -> Iterator[bytes]:
@@ -111,37 +114,60 @@ def _chunks(stream: Any, name: str) -> Iterator[bytes]:
     yield from [chunk] if chunk else []
 
 
-def _is_utf8(chunk: bytes) -> bool:
-    """It may end inside a character."""
-    try:
-        codecs.utf_8_decode(chunk)
-    except UnicodeDecodeError:
-        return False
-    return True
+def _is_wide(head: bytes) -> bool:
+    """UTF-16 and UTF-32 may pass for UTF-8, but their spaces and Latin letters hold zeros."""
+    return head.startswith((b"\xff\xfe", b"\xfe\xff")) or 4 * head.count(0) > len(head) > 2
 
 
-def _encoding_of(chunk: bytes, is_wide: bool, name: str, reading: Reading) -> str:
-    """With more candidates than these, the library garbles some text unseen."""
-    from charset_normalizer import from_bytes
+def _is_utf8(data: bytes, final: bool = True) -> bool:
+    with suppress(UnicodeDecodeError):
+        return bool(codecs.utf_8_decode(data, "strict", final))
+    return False
+
+
+def _start_of_utf8(chunk: bytes) -> int | None:
+    """Where two files were joined, Windows-1252 would garble the UTF-8 one without an error."""
+    lines = _LINE_BEYOND_ASCII.finditer(chunk)
+    return next((line.start(1) for line in lines if _is_utf8(line[1])), None)
+
+
+def _encoding_of(data: bytes, head: bytes, name: str, reading: Reading) -> str:
+    """The encoding that a file declares, or else chardet's choice.
+
+    Among more candidates, chardet garbles some text unseen. So where none fits, the result is
+    UTF-8, which then fails at the first byte that is not.
+    """
+    import chardet  # charset-normalizer takes more Mac Roman for Windows-1252, and the reverse
 
     is_western = reading.languages and all(map(fits_windows_1252, reading.languages))
-    candidates, most_mess = ["utf_8"], 1e9
-    if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
-        candidates = ["utf_16", "utf_32"]
-    elif is_wide:
-        candidates = ["utf_16_be" if chunk[::2].count(0) > chunk[1::2].count(0) else "utf_16_le"]
-    elif reading.declared and not reading.mark_bad_bytes:
-        candidates = [reading.declared]
-    elif is_western and not reading.mark_bad_bytes:
-        candidates, most_mess = ["cp1252"], 1.0  # which refuses another script's code page
-    # A chunk may end inside a character. Two bytes that look like ASCII never do.
-    ends = (end for end in range(1024, len(chunk), 4) if chunk[end - 2 : end].isascii())
-    sample = chunk if "cp1252" in candidates else chunk[: next(ends, None)]
-    best = from_bytes(sample, cp_isolation=candidates, threshold=most_mess, chunk_size=4096).best()
-    if best and best.encoding == "cp1252" and not (reading.quiet or reading.declared):
-        word = re.findall(r"\S{0,20}[^\0-\x7f]\S{0,20}", str(best))[0]
+    candidates = ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+    if not (reading.mark_bad_bytes or _is_wide(head)):
+        if declared := _declared_encoding(head):
+            return declared
+        candidates += ["cp1252", "mac-roman"] if is_western else []
+        data = b" ".join(re.findall(rb".{0,30}[\x80-\xff]+.{0,30}", data))  # ASCII tells nothing
+    guess = chardet.detect(
+        data, include_encodings=candidates, compat_names=False, no_match_encoding="utf-8"
+    )["encoding"]
+    if guess == "mac-roman":
+        raise MtkitError(
+            f"{name} is not UTF-8, and may be Mac Roman or Windows-1252. Save it as UTF-8, or "
+            "convert it: iconv -f MACINTOSH -t UTF-8, or iconv -f WINDOWS-1252 -t UTF-8"
+        )
+    if guess == "cp1252" and not reading.quiet:
+        word = re.findall(r"\S{0,20}[^\0-\x7f]\S{0,20}", data.decode(guess, "replace"))[0]
         log.warning("%s is not UTF-8. Reading it as Windows-1252, which gives %r.", name, word)
-    return best.encoding if best else "utf_8"
+    return guess or "utf-8"
+
+
+def _declared_encoding(head: bytes) -> str | None:
+    """Editors leave a declaration of Unicode as it is when they save in another encoding."""
+    with suppress(LookupError, UnicodeError):  # a PO template has the word CHARSET
+        if (match := _DECLARATION.search(head)) and "a".encode(match[1].decode()) == b"a":
+            name = codecs.lookup(match[1].decode()).name
+            # Browsers, too, read Latin-1 as Windows-1252.
+            return {"iso8859-1": "cp1252", "ascii": None, "utf-8": None}.get(name, name)
+    return None
 
 
 def normalize(line: str) -> str:
@@ -160,33 +186,27 @@ def read_blocks(
     """Yield the lines that have arrived: thousands from a file, maybe one from a pipe."""
     line_end: str | None = None
     pending, count = "", 0
-    try:
-        for text in read_text(stream, name, reading):
-            pending += text
-            if "\n" in text:
-                if line_end == "\r":
-                    raise MtkitError(
-                        f"{name}, line {count + 1}: the line ends change from CR to LF. "
-                        "Save the file with one kind."
-                    )
-                line_end = "\n"
-            elif line_end is None and len(pending) > MAX_LINE_CHARACTERS and "\r" in pending:
-                line_end = "\r"
-            *lines, pending = pending.split(line_end or "\n")
-            if pending.count("\0") > _MOST_ZEROS:
-                _without_zeros([*lines, pending], count + 1, name, replace(reading, quiet=True))
-            # A chunk is shorter than the limit, so only a line that spans chunks can pass it.
-            if len(lines[0] if lines else pending) > MAX_LINE_CHARACTERS:
+    for text in read_text(stream, name, reading):
+        pending += text
+        if "\n" in text:
+            if line_end == "\r":
                 raise MtkitError(
-                    f"{name}, line {count + 1}: longer than {MAX_LINE_CHARACTERS:,} characters. "
-                    "Put one sentence or paragraph on each line."
+                    f"{name}, line {count + 1}: the line ends change from CR to LF. "
+                    "Save the file with one kind."
                 )
-            if lines:
-                yield _without_zeros(lines, count + 1, name, reading)
-                count += len(lines)
-    except NotTextError as error:
-        line = count + 1 + pending.count(line_end or ("\n" if "\n" in pending else "\r"))
-        raise MtkitError(f"{name}, line {line}: {error}") from None
+            line_end = "\n"
+        elif line_end is None and len(pending) > MAX_LINE_CHARACTERS and "\r" in pending:
+            line_end = "\r"
+        *lines, pending = pending.split(line_end or "\n")
+        # A chunk is shorter than the limit, so only a line that spans chunks can pass it.
+        if len(lines[0] if lines else pending) > MAX_LINE_CHARACTERS:
+            raise MtkitError(
+                f"{name}, line {count + 1}: longer than {MAX_LINE_CHARACTERS:,} characters. "
+                "Put one sentence or paragraph on each line."
+            )
+        if lines:
+            yield _without_zeros(lines, count + 1, name, reading)
+            count += len(lines)
     if pending:
         lines = pending.removesuffix("\r").split("\r") if line_end is None else [pending]
         yield _without_zeros(lines, count + 1, name, reading)

@@ -22,7 +22,7 @@ from mtkit.config.settings import RECIPES
 from mtkit.data.description import DATASETS, load_description
 from mtkit.formats.corpus.columns import Columns
 from mtkit.formats.corpus.pairs import File, read_bilingual
-from mtkit.parsing.evalb import score_trees
+from mtkit.parsing.evalb import count_brackets
 from mtkit.parsing.trees import (
     as_penn,
     as_sequence,
@@ -95,8 +95,8 @@ def treebank(path, _):
         if words:
             again = as_penn(from_sequence(as_sequence(penn), words))
             assert as_sequence(again) == as_sequence(penn)
-            result = score_trees("ours", [again], "gold", [penn])
-            assert result["precision"] == result["recall"]
+            counts = count_brackets(again, penn)
+            assert counts.predicted == counts.gold
 
 
 def glossary(path, _):

@@ -107,7 +107,7 @@ def test_prepare_reads_it(name, content, sources, targets, demo_pairs):
     err = mtkit("prepare", "t", "--langs=en-de", "--train", train, "--test", name).err
     assert Path("data/t/test.en").read_text("utf-8") == f"{sources}\n"
     assert Path("data/t/test.de").read_text("utf-8") == f"{targets}\n"
-    assert ("1 fuzzy, machine-made or rejected target, first at line 11" in err) == (".po" in name)
+    assert ("1 fuzzy, machine-made or rejected target, first at line 12" in err) == (".po" in name)
 
 
 @pytest.mark.parametrize(
@@ -223,8 +223,8 @@ def test_a_catalogue_may_declare_its_encoding():
     ("content", "message"),
     [
         (catalogue('msgid "a"\nmsgstr "b"', "Language: fr"), "cannot find de among 'en', 'fr'"),
-        (catalogue('msgid "a"\nmsgstr "cut sho'), "file, line 6: a string has no closing quote"),
-        (catalogue('msgid "a"\nmsgtsr "b"'), "file, line 6: this is not PO's syntax"),
+        (catalogue('msgid "a"\nmsgstr "cut sho'), "file, line 6: this is not valid PO"),
+        (catalogue('msgid "a"\nmsgtsr "b"'), "file, line 6: this is not valid PO"),
         (WMT.replace('ref lang="de"', 'ref lang="fr"'), "cannot find de among 'en', 'fr', 'cs'"),
         (zipped({"document.mqxliff": xliff_1()}), "If it is an archive, unpack it"),
     ],

@@ -1,9 +1,7 @@
-"""PO, XLIFF and JSON."""
-
-import json
+"""PO and XLIFF as documents."""
 
 import pytest
-from fakes import reverse, saying, translate, units
+from fakes import translate, units
 
 from mtkit.formats.documents.formats import open_document
 from mtkit.util.errors import MtkitError
@@ -56,22 +54,8 @@ def test_a_template_becomes_a_catalogue():
 def test_each_plural_form_shows_the_model_a_number_of_its_own(language, counts):
     found = open_document(TEMPLATE.encode(), "a.pot", ("en", language)).units[1:]
     assert [(x.markup[0].text, x.markup[1], x.line) for x in found] == [
-        (count, " files", 20) for count in counts
+        (count, " files", 18) for count in counts
     ]
-
-
-@pytest.mark.parametrize(
-    ("flag", "source", "expected"),
-    [
-        ("c", "%s is 5%% of %d", "%2$d is 5%% of %1$s"),
-        ("python", "%s of %d", "%s of %d"),
-        ("python", "%(a)s of %(b)d", "%(b)d of %(a)s"),
-        ("python-brace", "{a} and {{ {b}", "{b} and {{ {a}"),
-    ],
-)
-def test_arguments_that_change_places_still_get_their_values(flag, source, expected):
-    result = translate(f'#, {flag}-format\nmsgid "{source}"\nmsgstr ""\n', "a.po", reverse)
-    assert result.endswith(f'msgstr "{expected}"\n')
 
 
 def test_the_plural_rule_fits_existing_translations():
@@ -81,58 +65,7 @@ def test_the_plural_rule_fits_existing_translations():
 
 def test_a_terminals_colours_stay():
     result = translate('msgid "\\033[1mred\\033[0m\\\\033"\nmsgstr ""', "a.po")
-    assert result.endswith('msgstr "\x1b[1mRED\x1b[0m\\\\033"')
-
-
-@pytest.mark.parametrize(
-    ("message", "expected"),
-    [
-        ("Copy a\nfile.\n\n  -a, --all   show all", ["Copy a¶file.", "-a, --all", "show all"]),
-        ("Usage: cp <file> <b>now</b>", ["Usage: cp □ ‹now›"]),
-        ("E&xit, save _as or a_b", ["E·xit, save ·as or a_b"]),
-        ("Hi {{name}}, $t(a) <0>is</0> 50% of %count%", ["Hi □, □ ‹is› 50% of □"]),
-        ("See {n, plural, =1 {one cat} other {# cats}}.", ["one cat", "□ cats", "See □."]),
-    ],
-)
-def test_the_units_of_a_message(message, expected):
-    assert units(json.dumps({"key": message}), "a.json") == expected
-
-
-@pytest.mark.parametrize(
-    ("source", "expected"),
-    [
-        (
-            '{ "a" :{"b":["cat", 1.0, "\\u00a9"]},\n"c": "dog"}',
-            '{ "a" :{"b":["CAT", 1.0, "\\u00a9"]},\n"c": "DOG"}',
-        ),
-        (
-            '{"a": {"message": "hi $user$", "description": "no"}}',
-            '{"a": {"message": "HI $user$", "description": "no"}}',
-        ),
-        (
-            '{"@@locale": "en", "a": "hi {x}", "@a": {"description": "no"}}',
-            '{"@@locale": "pl", "a": "HI {x}", "@a": {"description": "no"}}',
-        ),
-        (
-            '{ "a_one": "cat", "a_other": "cats", "b_other": "rest"}',
-            '{ "a_one": "CAT", "a_few": "CATS", "a_many": "CATS", "a_other": "CATS", '
-            '"b_other": "REST"}',
-        ),
-        (
-            '["{g, select, he {he} other {{n, plural, =1 {a} other {# b}}}}"]',
-            '["{g, select, he {HE} other {{n, plural, =1 {A} few {# B} many {# B} other {# B}}}}"]',
-        ),
-    ],
-)
-def test_json_keeps_its_keys_and_gets_the_targets_plurals(source, expected):
-    assert translate(source, "a.json", languages=("en", "pl")) == expected
-
-
-def test_text_cannot_become_a_messages_syntax():
-    assert translate('["a {b}"]', "a.arb", saying("{x} l'")) == '["(x) l’{b}"]'
-    assert translate('["a %s"]', "a.json", saying("5%d ")) == '["5% d %s"]'
-    assert translate('["a <b>b</b>"]', "a.json", saying("<i>")) == '["&lt;i><b>&lt;i></b>"]'
-    assert "$$1" in translate('{"a": {"message": "b"}}', "a.json", saying("$1"))
+    assert result.endswith('msgstr "\\033[1mRED\\033[0m\\\\033"')
 
 
 def xliff_1(body, target=""):
@@ -150,8 +83,8 @@ REVIEW = 'state="needs-review-translation" state-qualifier="mt-suggestion"'
             "A <g id='1'>B</g> <ph id='2'>&lt;x></ph> &amp; %s",
         ),
         (
-            "<source>a b</source><seg-source><mrk mtype='seg'>a</mrk> b</seg-source>{}",
-            "<mrk mtype='seg'>A</mrk> B",
+            "<source>a b</source><seg-source><mrk mtype='seg'>a</mrk> </seg-source>{}",
+            '<mrk mtype="seg">A</mrk> ',
         ),
         (
             "<source>{{N, plural, other {{<x id='n'/> cats}}}}</source>{}",

@@ -17,6 +17,10 @@ _FILLERS = {"text", "sentence", "sentences", "segment", "string", "term", *_ROLE
 _NUMBERING = ("id", "no")  # more often than they are Indonesian and Norwegian
 
 
+class MissingLanguagesError(MtkitError):
+    """A file is whole, but has no text in the wanted languages."""
+
+
 class Fit(IntEnum):
     NONE = 0
     DOUBTFUL = 1
@@ -61,13 +65,15 @@ class Columns:
             best.append([at for at, fit in fits.items() if most and fit == most])
         return best
 
-    def find_languages(self, tags: Sequence[str], where: str) -> tuple[int, int] | None:
-        """As `find`, but --columns may be meant for the tables of the same command."""
-        return self.find(tags, where) or Columns(self.languages).find(tags, where)
-
-    def other_than(self, tag: str) -> str:
-        """The language to assume for a file that states only one."""
-        return self.languages[1 if _fit(tag, 0, self.languages) else 0]
+    def completed(self, stated: tuple[str, ...]) -> tuple[str, ...]:
+        """A catalogue may leave out its source or target language, which is then the other one."""
+        if all(stated):
+            return stated
+        source, target = stated
+        is_reversed = _fit(source, 1, self.languages) or _fit(target, 0, self.languages)
+        is_forward = _fit(source, 0, self.languages) or _fit(target, 1, self.languages)
+        assumed = self.languages[::-1] if is_reversed and not is_forward else self.languages
+        return source or assumed[0], target or assumed[1]
 
     def fit(self, name: str, side: int) -> Fit:
         if not self.chosen or self.numbers:
@@ -94,14 +100,14 @@ class Columns:
                 return texts if order == 1 else (texts[1], texts[0])
         return "", ""
 
-    def not_found(self, where: str, names: Sequence[str]) -> MtkitError:
+    def not_found(self, where: str, names: Sequence[str]) -> MissingLanguagesError:
         sides = [side for side in range(2) if not any(self.fit(name, side) for name in names)]
         wanted = " and ".join(
             (self.chosen or self.languages)[side]
             for side in (sides if sides and not self.numbers else range(2))
         )
         shown = ", ".join(repr(name[:30]) for name in names[:12]) or "nothing"
-        return MtkitError(
+        return MissingLanguagesError(
             f"{where}: cannot find {wanted} among {shown}. Correct --langs, or choose with "
             "--columns SOURCE,TARGET: two names, or two numbers from 1."
         )

@@ -1,4 +1,8 @@
-"""TSV and CSV, with whichever separator they have."""
+"""TSV and CSV, with whichever separator they have.
+
+clevercsv does not choose the dialect, because prose misleads it: it takes the quote marks of a
+plain TSV for quoting and drops them, and a sentence's commas for separators.
+"""
 
 import csv
 import logging

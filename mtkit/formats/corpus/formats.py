@@ -4,15 +4,18 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
-from mtkit.text.lines import NotTextError, Reading, open_input, read_text
+from mtkit.text.lines import Reading, open_input, read_text
 from mtkit.util.errors import MtkitError
 
-Format = Literal["xlsx", "parquet", "tmx", "xliff", "wmt", "tbx", "xml", "po", "json", "delimited"]
-
 _SNIFFED = 1 << 16
-_ROOTS: dict[str, Format] = {
+_MAGIC = {
+    b"PK\3\4": "xlsx",
+    b"PAR1": "parquet",
+    b"\xde\x12\x04\x95": "mo",
+    b"\x95\x04\x12\xde": "mo",
+}
+_ROOTS = {
     "tmx": "tmx",
     "xliff": "xliff",
     "dataset": "wmt",
@@ -23,17 +26,16 @@ _ROOTS: dict[str, Format] = {
 _ROOT = rf"<(?:\w+:)?({'|'.join(_ROOTS)})\b"
 
 
-def detect_format(path: Path, reading: Reading) -> Format:
+def detect_format(path: Path, reading: Reading) -> str:
+    """A fault in the file is left for the format's reader to report."""
     magic, start = b"", ""
     with open_input(path) as stream, suppress(Exception):
-        magic = stream.read(4)  # a fault is for the reader to report
-    if magic == b"PK\3\4":
-        return "xlsx"
-    if magic == b"PAR1":
-        return "parquet"
+        magic = stream.read(4)
+    if magic in _MAGIC:
+        return _MAGIC[magic]
     if magic == b"\xd0\xcf\x11\xe0":
         raise MtkitError(f"{path} is an old or protected Office file. Save it as .xlsx, or as CSV.")
-    with open_input(path) as stream, suppress(NotTextError):
+    with open_input(path) as stream, suppress(MtkitError):
         for text in read_text(stream, str(path), replace(reading, quiet=True)):
             if len(start := (start + text).lstrip()) > _SNIFFED:
                 break

@@ -5,36 +5,43 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 
 from mtkit.formats.corpus.columns import Columns
 from mtkit.formats.corpus.delimited import read_delimited
-from mtkit.formats.corpus.formats import Format, detect_format
-from mtkit.formats.corpus.po import read_po
+from mtkit.formats.corpus.formats import detect_format
 from mtkit.formats.corpus.records import read_json_lines, read_parquet
 from mtkit.formats.corpus.tables import Pair
 from mtkit.formats.corpus.tmx import read_tmx
 from mtkit.formats.corpus.wmt import read_wmt
 from mtkit.formats.corpus.workbooks import read_workbook
-from mtkit.formats.corpus.xliff import read_xliff
+from mtkit.formats.po import read_mo, read_po
+from mtkit.formats.units import State, TranslationUnit, is_language
+from mtkit.formats.xliff import read_xliff
 from mtkit.text.lines import Reading, read_lines
 from mtkit.util.errors import MtkitError
+from mtkit.util.progress import format_count
+
+log = logging.getLogger(__name__)
+
+SUFFIXES = (".tsv", ".csv", ".xlsx", ".jsonl", ".parquet", ".tmx", ".xlf", "xliff", ".po", ".mo")
 
 _BLOCK_LINES = 10_000
 _SEGMENT = re.compile(r"<seg\b[^>]*>(.*)</seg>", re.IGNORECASE)
-_READERS: dict[Format, Callable[[Path, Columns, Reading], Iterator[Pair]]] = {
+_TABLE_READERS: dict[str, Callable[[Path, Columns, Reading], Iterator[Pair]]] = {
     "delimited": read_delimited,
     "xlsx": read_workbook,
     "json": read_json_lines,
     "parquet": read_parquet,
+}
+_UNIT_READERS: dict[str, Callable[[Path, Reading], Iterator[TranslationUnit]]] = {
     "tmx": read_tmx,
     "xliff": read_xliff,
-    "wmt": read_wmt,
     "po": read_po,
+    "mo": read_mo,
 }
-
-SUFFIXES = (".tsv", ".csv", ".xlsx", ".jsonl", ".parquet", ".tmx", ".xlf", "xliff", ".po")
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class Block:
     targets: list[str]
     lines: Sequence[int]  # where each pair starts in its file
     faults: dict[int, str] = field(default_factory=dict)  # by line: why it cannot be trusted
+    verdicts: list[str] = field(default_factory=list)  # one for each pair of an audit file
 
 
 @dataclass(frozen=True)
@@ -99,10 +107,10 @@ def read_two_files(
 
 def in_blocks(pairs: Iterator[Pair]) -> Iterator[Block]:
     while block := list(islice(pairs, _BLOCK_LINES)):
-        lines, sources, targets, _ = map(list, zip(*block, strict=True))
-        yield Block(
-            sources, targets, lines, {pair.line: pair.fault for pair in block if pair.fault}
-        )
+        lines, sources, targets, _, verdicts = map(list, zip(*block, strict=True))
+        faults = {pair.line: pair.fault for pair in block if pair.fault}
+        has_verdicts = any(verdict is not None for verdict in verdicts)
+        yield Block(sources, targets, lines, faults, [x or "" for x in verdicts if has_verdicts])
 
 
 def _segments(lines: Iterator[str], name: str) -> Iterator[str]:
@@ -115,11 +123,76 @@ def _segments(lines: Iterator[str], name: str) -> Iterator[str]:
 
 
 def read_bilingual(path: Path, columns: Columns, reading: Reading) -> Iterator[Pair]:
-    if read := _READERS.get(detect_format(path, reading)):
-        return read(path, columns, reading)
+    kind = detect_format(path, reading)
+    if kind in _TABLE_READERS:
+        return _TABLE_READERS[kind](path, columns, reading)
+    if kind in _UNIT_READERS:
+        return _confirmed_pairs(_UNIT_READERS[kind](path, reading), columns, str(path))
+    if kind == "wmt":  # its documents in other languages are no part of the set
+        pairs = _confirmed_pairs(read_wmt(path, reading), columns, str(path))
+        return (pair for pair in pairs if pair.source or pair.target)
     raise MtkitError(
         f"{path} is XML, but neither TMX nor XLIFF nor a WMT test set. Export it as one of them."
     )
+
+
+def _confirmed_pairs(
+    units: Iterator[TranslationUnit], columns: Columns, name: str
+) -> Iterator[Pair]:
+    """A unit with no confirmed translation in the wanted languages has an empty side."""
+    seen: dict[str, None] = {}
+
+    @lru_cache(maxsize=1000)
+    def find(stated: tuple[str, ...]) -> tuple[int, int] | None:
+        languages = columns.completed(stated)
+        seen.update(dict.fromkeys(languages if len(seen) < 100 else ()))
+        where = f"{name}, line {unit.line}"
+        # --columns may be meant for the tables of the same command.
+        return columns.find(languages, where) or Columns(columns.languages).find(languages, where)
+
+    has_pairs, unconfirmed, first_line = False, 0, 0
+    for unit in units:
+        places = find(unit.languages)
+        has_pairs |= bool(places)
+        if places and unit.state is State.UNCONFIRMED:
+            unconfirmed, first_line = unconfirmed + 1, first_line or unit.line
+        if unit.state is not State.LOCKED:
+            texts = unit.texts if unit.state is State.TRANSLATED else (unit.texts[0], "")
+            source, target = (texts[places[0]], texts[places[1]]) if places else ("", "")
+            yield Pair(unit.line, source, target)
+    if not has_pairs:
+        raise columns.not_found(name, list(seen))
+    if unconfirmed:
+        log.warning(
+            "%s: passing over %s, first at line %d. Confirm those that are right in your "
+            "translation tool, and export again.",
+            *(
+                name,
+                format_count(unconfirmed, "fuzzy, machine-made or rejected target"),
+                first_line,
+            ),
+        )
+
+
+def read_translations(path: Path, language: str | None = None) -> list[tuple[str, str]] | None:
+    """The source and the target of each unit of a PO, MO, XLIFF or TMX file, whatever its state.
+
+    Of several targets, the one in `language` counts. Any other file, or a pipe, gives None.
+    """
+    reading = Reading((language,) if language else (), quiet=True)
+    kind = detect_format(path, reading) if path.is_file() else None
+    if kind not in _UNIT_READERS:
+        return None
+    translations = []
+    for unit in _UNIT_READERS[kind](path, reading):
+        targets = list(unit.texts[1:])
+        if kind == "tmx" and language:
+            by_language = zip(unit.languages, unit.texts, strict=True)
+            targets = [text for name, text in by_language if is_language(name, language)]
+        if len(targets) > 1 and not language:
+            raise MtkitError(f"{path} has {', '.join(unit.languages)}. Choose one with --lang.")
+        translations.append((next(iter(unit.texts), ""), next(iter(targets), "")))
+    return translations
 
 
 def require_languages(path: Path, languages: tuple[str, str]) -> None:
@@ -129,7 +202,8 @@ def require_languages(path: Path, languages: tuple[str, str]) -> None:
         pairs = read_bilingual(path, Columns(wanted), Reading(languages, quiet=True))
         return any(pair.source and pair.target for pair in islice(pairs, most))
 
-    logging.disable(logging.WARNING)  # the real reading tells all that
+    disabled = logging.root.manager.disable
+    logging.disable(max(disabled, logging.WARNING))  # the real reading tells all that
     try:
         if not has_pairs(languages, None):
             raise MtkitError(f"{path} has no pairs in {'-'.join(languages)}. Correct --langs.")
@@ -137,6 +211,6 @@ def require_languages(path: Path, languages: tuple[str, str]) -> None:
         with suppress(MtkitError):
             fits_any = has_pairs(("qaa", "qab"), _BLOCK_LINES)  # codes that no language has
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(disabled)
     if fits_any:
         raise MtkitError(f"{path} does not name its languages. Add a header, as in en, de and fr.")

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from mtkit.formats.corpus.columns import Columns, Fit
 from mtkit.util.errors import MtkitError
-from mtkit.util.progress import format_count
 
 log = logging.getLogger(__name__)
 
@@ -22,15 +21,7 @@ class Pair(NamedTuple):
     source: str
     target: str
     fault: str = ""  # why the cells cannot be trusted
-
-
-def warn_of_unconfirmed(name: str, count: int, first_line: int) -> None:
-    if count:
-        log.warning(
-            "%s: passing over %s, first at line %d. Confirm those that are right in your "
-            "translation tool, and export again.",
-            *(name, format_count(count, "fuzzy, machine-made or rejected target"), first_line),
-        )
+    verdict: str | None = None  # in a table with such a column, as an audit file has
 
 
 def find_header(head: Sequence[Row], columns: Columns, name: str) -> tuple[int, int, int] | None:
@@ -115,6 +106,7 @@ def table_pairs(rows: Iterator[Row], columns: Columns, name: str, split: bool) -
     is_exact = 2 * sum(len(cells) == width for _, cells in head) > len(head)
     count = len if is_exact and max(source, target) + 1 < width else width_of
     stated = columns.stated_languages(header)
+    names = [cell.strip().lower() for cell in header]
     for line, cells in chain(head, rows):
         if cells != header:  # joined files repeat it
             is_shifted = split and count(cells) > width
@@ -123,7 +115,8 @@ def table_pairs(rows: Iterator[Row], columns: Columns, name: str, split: bool) -
             texts = cells[source], cells[target]
             if stated and columns.fit(header[source], 0) is Fit.ROLE:
                 texts = columns.oriented(texts, (cells[stated[0]], cells[stated[1]]))
-            yield Pair(line, *texts, fault)
+            verdict = cells[names.index("verdict")] if "verdict" in names else None
+            yield Pair(line, *texts, fault, verdict)
 
 
 def check_width(row: Row, name: str) -> None:

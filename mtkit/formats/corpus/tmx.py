@@ -2,40 +2,27 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from pathlib import Path
-from xml.etree.ElementTree import Element
 
-from mtkit.formats.corpus.columns import Columns
-from mtkit.formats.corpus.inline import plain_text
-from mtkit.formats.corpus.tables import Pair
-from mtkit.formats.corpus.xml_units import read_units
+from mtkit.formats.inline import plain_text
+from mtkit.formats.units import TranslationUnit
+from mtkit.formats.xml import attributes, read_elements
 from mtkit.text.lines import Reading
 
 _OMEGAT_TAG = re.compile(r"</?[a-zA-Z]+\d+/?>")  # it stores them as text
 
 
-def read_tmx(path: Path, columns: Columns, reading: Reading) -> Iterator[Pair]:
-    @lru_cache(maxsize=1000)
-    def find(languages: tuple[str, ...]) -> tuple[int, int] | None:
-        return columns.find_languages(languages, f"{path}, line {unit.line}")
-
-    seen: dict[str, None] = {}
-    has_pairs = is_omegat = False
-    for unit in read_units(path, ("header", "tu"), reading):
-        if unit.element.tag == "header":
-            is_omegat = "omegat" in unit.element.get("creationtool", "").lower()
+def read_tmx(path: Path, reading: Reading) -> Iterator[TranslationUnit]:
+    header: dict[str, str] = {}
+    for unit in read_elements(path, ("header", "tu"), reading):
+        if unit.tag == "header":
+            header = {name: value.lower() for name, value in attributes(unit).items()}
             continue
-        variants: dict[str, Element] = {}
-        for variant in unit.element.findall("tuv"):  # of several translations, the first
-            variants.setdefault(variant.get("lang", ""), variant)
-        if places := find(tuple(variants)):
-            has_pairs = True
-            segments = [variant.find("seg") for variant in variants.values()]
-            texts = (plain_text(segments[place]) for place in places)
-            yield Pair(unit.line, *(_OMEGAT_TAG.sub("", x) if is_omegat else x for x in texts))
-        else:
-            seen |= dict.fromkeys(variants) if len(seen) < 100 else {}
-            yield Pair(unit.line, "", "")
-    if not has_pairs:
-        raise columns.not_found(str(path), list(seen))
+        texts: dict[str, str] = {}  # of several translations into one language, the first
+        for variant in unit.iterchildren("tuv"):
+            text = plain_text(variant.find("seg"))
+            text = _OMEGAT_TAG.sub("", text) if "omegat" in header.get("creationtool", "") else text
+            texts.setdefault(attributes(variant).get("lang", "no language"), text)
+        source = header.get("srclang", "").partition("-")[0]
+        languages = tuple(sorted(texts, key=lambda name: name.lower().partition("-")[0] != source))
+        yield TranslationUnit(unit.sourceline or 1, languages, tuple(texts[x] for x in languages))

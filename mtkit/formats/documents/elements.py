@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from html import escape, unescape
-from xml.parsers import expat
 
 from mtkit.formats.documents.base import MAX_ELEMENT_DEPTH, Document, Template
 from mtkit.formats.documents.tags import Piece, joined, tag, written
+from mtkit.formats.xml import read_root
 from mtkit.text.markup import Tag
 
 TEXT, OTHER = "#text", "#other"  # the other nodes are comments, declarations and stray end tags
@@ -16,6 +16,11 @@ XML_ENCODING = r"""\A[^<]{0,8}<\?xml[^>]{0,80}encoding\s*=\s*["']([\w.-]+)"""
 
 _ATTRIBUTE = re.compile(r"""([^\s/>=]+)(?:\s*=\s*("[^"]*"|'[^']*'|[^\s>]*))?""")
 _CDATA = re.compile(r"<!\[CDATA\[(.*?)]]>", re.DOTALL)
+_XML_TOKEN = re.compile(  # of XML that is known to be well-formed
+    r"(?P<text>[^<]+|<!\[CDATA\[.*?]]>)|<!--.*?-->|<\?.*?\?>|</[^>]*>"
+    r"""|<(?:!|(?P<name>[^\s/>]+))(?P<attributes>(?:[^<>"']+|"[^"]*"|'[^']*')*)>?""",
+    re.DOTALL,
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -134,36 +139,19 @@ class TreeBuilder:
 
 
 def parse_xml(document: Document, template: Template, is_fragment: bool = False) -> Node:
-    """The root element. No entity is expanded, and nothing is fetched."""
-    text = template.text
-    if is_fragment:  # inside a root, a declaration can only pass as a processing instruction
-        text = "<r>" + re.sub(r"\A(\s*)<\?xml", r"\1<?___", text) + "</r>"
-    data, tree, parser = text.encode(), TreeBuilder(document, template), expat.ParserCreate("utf-8")
-    byte, character = 0, -len("<r>") * is_fragment
-
-    def offset() -> int:
-        nonlocal byte, character
-        character += len(data[byte : parser.CurrentByteIndex].decode())
-        byte = parser.CurrentByteIndex
-        return character
-
-    def refuse(name: str, *_: object) -> None:
-        message = f"it declares {name} in a DTD, which is not read. Remove the declaration."
-        raise document.error(parser.CurrentLineNumber, message)
-
-    parser.UseForeignDTD(True)  # makes &nbsp; a skipped entity, not an error
-    parser.StartElementHandler = lambda name, attributes: tree.start(offset(), name, attributes)
-    parser.EndElementHandler = lambda _: tree.end(offset())
-    parser.DefaultHandler = lambda _: tree.leaf(offset(), TEXT)
-    parser.CommentHandler = lambda _: tree.leaf(offset(), OTHER)
-    parser.ProcessingInstructionHandler = lambda *_: tree.leaf(offset(), OTHER)
-    parser.EntityDeclHandler = parser.AttlistDeclHandler = refuse
-    try:
-        parser.Parse(data, True)
-    except expat.ExpatError as error:
-        raise document.error(
-            error.lineno,
-            f"the XML is broken or cut short ({expat.ErrorString(error.code)}). "
-            "In text, write & as &amp; and < as &lt;.",
-        ) from None
-    return next(x for x in tree.finish(len(template.text)).children if x.name not in (TEXT, OTHER))
+    """The root element. lxml checks the XML, but does not tell where in it each token stands."""
+    text, tree = template.text, TreeBuilder(document, template)
+    # Inside a root, a declaration can only pass as a processing instruction.
+    wrapped = "<r>" + re.sub(r"\A(\s*)<\?xml", r"\1<?___", text) + "</r>" if is_fragment else text
+    read_root(wrapped, document.name)
+    for token in _XML_TOKEN.finditer(text):
+        if token["name"]:
+            add = tree.leaf if token[0].endswith("/>") else tree.start
+            pairs = _ATTRIBUTE.findall(token["attributes"])
+            add(token.start(), token["name"], {k: unescape(v[1:-1]) for k, v in pairs})
+        elif token[0].startswith("</"):
+            tree.end(token.start())
+        else:
+            tree.leaf(token.start(), TEXT if token["text"] else OTHER)
+    top = tree.finish(len(text))
+    return top if is_fragment else next(x for x in top.children if x.name not in (TEXT, OTHER))
