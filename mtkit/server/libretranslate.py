@@ -2,7 +2,6 @@
 
 import re
 from functools import partial
-from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
@@ -10,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field, WithJsonSchema
 from starlette.datastructures import UploadFile
 
-from mtkit.formats.documents.formats import SUFFIXES, format_of
+from mtkit.formats.documents.formats import SUFFIXES, format_of, output_name
 from mtkit.server.limits import TEXT_CHARACTERS, Refusal
 from mtkit.server.requests import Fields, checked, described, read_fields, service_of, while_awaited
 from mtkit.server.service import Order
@@ -102,17 +101,15 @@ async def translate_file(request: Request) -> dict[str, str]:
     asked = await _read(request, File)
     if not isinstance(asked.file, UploadFile):
         raise Refusal(400, "Invalid request: file must be a file in a multipart form.")
-    name = PurePosixPath(
-        re.sub(r"[^\w. -]", "_", re.split(r"[/\\]", asked.file.filename or "")[-1])[-100:]
-    )
-    if not format_of(name.name):
+    name = re.sub(r"[^\w. -]", "_", re.split(r"[/\\]", asked.file.filename or "")[-1])[-100:]
+    if not format_of(name):
         raise Refusal(400, f"The file's name must end in one of: {' '.join(SUFFIXES)}")
     content, source = await asked.file.read(), None if asked.source == "auto" else asked.source
     await asked.file.close()
-    work = partial(service_of(request).translate_file, content, name.name, source, asked.target)
+    work = partial(service_of(request).translate_file, content, name, source, asked.target)
     translated = await while_awaited(request, work)
     token = request.app.state.downloads.add(translated)
-    new_name = f"{name.stem}.{asked.target}{'.po' if name.suffix == '.pot' else name.suffix}"
+    new_name = output_name(name, asked.target)
     return {"translatedFileUrl": f"{request.base_url}download_file/{token}/{quote(new_name)}"}
 
 

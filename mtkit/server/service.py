@@ -184,7 +184,9 @@ def _translate_markup(
                 for rank in ranks
             ],
         )
-        answer.warnings = [": ".join(warning) for best, *_ in own for warning in best.warnings]
+        answer.warnings = [
+            x if isinstance(x, str) else ": ".join(x) for best, *_ in own for x in best.warnings
+        ]
 
 
 def _translate_lines(

@@ -58,7 +58,7 @@ def test_a_folder_gives_a_folder_and_a_bad_file_stops_no_other():
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "message"), [("a.html", "<b>" * 999 + "a", "256"), ("a.txt", "a", "suffix")]
+    ("name", "text", "message"), [("a.html", "<b>" * 999 + "a", "256"), ("a.rtf", "a", "suffix")]
 )
 def test_a_refused_file_leaves_no_output(name, text, message):
     Path(name).write_text(text)

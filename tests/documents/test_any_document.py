@@ -173,7 +173,7 @@ REFUSED = [
     ("a.docx", zip_bomb(), ": more than 300,000,000 bytes unpacked"),
     ("a.docx", docx("<w:p>" * 300), " (word/document.xml), line 1: more than 256 nested"),
     ("a.docx", docx(WIDE_RUN), " (word/document.xml): more than 60,000,000 characters"),
-    ("a.txt", "a", " has no suffix of a known format"),
+    ("a.rtf", "a", " has no suffix of a known format"),
 ]
 
 

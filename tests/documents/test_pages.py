@@ -113,6 +113,7 @@ See [docs], [this](<a b> "t"), ![a cat](c.png), <https://a.b> and <kbd>esc</kbd>
 
 def test_markdown_changes_only_in_its_text():
     changes = {
+        "Keep me\n": "KEEP ME\n",
         "A title": "A TITLE",
         "Two\n>   lines, then": "TWO LINES, THEN",
         "a break": "A BREAK",

@@ -21,8 +21,8 @@ def srt(*cues, pause=0):
         (["{\\an8}<i>It is</i>", "<i>very <b>far</b>.</i>"], ["It is very ‹far›."]),
         (["<v Ann>I was", "<v Ann>there", "<v Bob>and I"], ["I was there", "and I"]),
         (["So", "[door slams]", "♪ la la ♪", "on"], ["So", "[door slams]", "la la", "on"]),
-        (["a <00:00:00.500>b", "c"], ["a ·b", "c"]),
-        (["a"] * 13, [" ".join("a" * 12), "a"]),
+        (["a <00:00:00.500>b", "c"], ["a b c"]),
+        (list("abcdefghijklm"), [" ".join("abcdefghijkl"), "m"]),
     ],
 )
 def test_a_unit_is_one_speakers_sentence(cues, expected):

@@ -174,8 +174,11 @@ class TextDocument(Document):
     @abstractmethod
     def _read(self, text: str) -> None: ...
 
+    def _text(self) -> str:
+        return self.template.write()
+
     def _write(self) -> bytes:
-        text = self._mark + self.template.write().replace("\n", self._line_end)
+        text = self._mark + self._text().replace("\n", self._line_end)
         return text.encode(errors="backslashreplace")  # JSON may spell half a surrogate pair
 
 

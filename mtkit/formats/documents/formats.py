@@ -6,13 +6,15 @@ from importlib import import_module
 from pathlib import Path, PurePath
 
 from mtkit.formats.documents.base import Document
+from mtkit.formats.documents.site import Site, generator_of
 from mtkit.util.errors import MtkitError, UsageError
-from mtkit.util.files import check_file_replaceable
 
 # Each format's module, class and suffixes. A module and its library are imported on first use.
 FORMATS = {
     "html": ("html", "Html", ".html .htm .xhtml"),
     "markdown": ("markdown", "Markdown", ".md .markdown"),
+    "mdx": ("markdown", "Mdx", ".mdx"),
+    "text": ("text", "PlainText", ".txt"),
     "po": ("po", "Po", ".po .pot"),
     "xliff": ("xliff", "Xliff", ".xlf .xliff .sdlxliff .mqxliff"),
     "srt": ("subtitles", "Srt", ".srt"),
@@ -22,7 +24,7 @@ FORMATS = {
     "html-fragment": ("html", "HtmlFragment", ""),
     "xml-fragment": ("html", "XmlFragment", ""),
 }
-SUFFIXES = {suffix: name for name, (*_, all_) in FORMATS.items() for suffix in all_.split()}
+SUFFIXES = {suffix: name for name, (*_, suffixes) in FORMATS.items() for suffix in suffixes.split()}
 
 _LARGEST_FILE = 300_000_000  # of any format; most have a lower limit
 _OPENINGS = {
@@ -38,30 +40,35 @@ _OPENINGS = {
 
 
 def format_of(name: str) -> str | None:
-    """By the suffix."""
+    """The format that a file's suffix stands for."""
     return SUFFIXES.get(PurePath(name).suffix.lower())
+
+
+def output_name(name: str, language: str = "") -> str:
+    """The name of a file's translation. A PO template becomes a catalogue."""
+    path = PurePath(name)
+    suffix = ".po" if path.suffix == ".pot" else path.suffix
+    return f"{path.stem}.{language}{suffix}" if language else path.stem + suffix
 
 
 def looks_like_document(name: str, first_lines: Sequence[str]) -> str | None:
     """The format that a file's name or first lines suggest."""
     text = "\n".join(line[:500].rstrip("\r\n") for line in first_lines[:50]).lstrip("\ufeff \n")
-    found = (format for format, opening in _OPENINGS.items() if re.search(opening, text))
-    return format_of(name) or next(found, None)
+    if format_of(name) not in (None, "text"):
+        return format_of(name)
+    return next((format for format, opening in _OPENINGS.items() if re.search(opening, text)), None)
 
 
-def check_output(source: Path, output: Path, option: str, force: bool) -> None:
-    """Refuse to replace a file without `force`, and the source even with it."""
-    if output.is_file() and source.exists() and output.samefile(source):
-        raise UsageError(f"{output} is the source, {source}. Choose another {option}.")
-    check_file_replaceable(output, option, force)
-
-
-def read_document(path: Path, languages: tuple[str, str]) -> Document:
+def read_document(
+    path: Path, languages: tuple[str, str], anchors: frozenset[str] = frozenset()
+) -> Document:
+    """Open a file. `anchors` are those that the other pages of its site link to."""
     if not path.is_file():
         raise MtkitError(f"{path} is not a file. Check the path.")
     if path.stat().st_size > _LARGEST_FILE:
         raise MtkitError(f"{path} has more than {_LARGEST_FILE:,} bytes. Split it.")
-    return open_document(path.read_bytes(), str(path), languages)
+    site = Site(generator_of(path), anchors)
+    return open_document(path.read_bytes(), str(path), languages, site=site)
 
 
 def open_document(
@@ -71,8 +78,9 @@ def open_document(
     format: str | None = None,
     *,
     ignore_tags: Collection[str] = (),
+    site: Site | None = None,
 ) -> Document:
-    """`ignore_tags` names the elements of an xml-fragment that are kept whole."""
+    """Read a file's content. `ignore_tags` names the kept elements of an xml-fragment."""
     if format and format not in FORMATS:
         raise UsageError(f"{format} is not a format. Choose one of: {', '.join(FORMATS)}.")
     if not (format := format or format_of(name)):
@@ -81,6 +89,6 @@ def open_document(
         )
     module, kind, _ = FORMATS[format]
     adapter = getattr(import_module(f"mtkit.formats.documents.{module}"), kind)
-    extra = [ignore_tags] if format == "xml-fragment" else []
+    extra = [ignore_tags] if kind == "XmlFragment" else [site] if module == "markdown" else []
     document: Document = adapter(content, name, languages, *extra)
     return document

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Collection
+from html import escape
 from html.parser import HTMLParser
+
+import regex
 
 from mtkit.formats.documents.base import Document, Template, TextDocument
 from mtkit.formats.documents.elements import OTHER, TEXT, Node, TreeBuilder, escape_text, parse_xml
 from mtkit.formats.documents.tags import LETTER, Piece, fixed, has_words, plain, tag, written
+from mtkit.formats.documents.templates import MARKER, SCRIPT, TEMPLATE_TAG, Page
 from mtkit.text.languages import base_language
-from mtkit.text.markup import Markup, Tag
+from mtkit.text.markup import KEPT_ELEMENTS, Markup, Tag
 
 
 def _names(names: str) -> frozenset[str]:
@@ -20,10 +24,13 @@ _PHRASES = _names(
     "a abbr acronym b bdi bdo big cite data del dfn em font i ins mark nobr q ruby s small span "
     "strike strong sub sup time u"
 )
-_CODE = _names("code kbd samp tt var math svg rt rp")
-_INLINE = _PHRASES | _CODE | {"br", "img", "input", "wbr", OTHER}
 _RAW_TEXT = ("script", "style", "textarea", "xmp", "iframe", "noembed")
-_KEPT = _CODE | {"pre", *_RAW_TEXT}
+KEPT = KEPT_ELEMENTS | {"pre", *_RAW_TEXT}
+_INLINE = _PHRASES | KEPT_ELEMENTS.difference(_RAW_TEXT) | {"br", "img", "input", "wbr", OTHER}
+# These, and custom elements, are part of a sentence only if words surround them.
+_CONTROLS = _names("a button label output slot picture")
+MARKED_AS_KEPT = "translate=.?no|notranslate"
+_ICON = re.compile(r"\b(?:icon|symbol)")
 # The open elements that a start tag ends, since HTML lets their end tags be left out.
 _ENDS = {
     **dict.fromkeys(_names("p div ul ol dl table pre blockquote section form hr"), ("p",)),
@@ -36,14 +43,14 @@ _ENDS = {
     "a": ("a",),
 }
 _ATTRIBUTES = _names("alt title placeholder label summary aria-label aria-description")
+_TEMPLATE_SYNTAX = regex.compile(f"{SCRIPT}|(?P<tag>{TEMPLATE_TAG})")
 _META = re.compile(r"(og:|twitter:)?(title|description|keywords)", re.IGNORECASE)
 
-# For HTML inside other text: an element that is kept with its content, and that or any one tag.
-KEPT_HTML = (
-    r"<(?P<kept>code|kbd|samp|tt|var|(?=[^<>]{0,200}(?:translate=.?no|notranslate))\w+)\b"
-    r"[^<>\0]{0,1000}>[^\0]{0,1000}?</(?P=kept)>"
+# For HTML inside other text: an element that is kept with its content, or any one tag.
+INLINE_HTML = (
+    rf"<(?P<kept>{'|'.join(sorted(KEPT_ELEMENTS))}|(?=[^<>]{{0,200}}(?:{MARKED_AS_KEPT}))\w+)\b"
+    r"[^<>\0]{0,1000}>[^\0]{0,1000}?</(?P=kept)>|</?\w[\w:.-]*(?:\s[^<>\0]*)?/?>"
 )
-INLINE_HTML = KEPT_HTML + r"|</?\w[\w:.-]*(?:\s[^<>\0]*)?/?>"
 
 
 def inline_tag(raw: str, piece: Piece, closed: Collection[str]) -> Tag:
@@ -129,14 +136,17 @@ class Flow:
         self._document, self._template = document, root.template
         self._passage: Markup = []
         self._start = 0
-        self.open_kept = ""  # the name of a kept element that the text leaves open
-        self._own_languages = {"", base_language(document.languages[0])}
+        self._source_languages = {"", base_language(document.languages[0])}
         self._read(root, is_kept=False)
         self._flush(root.inner_end, root.inner_end)
 
-    def _read(self, parent: Node, is_kept: bool) -> None:
-        has_text = any(LETTER.search(x.text) for x in parent.children if x.name == TEXT)
+    def _read(self, parent: Node, is_kept: bool, is_in_sentence: bool = False) -> None:
+        is_in_sentence = is_in_sentence or any(map(self._is_running_text, parent.children))
+        previous = None
         for node in parent.children:
+            if previous and not is_kept and self._are_two_labels(previous, node, is_in_sentence):
+                self._passage.append(fixed(""))
+            previous = previous if node.name == OTHER else node
             if node.name == TEXT:
                 self._passage += [] if is_kept else [node.text]
                 continue
@@ -144,19 +154,19 @@ class Flow:
             if not keeps:
                 self._read_attributes(node)
             is_unclosed = node.children and node.inner_end == node.end
-            if keeps and not is_kept and node.inner_end == len(self._template.text):
-                self.open_kept = node.name * (node.name not in _VOID and "/>" not in node.raw[-2:])
-            if is_kept or is_unclosed or not self._is_inline(node, has_text):
+            if self._is_icon(node) and not is_kept:
+                self._passage.append(tag("mark", node.source))
+            elif is_kept or is_unclosed or not self._is_inline(node, is_in_sentence):
                 self._flush(node.start, node.inner_start)
                 self._read(node, keeps)
                 self._flush(node.inner_end, node.end)
             elif keeps or not node.children:
                 kind = "word" if keeps else self._kind(node)
-                self._passage.append(tag(kind, node.source, text=node.text))
+                self._passage.append(tag(kind, node.source, text=re.sub(MARKER, "", node.text)))
             else:
                 start, end = node.pair()
                 self._passage.append(start)
-                self._read(node, is_kept=False)
+                self._read(node, False, is_in_sentence)
                 self._passage.append(end)
 
     def _flush(self, end: int, next_start: int) -> None:
@@ -168,39 +178,83 @@ class Flow:
         self._passage, self._start = [], next_start
 
     def _escape(self, text: str) -> str:
-        return escape_text(text).replace("\xa0", "&nbsp;")
+        """A brace is escaped where it could start a template's tag."""
+        return re.sub(r"\{(?=[{%#]|$)", "&#123;", escape_text(text).replace("\xa0", "&nbsp;"))
 
-    def _is_inline(self, node: Node, has_text: bool) -> bool:
+    def _is_running_text(self, node: Node) -> bool:
+        """Whether it has words that go on around its neighbours, as a span that ends in a space."""
+        if node.name in _PHRASES - _CONTROLS:
+            texts = (child.text for child in node.children if child.name == TEXT)
+            return any(re.search(r"\A [^\W\d]|[^\W\d] \Z", text) for text in texts)
+        return node.name == TEXT and bool(LETTER.search(node.text))
+
+    def _is_inline(self, node: Node, is_in_sentence: bool) -> bool:
         """Links with no words around them are a menu, not a sentence."""
-        return node.name in _INLINE and (has_text or node.name != "a")
+        if node.name in _CONTROLS or "-" in node.name:
+            return is_in_sentence
+        return node.name in _INLINE
+
+    def _are_two_labels(self, first: Node, second: Node, is_in_sentence: bool) -> bool:
+        """Whether two texts touch, and yet are not one word. A style sheet then sets them apart."""
+        names = {first.name, second.name}
+        if not names <= (_PHRASES | _CONTROLS | {TEXT}) - {"sub", "sup"}:
+            return False
+        left, right = first.text[-2:], second.text[:1]
+        is_initial = not is_in_sentence and len(first.text) == 1 and left.isalpha()
+        if is_initial or not (re.search(r"[\w:.!?)]\Z", left) and right.isalnum()):
+            return False
+        if is_in_sentence:  # as in un<b>believable</b>
+            return right.isupper() and not left[-1].isupper()
+        # An editor may have cut a word into two elements of the same kind.
+        return not right.islower() or (first.name, first.attributes) != (
+            second.name,
+            second.attributes,
+        )
+
+    def _is_icon(self, node: Node) -> bool:
+        """An icon font draws its picture from an English name, such as `search`."""
+        is_holder = node.name in ("i", "span") or "-" in node.name
+        if not (is_holder and _ICON.search(f"{node.name} {node.attributes.get('class')}")):
+            return False
+        return len(node.children) == 1 and bool(
+            re.fullmatch(r"\s*[a-z\d_-]+\s*", node.children[0].raw)
+        )
 
     def _kind(self, node: Node) -> str:
         return {"br": "space", "img": "word", "input": "word"}.get(node.name, "mark")
 
     def _keeps(self, node: Node, inherited: bool) -> bool:
         get = node.attributes.get
-        language, choice = base_language(get("lang", "")), get("translate", "-").lower()
+        language = base_language(re.sub(f".*{MARKER}.*", "", get("lang", "")))
+        choice = get("translate", "-").lower()
         if node.name in ("html", "body"):  # a template's language is often wrong
-            self._own_languages.add(language)
+            self._source_languages.add(language)
         if node.name == "textarea" and not inherited and choice != "no":
             self._read_attributes(node)
         if node.name in _RAW_TEXT or choice in ("no", "yes", ""):
             return node.name in _RAW_TEXT or choice == "no"
         is_marked = "notranslate" in get("class", "").split()
-        return inherited or is_marked or node.name in _KEPT or language not in self._own_languages
+        return inherited or is_marked or node.name in KEPT or language not in self._source_languages
 
     def _read_attributes(self, node: Node) -> None:
         get = node.attributes.get
         is_button = get("type", "").lower() in ("button", "reset", "submit") and not get("name")
-        for name in node.attributes:
-            if name in ("lang", "xml:lang"):
+        if node.name == "option" and "value" not in node.attributes and LETTER.search(node.text):
+            node.set("value", escape(" ".join(node.text.split())))  # or a form sends the new text
+        for name, value in node.attributes.items():
+            if name in ("lang", "xml:lang") and not re.search(MARKER, value):
                 node.set(name, self._document.target)
             elif (
                 (name in _ATTRIBUTES and node.name != "link")
                 or (name == "value" and node.name == "input" and is_button)
                 or (name == "content" and _META.fullmatch(get("name") or get("property", "")))
             ):
-                node.translate(name, self._document, node.line)
+                self._translate_attribute(node, name)
+
+    def _translate_attribute(self, node: Node, name: str) -> None:
+        if LETTER.search(value := node.attributes[name]):
+            translated = self._document.add([value], node.line)
+            node.set(name, lambda: written(translated(), self._escape).replace('"', "&quot;"))
 
 
 class _XmlFlow(Flow):
@@ -211,9 +265,9 @@ class _XmlFlow(Flow):
     def _escape(self, text: str) -> str:
         return escape_text(text)
 
-    def _is_inline(self, node: Node, has_text: bool) -> bool:
+    def _is_inline(self, node: Node, is_in_sentence: bool) -> bool:
         """Elements with no words around them are structure, unless they stand for a word."""
-        return has_text or not node.children or node.name in self._ignored
+        return is_in_sentence or not node.children or node.name in self._ignored
 
     def _kind(self, node: Node) -> str:
         return {"br": "space", OTHER: "mark"}.get(node.name, "word")
@@ -225,8 +279,15 @@ class _XmlFlow(Flow):
         pass
 
 
-class HtmlFragment(TextDocument):
-    def _read(self, text: str) -> None:
+class HtmlFragment(Page):
+    HAS_FRONT_MATTER = False
+
+    def _hide_syntax(self, text: str) -> str:
+        return self._hide(
+            text, _TEMPLATE_SYNTAX, lambda x: self._template_tag(x) if x.match["tag"] else None
+        )
+
+    def _read_body(self, text: str) -> None:
         self.root = parse_html(self, self.template)
         if text[self.root.end :].strip():
             message = (
@@ -239,27 +300,28 @@ class HtmlFragment(TextDocument):
 class Html(HtmlFragment):
     ENCODING = r"""(?i)<(?:\?xml|meta)[^<>]{0,80}(?:encoding|charset)\s*=\s*["']?([\w.-]+)"""
 
+    HAS_FRONT_MATTER = True
+
     def _read(self, text: str) -> None:
         from babel import Locale, localedata
 
         # XHTML may name its encoding twice, and only the first has been changed.
         charset = r"""(?i)(<meta[^<>]{0,80}charset\s*=\s*["']?)(?!utf-8)[\w.-]+"""
-        self.template = Template(re.sub(charset, r"\1UTF-8", text, count=1))
-        super()._read(self.template.text)
+        super()._read(re.sub(charset, r"\1UTF-8", text, count=1))
         if not (html := self.root.find("html")) or html.attributes.get("translate") == "no":
             return
         language = base_language(self.target)
         direction = Locale(language).text_direction if localedata.exists(language) else "ltr"
         if "lang" not in html.attributes:
             html.set("lang", self.target)
-        if direction != html.attributes.get("dir", "ltr"):
+        if {direction, html.attributes.get("dir", "ltr").lower()} == {"ltr", "rtl"}:
             html.set("dir", direction)
         if (head := html.find("head")) and not re.search(self.ENCODING, text):
             self.template.replace(head.inner_start, head.inner_start, self._charset)
 
     def _charset(self) -> str:
         """Without it, a browser takes the new text for Windows-1252."""
-        texts = (self.template.text, *map(plain, self._translations))
+        texts = (self._body.text, *map(plain, self._translations))
         return "" if all(map(str.isascii, texts)) else '<meta charset="utf-8"/>'
 
 

@@ -1,0 +1,158 @@
+"""Markdown's parser: CommonMark and GitHub's tables, with what site generators add to them."""
+
+from collections.abc import Callable
+from functools import cache
+
+import regex
+from markdown_it import MarkdownIt, rules_block, rules_inline
+from markdown_it.rules_block import StateBlock
+from markdown_it.rules_inline import StateInline
+
+from mtkit.formats.documents.base import MAX_DEPTH
+from mtkit.formats.documents.templates import MARKER, PROSE_BLOCK
+
+BRACES = r"\{(?:[^{}]++|\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+\})*+\}"  # up to four deep
+_ATTRIBUTES = regex.compile(r"\{ *(?:[.#:]|[\w-]+=|/\*)[^{}\n]*\}")
+
+# Inline syntax that stays as it is. Each group names the token that it becomes.
+_KEPT = regex.compile(
+    rf"(?P<text>{MARKER})"
+    rf"|(?P<fixed>\A\[[ xX]\] |{_ATTRIBUTES.pattern}|\n *(?:\d+[.)]|[-*+]) )"
+    r"|(?P<mark>\^\[[^\[\]]*\]|\[\^[^\]\s]{1,99}\])"
+    rf"|(?P<word>{BRACES}(?:`[^`]+`)?|\+\+\w+(?:[-+]\w+)*\+\+"
+    r"|\$\$[^$]+\$\$|(?<!\w)\$[^\s$\d`](?:[^$\n`]*[^\s$`])?\$(?!\w)|\\\((?:(?!\\\().)*?\\\))"
+)
+# What looks like a link and is none to CommonMark, such as a wiki's, or one defined elsewhere.
+_LIKE_A_LINK = regex.compile(
+    r"(?P<word>!?\[\[[^\[\]]*\]\]|!?\[[^\[\]]*\](?:\([^()]*\)|\[[^\[\]]*\]))"
+)
+
+# A line of syntax, which joins no paragraph. Only its title, if it has one, is translated.
+_SYNTAX_LINE = regex.compile(
+    rf"(?:(?P<markers>(?:{MARKER} *)+)|\[[^\[\]]+\]: +\S+(?: +[\"'(].*)?|\*\[.+\]:.*"
+    rf"|{_ATTRIBUTES.pattern}|\{{!.*!\}}|\[TOC\]|\[\[_?(?i:toc)_?\]\]|-+8<-+.*"
+    rf"|:::+ ?(?:{PROSE_BLOCK.pattern})(?:\[(?P<title>.*)\].*| +(?P<title>[^{{}}]*))"
+    r"|:::.*|///+(?:[^|]*\|(?P<title>.*)|.*)|\[!\w+\][-+]?(?P<title>.*)"
+    r"|#{1,6}(?P<title>\p{L}.*)|(?P<row>\|.*))"
+)
+# The first line of a block whose content is indented: a box, a tab, a footnote or a definition.
+_BOX = regex.compile(r'(?:!!!|\?\?\?\+?) ?[\w-][^"]*(?:"(?P<title>.*)")?|===[!+]* +"(?P<title>.*)"')
+_NOTE = regex.compile(r"\[\^[^\]\s]{1,99}\]:[ \t]*|:[ \t]+")
+_MARKDOWN_IN_HTML = regex.compile(r"```|~~~|\]\(|<\w[^<>]*\smarkdown\b")
+
+_InlineRule = Callable[[StateInline, bool], bool]
+
+
+@cache
+def markdown_parser(is_mdx: bool) -> MarkdownIt:
+    """It parses blocks only. Their text is parsed on request, once its size has been checked."""
+    parser = MarkdownIt("commonmark", {"maxNesting": 2 * MAX_DEPTH + 4})  # a list takes two levels
+    parser.enable(["table", "strikethrough"]).disable(["inline", "text_join"])
+    parser.validateLink = lambda url: True  # type: ignore[method-assign]
+    parser.normalizeLink = parser.normalizeLinkText = str  # type: ignore[method-assign,assignment]
+
+    blocks, interrupted = parser.block.ruler, ["paragraph", "reference", "blockquote"]
+    blocks.before("reference", "indented_block", _indented_block, {"alt": interrupted})
+    blocks.after("reference", "syntax_line", _syntax_line, {"alt": interrupted})
+    blocks.at("html_block", _html_block, {"alt": interrupted})
+    if is_mdx:  # there, what is indented or inside tags is Markdown like the rest
+        parser.disable(["code", "html_block"])
+
+    inline = parser.inline.ruler
+    inline.before("text", "kept", _keeping(_KEPT))
+    inline.after("image", "like_a_link", _keeping(_LIKE_A_LINK))
+    inline.at("backticks", _with_source(rules_inline.backtick))
+    for name in ("link", "image", "autolink", "escape"):
+        inline.at(name, _with_source(getattr(rules_inline, name)))
+    return parser
+
+
+def _line_text(state: StateBlock, line: int) -> str:
+    start = state.bMarks[line] + state.tShift[line]
+    return "" if state.is_code_block(line) else state.src[start : state.eMarks[line]].rstrip()
+
+
+def _push_text(state: StateBlock, kind: str, text: str | None, line: int) -> None:
+    """Add the text of a title or a cell, after a token that says which it is."""
+    state.push(kind, "", 0)
+    token = state.push("inline", "", 0)
+    token.content, token.map = text or "", [line, line + 1]
+
+
+def _syntax_line(state: StateBlock, line: int, end_line: int, silent: bool) -> bool:
+    text = _line_text(state, line)
+    if not (match := _SYNTAX_LINE.fullmatch(text)):
+        return False
+    if silent:  # a table's rows go on, even inside a template's loop
+        return not (state.parentType == "table" and (match["row"] or match["markers"]))
+    _push_text(state, "title", match["title"], line)
+    for cell in regex.split(r"(?<!\\)\|", match["row"] or ""):  # of a table with no header
+        _push_text(state, "td_open", cell.replace("\\|", "|"), line)
+    state.line = line + 1
+    return True
+
+
+def _indented_block(state: StateBlock, line: int, end_line: int, silent: bool) -> bool:
+    text = _line_text(state, line)
+    box, note = _BOX.fullmatch(text), _NOTE.match(text)
+    if silent or not (box or note):
+        return bool(box or note)
+    state.push("box_open", "", 1).map = [line, line + 1]
+    outer_indent, state.blkIndent = state.blkIndent, state.sCount[line] + (4 if box else 2)
+    if box:
+        _push_text(state, "title", box["title"], line)
+        line += 1
+    elif note:  # the content starts on this line, after the label
+        state.bMarks[line] += state.tShift[line] + note.end()
+        state.tShift[line], state.sCount[line] = 0, state.blkIndent
+    state.line = line
+    state.md.block.tokenize(state, line, end_line)
+    state.blkIndent = outer_indent
+    state.push("box_close", "", -1)
+    return True
+
+
+def _html_block(state: StateBlock, line: int, end_line: int, silent: bool) -> bool:
+    """HTML with Markdown inside, which many generators allow, is read as a paragraph with tags."""
+    start = state.bMarks[line]
+    block = state.src[start : start + 2000].partition("\n\n")[0]
+    is_html = _line_text(state, line).startswith("<") and not _MARKDOWN_IN_HTML.search(block)
+    return is_html and rules_block.html_block(state, line, end_line, silent)
+
+
+def _keeping(pattern: "regex.Pattern[str]") -> _InlineRule:
+    def keep(state: StateInline, silent: bool) -> bool:
+        if silent or not (match := pattern.match(state.src, state.pos, state.posMax)):
+            return False
+        token = state.push(str(match.lastgroup), "", 0)
+        token.content = token.meta["source"] = match[0]
+        state.pos = match.end()
+        return True
+
+    return keep
+
+
+def _with_source(rule: _InlineRule) -> _InlineRule:
+    """Make a rule note the text that it read, which the library's tokens do not hold."""
+
+    def noting(state: StateInline, silent: bool) -> bool:
+        start, count = state.pos, len(state.tokens)
+        if not rule(state, silent):
+            return False
+        if silent or len(state.tokens) == count:
+            return True
+        source = state.src[start : state.pos]
+        if rule in (rules_inline.link, rules_inline.image):  # only what follows the link's text
+            opening = state.src.index("[", start)
+            closing = state.md.helpers.parseLinkLabel(state, opening)
+            source = state.src[closing : state.pos]
+            if source in ("]", "][]"):  # the text is also the label
+                source = "]" + state.src[opening : closing + 1]
+        # A list of attributes must go on touching its element.
+        attributes = _ATTRIBUTES.match(state.src, state.pos, state.posMax)
+        if attributes and rule is not rules_inline.escape:
+            source, state.pos = source + attributes[0], attributes.end()
+        state.tokens[-1].meta["source"] = source
+        return True
+
+    return noting
