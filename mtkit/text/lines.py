@@ -140,14 +140,18 @@ def _encoding_of(data: bytes, head: bytes, name: str, reading: Reading) -> str:
     import chardet  # charset-normalizer takes more Mac Roman for Windows-1252, and the reverse
 
     is_western = reading.languages and all(map(fits_windows_1252, reading.languages))
-    candidates = ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-    if not (reading.mark_bad_bytes or _is_wide(head)):
-        if declared := _declared_encoding(head):
-            return declared
-        candidates += ["cp1252", "mac-roman"] if is_western else []
-        data = b" ".join(re.findall(rb".{0,30}[\x80-\xff]+.{0,30}", data))  # ASCII tells nothing
+    if _is_wide(head):
+        candidates = ["utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+    elif declared := _declared_encoding(head):
+        return declared
+    elif is_western and not reading.mark_bad_bytes and _start_of_utf8(data) is None:
+        candidates = ["cp1252", "mac-roman"]
+        # Long stretches of ASCII would drown the few bytes that tell the two apart.
+        data = b" ".join(re.findall(rb".{0,30}[\x80-\xff]+.{0,30}", head + b"\n" + data))
+    else:
+        return "utf-8"
     guess = chardet.detect(
-        data, include_encodings=candidates, compat_names=False, no_match_encoding="utf-8"
+        data, include_encodings=candidates, compat_names=False, no_match_encoding=None
     )["encoding"]
     if guess == "mac-roman":
         raise MtkitError(

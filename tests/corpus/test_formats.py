@@ -17,7 +17,7 @@ from support import error_of, mtkit, peak_memory, write_corpus
 from writers import delimited, json_lines, parquet, po, raw_tsv, tmx, xliff, xlsx, zipped
 
 from mtkit.formats.corpus.columns import Columns
-from mtkit.formats.corpus.pairs import read_bilingual
+from mtkit.formats.corpus.pairs import File, read_bilingual, read_one_file
 from mtkit.store.prepared import read_meta
 from mtkit.text.lines import Reading, normalize
 from mtkit.util.errors import MtkitError
@@ -340,3 +340,15 @@ def test_xliff_2_keeps_its_line_breaks_beside_the_segment():
     codes = '<originalData><data id="d1">&lt;br/></data><data id="d2">{0}</data></originalData>'
     content = xliff([('O<ph id="1" dataRef="d2"/>K<ph id="2" dataRef="d1"/>now', "b")], 2, str)
     assert read(content.replace("<unit>", f"<unit>{codes}")) == [("OK now", "b")]
+
+
+def test_an_audit_file_has_verdicts():
+    rows = [('say "a"', "b", "kept"), ("c", "d", "")]
+    Path("audit").write_text(delimited(rows, ("source", "target", "Verdict"), delimiter="\t"))
+    Path("plain").write_text(delimited(PAIRS), "utf-8")
+    (audit,), (plain,) = (
+        read_one_file(File(Path(name), name), Columns(("en", "de")), False)
+        for name in ("audit", "plain")
+    )
+    assert list(zip(audit.sources, audit.targets, audit.verdicts, strict=True)) == rows
+    assert plain.verdicts == []

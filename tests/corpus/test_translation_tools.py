@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+import polib
 import pytest
 from support import mtkit, write_corpus
 from writers import tmx, xliff, zipped
 
-from mtkit.formats.corpus.columns import Columns
-from mtkit.formats.corpus.pairs import read_bilingual
+from mtkit.formats.corpus.columns import Columns, MissingLanguagesError
+from mtkit.formats.corpus.pairs import read_bilingual, read_translations
 from mtkit.text.lines import Reading, normalize
 from mtkit.util.errors import MtkitError
 
@@ -233,3 +234,29 @@ def test_a_catalogue_may_declare_its_encoding():
 def test_bad_files_get_a_message_with_the_cause(content, message):
     with pytest.raises(MtkitError, match=message):
         read(content)
+
+
+def test_a_compiled_catalogue_gives_the_same_pairs():
+    header = "Language: de\\nContent-Type: text/plain; charset=UTF-8"
+    compiled = polib.pofile(catalogue(ENTRIES.replace("\u2028", " "), header)).to_binary()
+    expected = [pair for pair in read(catalogue(ENTRIES)) if pair[1]]
+    assert sorted(read(compiled)) == sorted(expected)
+    assert sorted(read(compiled, ("de", "en"))) == sorted(pair[::-1] for pair in expected)
+    with pytest.raises(MissingLanguagesError, match="cannot find fr"):
+        read(compiled, ("en", "fr"))
+    with pytest.raises(MtkitError, match="not a whole MO file"):
+        read(compiled[:40])
+
+
+def test_translations_for_scoring_keep_their_order_and_need_no_confirmation():
+    def translations(content, language=None):
+        Path("file").write_text(content, "utf-8")
+        return read_translations(Path("file"), language)
+
+    assert translations(catalogue(ENTRIES))[1:3] == [("Close", "Öffnen"), ("New", "")]
+    assert translations(trados('origin="mt"')) == translations(tmx([("a", "b")])) == [("a", "b")]
+    three = tmx([("a", "b")]).replace("<note>", '<tuv xml:lang="fr"><seg>c</seg></tuv><note>')
+    assert translations(three, "de") == [("a", "b")]
+    with pytest.raises(MtkitError, match="has EN-US, fr, de-DE"):
+        translations(three)
+    assert translations("a\tb\n") is None

@@ -1,9 +1,20 @@
 """PO and XLIFF as documents."""
 
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import polib
 import pytest
 from fakes import translate, units
 
+from mtkit.formats.corpus.columns import Columns
+from mtkit.formats.corpus.pairs import read_bilingual
 from mtkit.formats.documents.formats import open_document
+from mtkit.formats.documents.tags import plain
+from mtkit.formats.xliff import read_xliff
+from mtkit.text.lines import Reading
 from mtkit.util.errors import MtkitError
 
 TEMPLATE = r"""# A comment
@@ -134,3 +145,183 @@ def test_a_file_for_another_language_is_refused(name, file):
     assert "de_AT" in translate(file.format("de_AT"), name)
     with pytest.raises(MtkitError, match=f"{name}, line .: its target language is fr, not de"):
         translate(file.format("fr"), name)
+
+
+def pairs(content, languages=("en", "de")):
+    Path("file").write_text(content, "utf-8")
+    return [x[1:3] for x in read_bilingual(Path("file"), Columns(languages), Reading())]
+
+
+def unit(source, target=None, attributes="", state=""):
+    target = "" if target is None else f"<target {state}>{target}</target>"
+    return xliff_1(f"<trans-unit {attributes}><source>{source}</source>{target}</trans-unit>")
+
+
+def trados(*segments, has_target=True):
+    """Each segment has a source, a target and the attributes of its status."""
+    source, target = (
+        " ".join(f'<mrk mtype="seg" mid="{i}">{x[side]}</mrk>' for i, x in enumerate(segments))
+        for side in range(2)
+    )
+    target = f"<target>{target}</target>" * has_target
+    statuses = "".join(f'<sdl:seg id="{i}" {x[2]}/>' for i, x in enumerate(segments))
+    return xliff_1(
+        f'<trans-unit xmlns:sdl="sdl"><source>all</source><seg-source>{source}</seg-source>{target}'
+        f"<sdl:seg-defs>{statuses}</sdl:seg-defs></trans-unit>"
+    )
+
+
+def xliff_2(*sources, target=""):
+    segments = "".join(f"<segment><source>{x}</source>{target}</segment>" for x in sources)
+    return f'<xliff version="2.0" srcLang="en"><file><unit>{segments}</unit></file></xliff>'
+
+
+DELETED = 'Close <mrk mtype="x-sdl-deleted">the tap</mrk><mrk mtype="x-sdl-added">it</mrk> now'
+MEMOQ_DELETED = 'Close <mrk mtype="x-mq-tc" mq:tctype="del">the tap</mrk>it'
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "state"),
+    [
+        (unit("a b"), "a b", "untranslated"),
+        (unit("a b", " "), "a b", "untranslated"),
+        (unit("a b", "a b", state="state='new'"), "a b", "untranslated"),
+        (unit("a b", "a b", "mq:status='NotStarted'"), "a b", "untranslated"),
+        (unit("a b", "", "m:confirmed='0' m:trans-origin='null'"), "a b", "untranslated"),
+        (trados(("a b", "a b", "origin='source'")), "a b", "untranslated"),
+        (trados(("a b", "", ""), has_target=False), "a b", "untranslated"),
+        (xliff_2("a b", target="<target>a b</target>"), "a b", "untranslated"),
+        (unit(DELETED), "Close it now", "untranslated"),
+        (unit(MEMOQ_DELETED), "Close it", "untranslated"),
+        (unit("a", '<mrk mtype="x-sdl-deleted">old</mrk>'), "a", "untranslated"),
+        (unit("a&nbsp;b &#xD83D;&#xDE00;&#x1F;<![CDATA[c&lt]]>"), "a\xa0b 😀 c&lt", "untranslated"),
+        ('msgid "caf\\303\\251 \\x41" "b"\nmsgstr ""', "café Ab", "untranslated"),
+        ('#, fuzzy\nmsgid "a"\nmsgstr ""', "a", "untranslated"),
+        (unit("a", attributes="translate='no'"), "a", "locked"),
+        (unit("a", attributes="approved='yes'"), "a", "locked"),
+        (unit("a", "", "mq:locked='locked'"), "a", "locked"),
+        (unit("a", "", "m:locked='true'"), "a", "locked"),
+        (trados(("a", "", "locked='true'")), "a", "locked"),
+        (trados(("a", "a", "locked='true' origin='source'")), "a", "locked"),
+        (trados(("a", "b", "origin='mt'")), "a", "unconfirmed"),
+        (unit("a", "b", state="state='needs-translation'"), "a", "unconfirmed"),
+        ('#, c-format, fuzzy\nmsgid "a"\nmsgstr "b"', "a", "unconfirmed"),
+        (trados(("a", "b", "locked='true' conf='Translated'")), "a", "translated"),
+        (unit("b", "b", state="state='final'"), "b", "translated"),
+        ('#, fuzzy\n#~ msgid "x"\n#~ msgstr "y"\n\nmsgid "a"\nmsgstr "b"', "a", "translated"),
+    ],
+    ids=lambda _: "",
+)
+def test_prepare_and_translate_file_agree_on_text_and_state(file, text, state, caplog):
+    name = "a.xlf" if file.startswith("<") else "a.po"
+    to_translate = [plain(x.markup) for x in open_document(file.encode(), name, ("en", "de")).units]
+    assert to_translate == [text] * (state == "untranslated")
+    assert pairs(file) == {"locked": [], "translated": [(text, "b")]}.get(state, [(text, "")])
+    assert ("1 fuzzy, machine-made" in caplog.text) == (state == "unconfirmed")
+
+    # What mtkit wrote is neither learned from nor translated again.
+    result = translate(file, name)
+    assert (units(result, name), pairs(result)) == ([], pairs(file))
+    assert ("1 fuzzy, machine-made" in caplog.text) == (state in ("unconfirmed", "untranslated"))
+
+
+@pytest.mark.parametrize("has_target", [True, False])
+def test_each_of_trados_segments_has_its_own_state(has_target):
+    done = "fertig" * has_target
+    segments = ("one", "", "locked='true'"), ("two", "", ""), ("done", done, "conf='Translated'")
+    Path("a").write_text(translate(trados(*segments, has_target=has_target), "a.sdlxliff"))
+    assert [(x.texts[1], x.state.name) for x in read_xliff(Path("a"), Reading())] == [
+        ("", "LOCKED"),
+        ("TWO", "UNCONFIRMED"),
+        ("fertig", "TRANSLATED") if has_target else ("DONE", "UNCONFIRMED"),
+    ]
+
+
+def test_a_segment_that_the_target_lacks_is_added():
+    file = trados(("a", "x", "conf='Translated'"), ("b", "?", ""))
+    result = translate(file.replace(' <mrk mtype="seg" mid="1">?</mrk>', ""), "a.xlf")
+    assert '>x</mrk> <mrk mtype="seg" mid="1">B</mrk></target>' in result
+
+
+START, END = '<sm id="m" translate="no"/>', '<em startRef="m"/>'
+
+
+@pytest.mark.parametrize(
+    ("sources", "expected"),
+    [
+        ([f"a {START}x &amp; y{END} b"], [f"A {START}x &amp; y{END} B"]),
+        ([f"a {START}x.", "y.", f"z{END} b"], [f"A {START}x.", "y.", f"z{END} B"]),
+        ([f"<pc>a {START}x</pc> y{END} b"], [f"<pc>A {START}x</pc> y{END} B"]),
+        (
+            ['a <mrk translate="no">x <pc>y</pc></mrk> b'],
+            ['A <mrk translate="no">x <pc>y</pc></mrk> B'],
+        ),
+        ([f'a <sm id="m" type="term"/>b{END}'], [f'A <sm id="m" type="term"/>B{END}']),
+    ],
+)
+def test_marked_text_is_not_translated(sources, expected):
+    assert re.findall("<target>(.*?)</target>", translate(xliff_2(*sources), "a.xlf")) == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (
+            "Click [START_LINK]here[CLOSE_LINK] or [START_LINK_1]there[CLOSE_LINK].",
+            ["Click ‹here› or ‹there›."],
+        ),
+        ("Hi [INTERPOLATION], [START_TAG_STRONG]go[CLOSE_TAG_STRONG] on", ["Hi □, ‹go› on"]),
+        (
+            "Two: [START_LIST_ITEM]a[CLOSE_LIST_ITEM][START_LIST_ITEM]b[CLOSE_LIST_ITEM]",
+            ["Two:", "a", "b"],
+        ),
+        ("One[LINE_BREAK]Two", ["One", "Two"]),
+    ],
+)
+def test_angulars_tags_are_pairs(source, expected):
+    assert units(unit(re.sub(r"\[(\w+)]", r'<x id="\1"/>', source)), "a.xlf") == expected
+
+
+def test_a_variable_named_like_a_break_is_a_word():
+    source = 'Open <x id="INTERPOLATION" equiv-text="{{ tab.name }}"/> Now'
+    assert units(unit(source), "a.xlf") == ["Open □ Now"]
+
+
+def test_an_xliff_file_in_the_source_language_is_translated_from_its_targets():
+    body = (
+        "<trans-unit approved={}><source>a.key</source><target {}>{}</target></trans-unit>"
+        "<trans-unit translate='no'><source>b.key</source><target>name</target></trans-unit>"
+    )
+    file = xliff_1(body.format("'yes'", "xml:lang='en'", "a <g>b</g>"), " target-language='en'")
+    expected = body.format('"no"', f'xml:lang="de" {REVIEW}', "A <g>B</g>")
+    assert translate(file, "a.xlf") == xliff_1(expected, ' target-language="de"')
+    with pytest.raises(MtkitError, match="its target language is en, not de"):
+        translate(file.replace("source-language='en'", "source-language='de'"), "a.xlf")
+
+
+def test_a_po_file_in_the_source_language_is_translated_from_its_targets():
+    file = (
+        'msgid ""\nmsgstr "Language: en\\nPlural-Forms: nplurals=2; plural=n != 1;\\n"\n\n'
+        'msgid "a.key"\nmsgstr "hello"\n\nmsgid "no key"\nmsgstr ""\n\n'
+        'msgid "b"\nmsgid_plural "c"\nmsgstr[0] "cat"\nmsgstr[1] "cats"\n'
+    )
+    result = polib.pofile(translate(file, "a.po", languages=("en", "pl")))
+    assert result.metadata["Language"] == "pl"
+    assert [(x.msgid, x.msgstr or list(x.msgstr_plural.values()), x.fuzzy) for x in result] == [
+        ("a.key", "HELLO", True),
+        ("no key", "NO KEY", True),
+        ("b", ["CAT", "CATS", "CATS"], True),
+    ]
+
+
+@pytest.mark.skipif(not shutil.which("msgfmt"), reason="needs gettext's msgfmt")
+@pytest.mark.parametrize(
+    "string",
+    [r"caf\303\251 \xc3\xa4 ok", r"\x1b[1mred\33[0m", r"a\a\b\f\v\1z", r"a \\101 \101 \x41" '" "1'],
+)
+def test_gettext_reads_the_same_escapes(string):
+    result = translate(f'msgid "{string}"\nmsgstr ""\n', "a.po", lambda markup: markup)
+    Path("a.po").write_text(result, "utf-8")
+    subprocess.run(["msgfmt", "--use-fuzzy", "-o", "a.mo", "a.po"], check=True)
+    (entry,) = polib.mofile("a.mo")
+    assert entry.msgstr == entry.msgid

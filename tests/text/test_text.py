@@ -127,6 +127,17 @@ def test_no_other_encoding_and_no_mixture_is_guessed(content, language):
         list(read_lines(Path("file"), Reading((language,))))
 
 
+@pytest.mark.parametrize(
+    "text", ["Straße trägt", "für", "Un café", "El niño está aquí", "He said, “I don’t know.”"]
+)
+def test_mac_roman_is_not_taken_for_windows_1252(text):
+    Path("file").write_bytes(text.encode("cp1252"))
+    assert list(read_lines(Path("file"), Reading(("de",)))) == [text]
+    Path("file").write_bytes(text.encode("mac_roman"))
+    with pytest.raises(MtkitError, match="file is not UTF-8, and may be Mac Roman"):
+        list(read_lines(Path("file"), Reading(("de",))))
+
+
 def test_a_large_file_with_cr_line_ends():
     assert read(b"some words\r" * 200_000) == ["some words"] * 200_000
 
