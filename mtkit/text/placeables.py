@@ -50,18 +50,18 @@ _EMOJI = "←-⇿⌚-⏿■-➿⬀-⯿\ue000-\uf8ff\U0001f000-\U0001faff"
 
 # A program reads these, so a translation must have no more of them than its source.
 _SYNTAX = (
-    # Templates
+    # Templates. These may be long, so each gives up at the next opening of its kind.
     Placeable(
         "template_tag",
         Kind.MARK,
-        r"\{%[^\0]{1,1000}?%\}|\{#[^\0]{1,1000}?#\}|\{\{[<%][^\0]{1,1000}?[>%]\}\}"
-        r"|<%[#-]?\s[^\0]{1,1000}?%>|<\?php\s[^\0]{1,1000}?\?>",
+        r"\{%(?:(?!\{%)[^\0])+?%\}|\{#(?:(?!\{#)[^\0])+?#\}|\{\{[<%](?:(?!\{\{[<%])[^\0])*?[>%]\}\}"
+        r"|<%(?!=)(?:(?!<%)[^\0])+?%>|<\?php\s(?:(?!<\?php)[^\0])*?\?>",
         is_ordered=True,
     ),
     Placeable(
         "template_value",
         Kind.NAME,
-        r"\{\{(?:[^{}\0]|\{[^{}\0]{0,200}\}){1,1000}\}\}|<[%?]=[^\0]{1,1000}?[%?]>",
+        r"\{\{(?:(?!</|\n\n)[^{}\0]|\{[^{}\0]*\})+\}\}|<[%?]=(?:(?!<[%?])[^\0])+?[%?]>",
     ),
     # Markdown, reStructuredText and wikis
     Placeable("role", Kind.NAME, r"(?<![\w`]):[\w.+:-]{1,60}:`[^`\0]{1,300}`"),
@@ -179,6 +179,7 @@ _CODES = (
         r"[A-Z\d]+(?:-[A-Z\d]+)*\b",
     ),
     # Marks and spaces
+    Placeable("raised_note", Kind.MARK, "(?:(?<=[a-zà-ÿ]{3})|(?<=[.,;:!?)]))[²³¹⁰-⁹™℠]+"),
     Placeable(
         "emoji",
         Kind.MARK,

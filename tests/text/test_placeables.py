@@ -74,6 +74,7 @@ def test_a_placeable_is_found_whole(name, text):
         ("Set ``a`` to ``3``::", "Set ⟦``a``⟧ to ⟦``3``⟧⟨::⟩"),
         ("Cannot copy `%s' to `%s'", "Cannot copy `⟦%s⟧' to `⟦%s⟧'"),
         ("%sHello%s", "⟦%s⟧Hello⟦%s⟧"),
+        ("The river¹ is 5 m² wide.²", "The river⟨¹⟩ is 5 m² wide.⟨²⟩"),
         ('# Open "/my files/a" now[1][2]', '⟨#⟩ Open "⟦/my files/a⟧" now⟨[1][2]⟩'),
     ],
 )

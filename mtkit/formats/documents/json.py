@@ -3,13 +3,56 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from pathlib import PurePath
 
 from mtkit.formats.documents.base import MAX_DEPTH, TextDocument
 from mtkit.formats.documents.messages import Message, Syntax, plural_numbers
+from mtkit.text.languages import is_language_name
 
 _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[{}\[\]:,]')
 _TEXT_KEYS = {"message", "defaultMessage"}
 _Path = tuple[str, ...]
+_CATALOGUE_NAME = re.compile(r"_?(locales?|i18n|l10n|lang(uage)?s?|translations?|messages|strings)")
+_LABEL = re.compile(r"\S \S|^[A-Z][a-z-]*[.:!?]*$|[^\0-\x7f]|\{\w")
+_SENTENCE = re.compile(r"\w \w.*[.!?…]$|[。！？]$|\w (\{|%\w|:\w|@:)|[}] \w")
+_NEUTRAL = re.compile(r"(?!true$|false$)[A-Za-z]*")  # a label, or a setting's value
+
+
+def is_catalogue(content: bytes, path: PurePath) -> bool:
+    """Whether a JSON file is recognisably a program's messages, and not data or settings.
+
+    Its form may tell. Else its values must be labels if its path suggests messages, as
+    locales/app.json and en.json do, and mostly sentences if not.
+    """
+    names = [x for part in path.with_suffix("").parts[-3:] for x in part.lower().split(".")]
+    is_suggested = any(
+        _CATALOGUE_NAME.fullmatch(x) or is_language_name(re.sub(r"^(\w\w)[-_]\w{2,4}$", r"\1", x))
+        for x in names
+    )
+    try:
+        root = json.loads(content)
+        values = list(_values(root))
+    except (ValueError, RecursionError):
+        return is_suggested  # so that the fault is reported
+    if not (isinstance(root, dict) and root):
+        return False
+    if path.suffix.lower() == ".arb" or all(map(_is_described, root.values())):
+        return True
+    texts = [x for x in values if isinstance(x, str)]
+    labels = sum(bool(_LABEL.search(x)) for x in texts)
+    data = len(values) - sum(bool(_LABEL.search(x) or _NEUTRAL.fullmatch(x)) for x in texts)
+    sentences = sum(bool(_SENTENCE.search(x[:200])) for x in texts)
+    return labels > 4 * data and (is_suggested or (not data and 2 * sentences > len(values)))
+
+
+def _values(value: object, is_in_list: bool = False) -> Iterator[object]:
+    """Give the values that a JSON value holds. A record in a list counts as one."""
+    if isinstance(value, list):
+        yield from (x for each in value for x in _values(each, is_in_list=True))
+    elif isinstance(value, dict) and not is_in_list:
+        yield from (x for each in value.values() for x in _values(each))
+    else:
+        yield value
 
 
 class Json(TextDocument):
@@ -38,7 +81,7 @@ class Json(TextDocument):
                 )
 
     def _strings(self, text: str) -> Iterator[tuple[_Path, re.Match[str], re.Match[str]]]:
-        """Each string that is a value, with its keys and the last key's token."""
+        """Give each string that is a value, with its keys and the last key's token."""
         keys: list[str] = []
         tokens = _TOKEN.finditer(text + ",")
         key = token = next(tokens)
@@ -55,8 +98,8 @@ class Json(TextDocument):
             token = following
 
     def _read_value(self, value: re.Match[str], syntax: Syntax, count: int | None = None) -> None:
-        known, write = len(self.units), self._message(value, syntax, count)
-        if len(self.units) > known:
+        units_before, write = len(self.units), self._message(value, syntax, count)
+        if len(self.units) > units_before:
             self.template.replace(*value.span(), write)
 
     def _message(
@@ -69,7 +112,7 @@ class Json(TextDocument):
     def _add_plurals(
         self, stem: _Path, paths: set[_Path], key: re.Match[str], value: re.Match[str]
     ) -> None:
-        """i18next has a key for each plural category, and falls back on no other."""
+        """Add the target's plural categories: i18next has a key for each, and no fallback."""
 
         def has(category: str) -> bool:
             return (*stem[:-1], f"{stem[-1]}_{category}") in paths
@@ -86,6 +129,6 @@ class Json(TextDocument):
 
 
 def _is_described(value: object) -> bool:
-    """Chrome's form, in which a message stands beside notes for its translator."""
+    """Whether it has Chrome's form, in which a message stands beside notes for its translator."""
     notes = {"description", "placeholders"}
     return isinstance(value, dict) and len(rest := set(value) - notes) == 1 and rest < _TEXT_KEYS
