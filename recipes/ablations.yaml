@@ -19,6 +19,7 @@ train:
   steps: 600
   minutes: null  # every row gets the same updates
   batch_tokens: 1024
+  noise: 0
   lr: 0.012
   warmup: 50
   save_every: 10000

@@ -12,21 +12,31 @@ model:
   dropout: 0.1
   norm: post
   positions: sinusoidal
+  activation: relu
 
 train:
   steps: 100000
   batch_tokens: 25000
   label_smoothing: 0.1
+  noise: 0
+  optimizer: adam
+  lr: null
+  embedding_lr_scale: 1
   schedule: inverse_sqrt  # d_model^-0.5 * min(step^-0.5, step * warmup^-1.5)
   warmup: 4000
+  cooldown: 0
   beta1: 0.9
   beta2: 0.98
   epsilon: 1e-9
-  save_every: 1500  # the paper's ten minutes, at its 0.4 s a step
+  weight_decay: 0
+  clip_norm: null
+  save_every: 3000
 
 average:
   checkpoints: 5
+  every: 1500  # the paper's ten minutes, at its 0.4 s a step
   choose: last
+  compare: false
 
 search:
   beam: 4

@@ -10,7 +10,8 @@ model:
 
 train:
   steps: 300000
-  save_every: 600  # the paper's ten minutes, at its 1.0 s a step
+  save_every: 6000
 
 average:
   checkpoints: 20
+  every: 600  # the paper's ten minutes, at its 1.0 s a step

@@ -13,11 +13,11 @@ model:
 train:
   steps: 1000
   batch_tokens: 700
+  noise: 0  # the grammar has no numbers, capitals or typing slips
+  optimizer: adam
+  weight_decay: 0
   lr: 0.005
   warmup: 100
-  schedule: constant
-  cooldown: 0.6
-  clip_norm: 1.0
   save_every: 100
   log_every: 20
 

@@ -1,7 +1,7 @@
 # Needs a GPU, and has not run to its end.
 # Our advice for millions of pairs. Muon and T5's layers won on Multi30k, and the rest is
 # judgement. For a result that compares with the paper, use base or big.
-extends: base
+data: data/wmt14-ende
 
 model:
   encoder_layers: 8
@@ -16,13 +16,9 @@ model:
 
 train:
   steps: 40000
-  optimizer: muon
   lr: 0.002
   warmup: 1000
-  schedule: constant
   cooldown: 0.5
-  weight_decay: 0.1
-  clip_norm: 1.0
   save_every: 1000
 
 average:

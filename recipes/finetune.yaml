@@ -6,12 +6,14 @@ train:
   steps: 20000
   patience: 4
   batch_tokens: 512  # so that a quarter of an hour on a CPU makes some hundred updates
+  # Muon, weight decay and noise have been measured only from scratch.
+  optimizer: adam
+  weight_decay: 0
+  noise: 0
   lr: 0.0005  # a new language, or a model that has seen little data, takes 0.002
   warmup: 20
-  schedule: constant
   cooldown: 0.5
   ema: 0.99
-  clip_norm: 1.0
   save_every: 200
   log_every: 25
 

@@ -20,13 +20,8 @@ train:
   steps: 12000  # a fast machine ends here,
   minutes: 14  # and a slow one here; the schedule fits itself to either
   batch_tokens: 1536
-  optimizer: muon
   lr: 0.008
   warmup: 100
-  schedule: constant
-  cooldown: 0.6
-  weight_decay: 0.1
-  clip_norm: 1.0
   save_every: 400
   log_every: 25
 

@@ -18,14 +18,9 @@ train:
   steps: 100000
   patience: 5
   batch_tokens: 2048
-  optimizer: muon
   lr: 0.005
   warmup: 100
-  schedule: constant
-  cooldown: 0.6
   ema: 0.998  # an early stop comes before the cooldown, and the average makes up for that
-  weight_decay: 0.1
-  clip_norm: 1.0
   subword_dropout: 0.05
   save_every: 500
   log_every: 50

@@ -1,18 +1,15 @@
 import logging
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
-from support import CPU, ROOT, SMALL, write_corpus
+from support import ROOT, SMALL, write_corpus
 
-from mtkit.config.recipe import find_recipe, load_recipe
+from mtkit import prepare, train
 from mtkit.data.demo import write_demo_corpus
-from mtkit.data.own_files import describe_files
-from mtkit.data.prepare import prepare
 from mtkit.native import _core
-from mtkit.training.distributed import Group
-from mtkit.training.trainer import train
 
 settings.register_profile(
     "seeded",
@@ -40,7 +37,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("MTKIT_CACHE", str(tmp_path / "cache"))
     for name in ("MTKIT_MODEL", "MTKIT_MIRROR", "http_proxy", "HTTP_PROXY", "no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("MTKIT_FAST_PATHS", "1")  # so that they are compared with edited code too
+    monkeypatch.delenv("MTKIT_FAST_PATHS", raising=False)
     logger = logging.getLogger("mtkit")
     logger.handlers, logger.propagate = [], True
     torch.manual_seed(0)
@@ -65,10 +62,8 @@ def demo_pairs(tmp_path_factory):
 
 def _prepare(folder, train_pairs, valid_pairs, test_pairs):
     splits = {"train": train_pairs, "valid": valid_pairs, "test": test_pairs}
-    train, valid, test = (write_corpus(folder / name, pairs) for name, pairs in splits.items())
-    description = describe_files("en-de", [train], valid, test)
-    prepare(description.model_copy(update={"vocab_size": 701}), folder / "data")
-    return folder / "data"
+    files = {name: write_corpus(folder / name, pairs) for name, pairs in splits.items()}
+    return prepare("data", langs="en-de", vocab_size=701, out=folder / "data", **files).path
 
 
 @pytest.fixture(scope="session")
@@ -90,7 +85,8 @@ def trained(tmp_path_factory, demo_pairs) -> Path:
     folder = tmp_path_factory.mktemp("trained")
     data = _prepare(folder, demo_pairs[:8000], demo_pairs[8000:8040], demo_pairs[8100:8200])
     keys = [f"data={data}", "train.steps=300", "train.batch_tokens=400", "train.save_every=50"]
-    train(load_recipe(find_recipe("demo"), keys), folder / "run", Group(CPU))
+    with mock.patch.multiple(torch.cuda, is_available=lambda: False, device_count=lambda: 0):
+        train("demo", *keys, out=folder / "run")
     return folder / "run"
 
 

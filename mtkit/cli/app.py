@@ -34,7 +34,8 @@ for command in (
     *(distil, back_translate, shortlist, export, import_),
 ):
     name = command.__name__.strip("_").replace("_", "-")
-    app.command(name, cls=_CLASSES.get(name, Command))(command)
+    # A summary that is given is wrapped in the list of commands, and any other is cut short.
+    app.command(name, cls=_CLASSES.get(name, Command), short_help=command.__doc__)(command)
 
 
 def _print_version(wanted: bool) -> None:

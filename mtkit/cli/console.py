@@ -9,6 +9,7 @@ import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NoReturn
 
 from rich.cells import cell_len
 
@@ -17,7 +18,6 @@ from mtkit.util import progress
 from mtkit.util.errors import MtkitError, StoppedError, UsageError
 
 log = logging.getLogger("mtkit")
-_advice = log.getChild("advice")
 
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _NO_ROOM = "Free some disk space and run the same command: all that was saved is intact."
@@ -39,15 +39,20 @@ class _Handler(logging.Handler):
         STDERR.out(label + printable(record.getMessage()), style=style, highlight=False)
 
 
-@contextmanager
-def reporting() -> Iterator[None]:
-    """Show the library's progress and log, and end its errors with one message and a status."""
+def set_up() -> None:
+    """Show the library's progress and log on stderr."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # the locale decides nothing
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     log.handlers, log.propagate = [_Handler()], False
     log.setLevel(logging.INFO)
-    progress.display = show
+    progress.display, progress.set_up = show, set_up
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """End each error of the library with one message and a status."""
+    set_up()
     try:
         try:
             yield
@@ -76,30 +81,14 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
-def keep_quiet() -> None:
-    """For all but the first of several processes: errors only."""
-    log.setLevel(logging.ERROR)
-    progress.display = progress.hidden
-
-
-def exit_quietly() -> None:
+def exit_quietly() -> NoReturn:
     """The reader has what it wanted, as in `| head`."""
     _drop_stdout()
     sys.exit(0)
 
 
 def suggest(*command: object) -> None:
-    _advice.info("Next: %s", shlex.join(["mtkit", *map(str, command)]))
-
-
-@contextmanager
-def without_suggestions() -> Iterator[None]:
-    """For a command that runs the next one itself."""
-    _advice.disabled = True
-    try:
-        yield
-    finally:
-        _advice.disabled = False
+    log.info("Next: %s", shlex.join(["mtkit", *map(str, command)]))
 
 
 def print_table(rows: Sequence[Sequence[str]], align: str) -> None:

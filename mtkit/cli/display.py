@@ -1,4 +1,8 @@
-"""Progress on stderr: a live bar on a terminal, a plain line now and then in a log."""
+"""Progress on stderr: a live bar on a terminal, a plain line now and then in a log.
+
+Both show the same figures, which the worker sets on a plain `Task`. rich.progress would need a
+second set of them for the log, so only rich's bar and live display are used.
+"""
 
 import threading
 import time

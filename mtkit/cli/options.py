@@ -7,7 +7,8 @@ from typing import Annotated, Any
 from typer import Context, Option
 from typer.core import TyperCommand
 
-from mtkit.cli.console import log
+from mtkit.cli.console import exit_quietly, log
+from mtkit.util.errors import UsageError
 
 
 def count(help: str) -> Any:
@@ -72,5 +73,18 @@ class Command(TyperCommand):
         given = Counter(arg.partition("=")[0] for arg in spelt_out if arg.startswith("--"))
         for each in self.params:
             if given[each.opts[0]] > 1 and not (each.multiple or getattr(each, "is_flag", False)):
+                if each.metavar in (
+                    "FILE",
+                    "DIR",
+                    "PATH",
+                    "CHECKPOINT",
+                ):  # a file must not be dropped
+                    raise UsageError(f"{each.opts[0]} takes one path. Give it once.")
                 log.warning("%s is given more than once. Only the last counts.", each.opts[0])
         return super().parse_args(ctx, spelt_out)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # typer would take it for a failure
+            return exit_quietly()

@@ -1,6 +1,6 @@
 """`mtkit train`"""
 
-from functools import partial
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,11 +8,10 @@ from typer import Argument, Option
 
 from mtkit.cli.console import log, print_table, suggest
 from mtkit.util.files import free_bytes
+from mtkit.util.processes import keep_freed_memory
 from mtkit.util.progress import format_bytes, format_count, format_duration
 
 if TYPE_CHECKING:
-    from mtkit.config.recipe import Recipe
-    from mtkit.training.distributed import Group
     from mtkit.training.dry_run import Estimate
 
 
@@ -32,40 +31,31 @@ def train(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Print the run's size, cost and duration, and stop.")
     ] = False,
+    resume_from: Annotated[
+        Path | None,
+        Option(metavar="CHECKPOINT", help="Go on from this checkpoint, and set later ones aside."),
+    ] = None,
 ) -> None:
     """Train a model. The same command again resumes."""
-    from mtkit.config.recipe import find_recipe, load_recipe
+    from mtkit.api.train import train as train_run
 
-    path = find_recipe(name)
-    recipe = load_recipe(path, overrides or ())  # before torch loads, so a typo shows at once
-
-    from mtkit.cli.processes import run_in_processes
-    from mtkit.store.run import RECIPE_FILE, RUN_FILE, RUNS, checkpoint_steps
-    from mtkit.training.finetuning import find_init, with_inherited
-    from mtkit.training.trainer import open_data
-
-    is_a_runs_recipe = path.name == RECIPE_FILE and (path.parent / RUN_FILE).exists()
-    out = out or (path.parent if is_a_runs_recipe else RUNS / path.stem)
-    recipe = with_inherited(recipe, out)
-    data = open_data(recipe)
-    if not checkpoint_steps(out):
-        find_init(recipe, data)
-    run_in_processes(partial(_train, recipe, out, dry_run), devices)
-
-
-def _train(recipe: "Recipe", out: Path, dry_run: bool, group: "Group") -> None:
-    from mtkit.training import dry_run as estimating
-    from mtkit.training import trainer
-
-    if dry_run:
-        estimate = estimating.dry_run(recipe, group)
-        if group.is_first:
-            _print_estimate(estimate, out)
+    keep_freed_memory()
+    result = train_run(
+        name, *overrides or (), out=out, devices=devices, dry_run=dry_run, resume_from=resume_from
+    )
+    if result.estimate:
+        if log.isEnabledFor(logging.INFO):  # of torchrun's processes, only the first speaks
+            _print_estimate(result.estimate, result.path)
         return
-    state = trainer.train(recipe, out, group)
-    duration = format_duration(state.seconds)
-    log.info("%s is trained: %s in %s.", out, format_count(state.step, "step"), duration)
-    suggest("average", out)
+    if (start := result.start) and (best := result.best):
+        log.info(
+            "Validation %s: %.2f at the start, %.2f at best.", start.label, start.score, best.score
+        )
+    if verdict := result.verdict:
+        log.log(logging.WARNING if verdict.is_warning else logging.INFO, "%s", verdict.message)
+    steps, duration = format_count(result.steps, "step"), format_duration(result.seconds)
+    log.info("%s is trained: %s in %s.", result.path, steps, duration)
+    suggest("average", result.path)
 
 
 def _print_estimate(estimate: "Estimate", out: Path) -> None:
@@ -81,6 +71,7 @@ def _print_estimate(estimate: "Estimate", out: Path) -> None:
         ("Micro-batch", f"at most {estimate.micro_batch_tokens:,} tokens with padding"),
         ("Epochs", f"{estimate.epochs:,.1f}"),
         ("FLOPs", f"{estimate.flops:.2e} ({FLOPS_METHOD})"),
+        ("Memory", f"{format_bytes(estimate.memory_bytes)} in each process, in the timed steps"),
         ("Disk", f"at most {format_bytes(estimate.disk_bytes)} in {out} ({free} free)"),
         ("Duration", f"{format_duration(estimate.seconds)} plus validation ({speed})"),
     ]

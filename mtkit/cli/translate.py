@@ -1,17 +1,18 @@
 """`mtkit translate`"""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Context, Option
 
+from mtkit.api.streams import is_stdin
 from mtkit.cli import options as shared
+from mtkit.cli.console import log, suggest
 from mtkit.cli.options import count, number
-from mtkit.cli.streams import is_stdin
-from mtkit.util.errors import MtkitError, UsageError
-from mtkit.util.files import check_file_replaceable
-from mtkit.util.processes import started_by_launcher
+from mtkit.text.languages import PARSING
+from mtkit.util.errors import UsageError
+from mtkit.util.processes import keep_freed_memory
+from mtkit.util.progress import format_count
 
 
 def translate(
@@ -66,24 +67,28 @@ def translate(
         raise UsageError("--score searches for nothing. Leave out the options of search.")
     if score and is_stdin(score):
         raise UsageError("--score takes a file. Only the source text may be standard input.")
-    if output:
-        check_file_replaceable(output, "--output", force)
-    for path in (file, score):
-        if path and not is_stdin(path) and not path.exists():  # before the model takes its time
-            raise MtkitError(
-                f"{path} does not exist. Check the path, or run: echo TEXT | mtkit translate"
-            )
 
-    from mtkit.cli.job import Job
+    from mtkit.api.lines import translate_lines
 
-    job = Job(file, model or [], chosen, score, output, json)
-    # A cluster's job script may have a rank set, and translate one text by itself.
-    if (devices or 1) == 1 and not (started_by_launcher() and job.is_repeatable):
-        job.run()
-        return
-    if not job.is_repeatable:
-        raise UsageError("--devices needs files, which each process can read. It takes no pipe.")
+    keep_freed_memory()
+    result = translate_lines(
+        file,
+        model=model,
+        output=output,
+        force=force,
+        score=score,
+        json=json,
+        devices=devices,
+        **chosen,
+    )
+    lines = format_count(result.lines, "line")
+    log.info("Wrote the results for %s to %s.", lines, output or "standard output")
+    if file and not (json or score or nbest):
+        _suggest_scoring(file, output, result.direction)
 
-    from mtkit.cli.processes import run_in_processes
 
-    run_in_processes(partial(Job.run, job), devices)
+def _suggest_scoring(file: Path, output: Path | None, direction: tuple[str, str]) -> None:
+    """Only if a reference lies beside the source. An empty one is the shell's new output."""
+    reference = file.parent / f"{file.stem}.{direction[1]}"
+    if reference != output and reference.is_file() and reference.stat().st_size:
+        suggest("score", output or "HYP", "--ref", reference, *["--trees"] * (direction == PARSING))

@@ -1,4 +1,4 @@
-"""A recipe: everything that decides a run. The defaults are the paper's base model."""
+"""A recipe: everything that decides a run. Each key's default is the best value measured."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,28 +20,33 @@ class Training(Settings):
     batch_tokens: PositiveInt = 25_000
     label_smoothing: Rate = 0.1
     subword_dropout: Rate = 0.0
-    noise: Annotated[float, Field(ge=0, le=1)] = 0.0  # the share of pairs that get some
+    noise: Annotated[float, Field(ge=0, le=1)] = 0.2  # the share of pairs that get some
     r_drop: NonNegativeFloat = 0.0
     freeze: str | None = None  # parts of the model, with commas between
 
-    optimizer: Literal["adam", "muon"] = "adam"
+    optimizer: Literal["adam", "muon"] = "muon"
     lr: PositiveFloat | None = None  # the peak; by default (d_model * warmup) ** -0.5
-    embedding_lr_scale: PositiveFloat = 1.0
+    embedding_lr_scale: PositiveFloat | None = None  # by default 1, but more for new pieces of T5
     warmup: PositiveInt = 4000
-    schedule: Literal["inverse_sqrt", "constant"] = "inverse_sqrt"
-    cooldown: Annotated[float, Field(ge=0, le=1)] = 0.0
+    schedule: Literal["inverse_sqrt", "constant"] = "constant"
+    cooldown: Annotated[float, Field(ge=0, le=1)] = 0.6
     ema: Rate = 0.0
     beta1: Rate = 0.9
     beta2: Rate = 0.98
     epsilon: PositiveFloat = 1e-9
-    weight_decay: NonNegativeFloat = 0.0
-    clip_norm: PositiveFloat | None = None
+    weight_decay: NonNegativeFloat = 0.1
+    clip_norm: PositiveFloat | None = 1.0
 
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     micro_batch_tokens: PositiveInt | None = None
     recompute: bool = False
     compile: bool = False
+    gpu_attention: Literal["padded", "varlen"] = "padded"
+    gpu_loss: Literal["plain", "chunked", "compiled"] = "plain"
+    overlap_exchange: bool = True  # of gradients, with the backward pass
+    bucket_view: bool = False  # gradients live in DDP's buckets, which saves one copy
     save_every: PositiveInt = 1500
+    valid_every: PositiveInt | None = None  # by default save_every
     log_every: PositiveInt = 100
     tensorboard: bool = False
 
@@ -54,6 +59,8 @@ class Training(Settings):
 class Averaging(Settings):
     checkpoints: PositiveInt = 5
     choose: Literal["last", "best"] = "last"
+    every: PositiveInt | None = None  # steps between the last ones, if fewer than train.save_every
+    compare: bool = True  # else the average is written even if another model validates better
 
 
 class Recipe(Settings):
@@ -64,6 +71,11 @@ class Recipe(Settings):
     train: Training = Training()
     average: Averaging = Averaging()
     search: Search = Search()
+
+    @property
+    def peak_lr(self) -> float:
+        """Section 5.3's, unless the recipe has its own."""
+        return self.train.lr or float((self.model.d_model * self.train.warmup) ** -0.5)
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)

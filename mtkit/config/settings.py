@@ -77,6 +77,18 @@ def load_settings(schema: type[S], path: Path, built_in: Path, overrides: Sequen
         raise kind(f"{origin}: {message}") from None
 
 
+def written_keys(path: Path, built_in: Path) -> dict[str, str]:
+    """The keys that a file and its parents set, each with its value as an override spells it."""
+    tree = _Tree()
+    tree.add_file(path, built_in)
+    return {key: spelt(value) for key, value in _flatten(tree.values)}
+
+
+def spelt(value: object) -> str:
+    """A value as it stands after the `=` of an override."""
+    return "null" if value is None else str(value).lower() if type(value) is bool else str(value)
+
+
 @dataclass
 class _Tree:
     """Nested values, and where each was written.

@@ -2,30 +2,24 @@
 
 import json
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mtkit.util.errors import DamagedError, MtkitError
 from mtkit.util.files import write_text
 
+FORMAT_VERSION = 3  # a release writes its own version, and reads all earlier ones
+
 
 class Header(BaseModel):
-    """A folder carries the lowest version that describes it, so that older code refuses only what
-    it would misread. A subclass raises NEWEST, and says in `needed_version` who needs that."""
-
-    NEWEST: ClassVar[int] = 1
-
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
 
     def write(self, path: Path) -> None:
-        stamped = self.model_copy(update={"format_version": self.needed_version()})
+        stamped = self.model_copy(update={"format_version": FORMAT_VERSION})
         write_text(path, stamped.model_dump_json(indent=2) + "\n")
-
-    def needed_version(self) -> int:
-        return self.format_version
 
 
 H = TypeVar("H", bound=Header)
@@ -42,10 +36,9 @@ def read_header(schema: type[H], path: Path, remedy: str) -> H:
     version = fields.get("format_version") if isinstance(fields, dict) else None
     if not isinstance(version, int):
         raise DamagedError(f"{path} has no format_version, so mtkit did not write it", remedy)
-    known = schema.NEWEST
-    if version > known:
+    if version > FORMAT_VERSION:
         raise MtkitError(
-            f"{path} has format version {version}, and this mtkit reads up to {known}. "
+            f"{path} has format version {version}, and this mtkit reads up to {FORMAT_VERSION}. "
             "Upgrade mtkit."
         )
     try:

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, field_serializer
+from pydantic import BaseModel, model_validator
 
 from mtkit.config.architecture import Architecture, Search
 from mtkit.config.prompt import SEVERAL, Direction, Prompt
 from mtkit.parsing.subwords import read_subwords
-from mtkit.store.header import Header, read_header
-from mtkit.store.prepared import Share
+from mtkit.store.header import FORMAT_VERSION, Header, read_header
 from mtkit.store.shortlist import SHORTLIST_FILE, Shortlist
 from mtkit.text.subwords import EOS, SUBWORDS_FILE, TARGET_SUBWORDS_FILE, Subwords
 from mtkit.util.errors import DamagedError
@@ -23,10 +22,6 @@ MODEL_LAYOUT = Layout(
     (WEIGHTS_FILE, SUBWORDS_FILE), (CONFIG_FILE, TARGET_SUBWORDS_FILE, SHORTLIST_FILE)
 )
 REMEDY = "Copy the model's folder again, or use another checkpoint."
-_FIRST_KEYS = {
-    *("encoder_layers", "decoder_layers", "d_model", "d_ff", "heads", "d_k", "d_v", "dropout"),
-    *("norm", "positions", "max_positions", "activation", "output_bias", "skip_brackets"),
-}
 
 
 class Validation(BaseModel):
@@ -40,21 +35,32 @@ class Validation(BaseModel):
     def label(self) -> str:
         return self.metric.upper()
 
+    @property
+    def rank(self) -> tuple[float, float]:
+        """The better of two validations has the higher rank."""
+        return self.score, -self.perplexity
+
+
+class TrainedOn(BaseModel):
+    """A corpus that a model has seen. Its name is the user's secret, and is left out."""
+
+    pairs: int
+    weight: float = 1
+    held_out: float = 0
+
 
 class Origin(BaseModel):
-    """What a model card tells. It holds no path, since models get published."""
+    """What a model card tells. It names no file, since models get published."""
 
     imported_from: str | None = None
     revision: str | None = None  # of that model on the hub
     license: str | None = None
-    corpora: tuple[Share, ...] = ()  # of all stages of training
+    corpora: tuple[TrainedOn, ...] = ()  # of all stages of training
     first_stage: int = 1  # how many of those a model from scratch was trained on
     recipe: dict[str, Any] = {}  # of the last stage
 
 
 class ModelConfig(Header):
-    NEWEST = 2
-
     source_language: str  # the direction to take when none is given, or twice `SEVERAL`
     target_language: str
     prompt: Prompt | None = None
@@ -64,21 +70,22 @@ class ModelConfig(Header):
     search: Search
     origin: Origin = Origin()
     steps: tuple[int, ...] = ()  # of the checkpoints that these weights are the average of
-    validation: Validation | None = None  # of the best of them
+    validation: Validation | None = None  # of these weights
+    is_scheduled: bool = False  # a checkpoint that the recipe asked for, and no signal caused
     averaged_at: int | None = None  # the run's newest step at that time
     probe: tuple[float, ...] = ()  # the training code's scores for `probe_pair`
     shortlist_directions: tuple[str, ...] = ()  # that the shortlist suits; by default all
     checksums: Mapping[str, str] = {}
 
-    @field_serializer("model")
-    def _without_unused_keys(self, shape: Architecture) -> dict[str, Any]:
-        """Version 1 refuses keys that it does not know, even at their defaults."""
-        return shape.model_dump(include=_FIRST_KEYS) | shape.model_dump(exclude_defaults=True)
-
-    def needed_version(self) -> int:
-        is_old = self.model.model_dump(exclude_defaults=True).keys() <= _FIRST_KEYS
-        is_old &= self.model.positions in ("sinusoidal", "learned")
-        return 1 if is_old and self.model.activation != "gelu_tanh" and not self.prompt else 2
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, fields: Any) -> Any:
+        """Up to version 2, every scheduled checkpoint was validated, and an average carried
+        the score of its best checkpoint."""
+        if fields.get("format_version", FORMAT_VERSION) > 2:
+            return fields
+        validation = None if len(fields.get("steps") or ()) > 1 else fields.get("validation")
+        return fields | {"validation": validation, "is_scheduled": bool(validation)}
 
     @property
     def languages(self) -> tuple[str, str]:

@@ -32,8 +32,6 @@ class Share(BaseModel):
 
 
 class Meta(Header):
-    NEWEST = 2
-
     source_language: str  # or twice `SEVERAL`
     target_language: str
     directions: tuple[str, ...] = ()  # if there are several
@@ -49,9 +47,6 @@ class Meta(Header):
     max_length: int  # pieces that cleaning allowed
     inputs: str  # a hash of the description and its files: is a second `prepare` needed?
     checksums: dict[str, str]
-
-    def needed_version(self) -> int:
-        return 2 if self.prompt or self.derived_from else 1
 
     @property
     def all_directions(self) -> tuple[str, ...]:
@@ -71,7 +66,8 @@ class Meta(Header):
         seen = [self.checksums[name] for name in names]
         if any(share.weight != 1 for share in self.corpora):
             seen += [f"{share.pairs}x{share.weight}" for share in self.corpora]
-        return hashlib.sha256("".join(seen).encode()).hexdigest()[:16]
+        digest = hashlib.sha256("".join(seen).encode()).hexdigest()[:16]
+        return f"{self.source_language}-{self.target_language}:{digest}"
 
 
 def array_names(directions: Sequence[str]) -> list[str]:

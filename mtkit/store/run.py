@@ -4,6 +4,8 @@ import json
 import logging
 import os
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from mtkit.config.recipe import Precision, Recipe, Training, load_recipe
+from mtkit.config.settings import RECIPES, written_keys
 from mtkit.store.header import Header, read_header
 from mtkit.store.model import CONFIG_FILE, WEIGHTS_FILE, Validation, read_config
 from mtkit.util.errors import DamagedError, MtkitError
@@ -34,17 +37,29 @@ class Launch(BaseModel):
     command: str
     versions: dict[str, str]
     commit: str | None = None  # of mtkit's checkout, with `-dirty` if that had edits
+    code: str | None = None  # a hash of what the model's and the trainer's code does
     devices: str
     init: str | None = None  # the starting model: its name, and the SHA-256 of its weights
     init_sha256: str | None = None
+    resumed_from: int | None = None  # the step that --resume-from named
     diverged: bool = False
 
 
 class RunInfo(Header):
     data: str  # a fingerprint, so the folder may move
+    data_folder: Path | None = None  # where it was last, for commands that start elsewhere
     device: str
     precision: Precision
     launches: tuple[Launch, ...] = ()
+    # What the recipe's file said at the last launch, so that a resume can tell what was edited.
+    recipe_file: dict[str, str] | None = None
+
+    @property
+    def code(self) -> str:
+        """The same for two runs only if the same code trained them. An older release's run is
+        known by its commit or its version."""
+        codes = (x.code or x.commit or x.versions["mtkit"] for x in self.launches)
+        return "+".join(dict.fromkeys(codes)) or "0.1.0"
 
 
 class State(Header):
@@ -57,6 +72,7 @@ class State(Header):
     start: Validation | None = None  # of the model that is being fine-tuned
     best: Validation | None = None  # the best perplexity and the best score, each by itself
     stale_validations: int = 0
+    collapsed_validations: int = 0  # in a row
     optimizer_sha256: str = ""
 
     def is_out_of_patience(self, train: Training) -> bool:
@@ -77,25 +93,47 @@ class State(Header):
             metric=latest.metric,
         )
         stale = self.stale_validations + 1 if best == self.best else 0
-        return self.model_copy(update={"best": best, "stale_validations": stale})
+        collapsed = self.collapsed_validations + 1 if _is_far_below(latest, earlier) else 0
+        counts = {"stale_validations": stale, "collapsed_validations": collapsed}
+        return self.model_copy(update={"best": best, **counts})
+
+
+def _is_far_below(latest: Validation, best: Validation) -> bool:
+    """Over-fitting raises the perplexity too, but it does not halve the score."""
+    return latest.perplexity > 2 * best.perplexity and latest.score <= best.score / 2
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
     step: int
-    validation: Validation | None  # None if a signal caused it, between the regular ones
+    validation: Validation | None
+    is_scheduled: bool  # else a signal caused it
+
+    @property
+    def has_state(self) -> bool:
+        return (self.path / STATE_FILE).exists()
 
 
 def read_run_info(run: Path) -> RunInfo:
-    return read_header(RunInfo, run / RUN_FILE, _lost_advice(run))
+    info = read_header(RunInfo, run / RUN_FILE, _lost_advice(run))
+    if ":" not in info.data:  # up to version 2, the fingerprint lacked the direction
+        for folder in (*(checkpoint_path(run, x) for x in checkpoint_steps(run)), run / AVERAGE):
+            with suppress(DamagedError):
+                return info.model_copy(update={"data": f"{read_config(folder).langs}:{info.data}"})
+    return info
 
 
-def read_run_recipe(run: Path) -> Recipe:
+def read_run_recipe(run: Path, overrides: Sequence[str] = ()) -> Recipe:
+    """A key that is newer than the run gets the value that the run was trained with."""
     read_run_info(run)
-    if not (run / RECIPE_FILE).is_file():
-        raise DamagedError(f"{run / RECIPE_FILE} is missing", _lost_advice(run))
-    return load_recipe(run / RECIPE_FILE)
+    if not (path := run / RECIPE_FILE).is_file():
+        raise DamagedError(f"{path} is missing", _lost_advice(run))
+    keys = written_keys(path, RECIPES)
+    is_papers = keys.get("train.schedule") == "inverse_sqrt" and keys.get("init") == "null"
+    earlier = {"train.noise": 0, "train.embedding_lr_scale": 1, "average.compare": not is_papers}
+    missing = [f"{key}={value}" for key, value in earlier.items() if key not in keys]
+    return load_recipe(path, [*missing, *overrides])
 
 
 def read_state(checkpoint: Path) -> State:
@@ -131,46 +169,43 @@ def list_checkpoints(run: Path) -> list[Checkpoint]:
     for step in checkpoint_steps(run):
         path = checkpoint_path(run, step)
         try:
-            checkpoints.append(Checkpoint(path, step, read_config(path).validation))
+            config = read_config(path)
+            checkpoints.append(Checkpoint(path, step, config.validation, config.is_scheduled))
         except DamagedError as error:
             log.warning("Passing over a checkpoint: %s.", error.fault)
     return checkpoints
 
 
 def last_checkpoints(checkpoints: list[Checkpoint], count: int) -> list[Checkpoint]:
-    """Regular ones only, so that being interrupted does not change a run's average."""
-    return ([each for each in checkpoints if each.validation] or checkpoints)[-count:]
+    """Scheduled ones only, so that being interrupted does not change a run's average."""
+    return ([each for each in checkpoints if each.is_scheduled] or checkpoints)[-count:]
 
 
 def best_checkpoints(checkpoints: list[Checkpoint], count: int) -> list[Checkpoint]:
     """By validation score, then perplexity."""
-
-    def quality(checkpoint: Checkpoint) -> tuple[float, ...]:
-        scores = checkpoint.validation
-        return (scores.score, -scores.perplexity) if scores else ()
-
-    return sorted(last_checkpoints(checkpoints, len(checkpoints)), key=quality)[-count:]
+    scored = [(each.validation.rank, each.step, each) for each in checkpoints if each.validation]
+    return [each for *_, each in sorted(scored)][-count:] or last_checkpoints(checkpoints, count)
 
 
 def find_run(path: Path | None) -> Path:
     """`path`, else the run of MTKIT_MODEL, else the newest under runs/."""
     if path is None and (chosen := os.environ.get("MTKIT_MODEL")):
         inside = Path(chosen)
-        path = next((run for run in (inside, *inside.parents) if _is_run(run)), inside)
+        path = next((run for run in (inside, *inside.parents) if is_run(run)), inside)
     path = path or _newest_run()
-    if not _is_run(path):
+    if not is_run(path):
         raise MtkitError(f"{path} is not a run: it has no {RUN_FILE}. Name one, such as runs/base.")
     return path
 
 
 def all_runs(folder: Path = RUNS) -> list[Path]:
     """The folder itself if it is a run, or else the runs in it."""
-    if _is_run(folder):
+    if is_run(folder):
         return [folder]
     return [
         run
         for each in sorted(folder.glob("*"))
-        for run in ([each] if _is_run(each) else filter(_is_run, sorted(each.glob("*"))))
+        for run in ([each] if is_run(each) else filter(is_run, sorted(each.glob("*"))))
     ]
 
 
@@ -179,7 +214,8 @@ def default_model() -> Path:
 
 
 def find_model(path: Path | None) -> Path:
-    """A model's folder, from itself or from a run: its average, else its best checkpoint."""
+    """A model's folder, from itself or from a run: its average, unless it has trained on
+    since, else its best checkpoint."""
     path = path or default_model()
     if (path / "model.bin").exists():
         raise MtkitError(
@@ -187,15 +223,36 @@ def find_model(path: Path | None) -> Path:
         )
     if (path / CONFIG_FILE).exists() or (path / WEIGHTS_FILE).exists():
         return path
-    if not (_is_run(path) or (path / AVERAGE / CONFIG_FILE).exists()):
+    if not (is_run(path) or (path / AVERAGE / CONFIG_FILE).exists()):
         fault = "is not a model, a checkpoint or a run" if path.exists() else "does not exist"
-        example = RUNS / path if _is_run(RUNS / path) else "runs/base/model"
+        example = RUNS / path if is_run(RUNS / path) else "runs/base/model"
         raise MtkitError(f"{path} {fault}. Name a folder such as {example}.")
-    if (path / AVERAGE).is_dir():
-        if max(checkpoint_steps(path), default=0) > (read_config(path / AVERAGE).averaged_at or 0):
-            log.warning("%s has trained on since its average. Run `mtkit average` again.", path)
+    if has_current_average(path):
         return path / AVERAGE
-    return best_checkpoints(require_checkpoints(path), 1)[0].path
+    if (path / AVERAGE).exists():
+        log.info("%s has trained on since its average, so its best checkpoint is taken.", path)
+    (best,) = best_checkpoints(require_checkpoints(path), 1)
+    start = starting_validation(path)
+    if start and best.validation and best.validation.score < start.score:
+        raise MtkitError(
+            f"{path} is worse than the model that it started from: {start.label} "
+            f"{best.validation.score:.2f} against {start.score:.2f}. `mtkit average {path}` "
+            f"writes the better one. To use the run all the same, name {best.path}."
+        )
+    return best.path
+
+
+def has_current_average(run: Path) -> bool:
+    newest = max(checkpoint_steps(run), default=0)
+    return (run / AVERAGE).is_dir() and newest <= (read_config(run / AVERAGE).averaged_at or newest)
+
+
+def starting_validation(run: Path) -> Validation | None:
+    """The scores with which a fine-tuning run began."""
+    for step in reversed(checkpoint_steps(run)):
+        with suppress(DamagedError):
+            return read_state(checkpoint_path(run, step)).start
+    return None
 
 
 def require_checkpoints(run: Path) -> list[Checkpoint]:
@@ -204,7 +261,7 @@ def require_checkpoints(run: Path) -> list[Checkpoint]:
     raise MtkitError(f"{run} has no checkpoint yet. Let `mtkit train` reach train.save_every.")
 
 
-def _is_run(path: Path) -> bool:
+def is_run(path: Path) -> bool:
     return (path / RUN_FILE).is_file() or bool(checkpoint_steps(path))
 
 
@@ -213,7 +270,7 @@ def _changed(path: Path) -> float:
 
 
 def _newest_run() -> Path:
-    runs = [run for run in RUNS.glob("*") if _is_run(run)]
+    runs = [run for run in RUNS.glob("*") if is_run(run)]
     if not runs:
         raise MtkitError(f"There is no run under {RUNS}/. Name a folder, or run `mtkit train`.")
     return max(runs, key=lambda run: max(_changed(run / RUN_FILE), _changed(run / CHECKPOINTS)))

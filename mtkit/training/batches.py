@@ -14,6 +14,7 @@ from mtkit.data.noise import Noise
 from mtkit.data.plan import Plan, Split
 from mtkit.data.subword_dropout import SubwordDropout
 from mtkit.model.packing import Batch
+from mtkit.parsing.subwords import ParserSubwords
 from mtkit.store.prepared import Prepared
 from mtkit.store.tokens import DATA_REMEDY, Integers, Sentences, TokenArray
 from mtkit.util.errors import DamagedError
@@ -51,7 +52,7 @@ class Loader:
         self.plan = Plan(data.target, recipe.train.batch_tokens, recipe.seed, data.meta.corpora)
         rate = recipe.train.subword_dropout
         self._dropout = SubwordDropout(data.subwords, rate, data.meta.longest) if rate else None
-        rate = recipe.train.noise
+        rate = 0 if isinstance(data.subwords, ParserSubwords) else recipe.train.noise
         self._noise = Noise(data.subwords, rate, data.meta.longest, data.starts()) if rate else None
 
     def load(self, step: int, share: float = 1.0) -> Update:

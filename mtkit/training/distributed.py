@@ -1,27 +1,37 @@
 """Training in several processes: start them, join them into a group, and stop them together.
 
-`launch` does torchrun's job on one machine, since torchrun ends any failure or signal with a
+`_launch` does torchrun's job on one machine, since torchrun ends any failure or signal with a
 traceback and gives a save only 30 seconds. Under torchrun, a process just joins that group.
 """
 
+import logging
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
+from multiprocessing.queues import SimpleQueue
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 
 from mtkit.model.hardware import default_device
-from mtkit.util.errors import MtkitError
-from mtkit.util.processes import CONTEXT, core_count, exit_with_parent, started_by_launcher
+from mtkit.util import progress
+from mtkit.util.errors import MtkitError, StoppedError, UsageError
+from mtkit.util.processes import (
+    CONTEXT,
+    core_count,
+    exit_with_parent,
+    keep_freed_memory,
+    started_by_launcher,
+)
 
 T = TypeVar("T")
 
@@ -34,8 +44,6 @@ _GRACE_SECONDS = 30  # for the others to end by themselves, and a save to finish
 
 class PeerLostError(MtkitError):
     """Another process failed. Its own message, if it left one, tells why."""
-
-    STATUS = 3  # between the launcher and its workers only
 
 
 @dataclass(frozen=True)
@@ -143,45 +151,85 @@ def process_count(devices: int | None) -> int:
     return devices or max(1, torch.cuda.device_count())
 
 
-def launch(work: Callable[[], None], count: int) -> int:
-    """Run `work` in `count` processes. Returns the exit status, and leaves none running."""
+def run_in_processes(work: Callable[[Group], T], devices: int | None) -> T:
+    """Run `work` in one process for each device, and return the first one's result.
+
+    Under torchrun, this process is one of them already.
+    """
+    if devices is not None and devices < 1:
+        raise UsageError("--devices takes a number from 1 up.")
+    if started_by_launcher() and devices:
+        raise UsageError("torchrun has set the number of processes. Leave out --devices.")
+    if started_by_launcher() or (count := process_count(devices)) == 1:
+        return _join(work)
+    return _launch(work, count)
+
+
+def _join(work: Callable[[Group], T]) -> T:
+    """Work within the container's CPU quota, and leave torch's threads and seed as they were."""
+    if started_by_launcher() and os.environ["RANK"] != "0":  # the first speaks for all
+        logging.getLogger("mtkit").setLevel(logging.ERROR)
+        progress.display = progress.hidden
+    with ExitStack() as stack:
+        if (threads := torch.get_num_threads()) > core_count():  # only then, as it slows MKL
+            torch.set_num_threads(core_count())
+            stack.callback(torch.set_num_threads, threads)
+        group = stack.enter_context(join_group())
+        stack.enter_context(torch.random.fork_rng([group.device] * (group.device.type == "cuda")))
+        return work(group)
+
+
+def _launch(work: Callable[[Group], T], count: int) -> T:
+    """Start the processes and leave none running. A worker's error is raised here."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
+    outcomes: SimpleQueue[T | Exception] = CONTEXT.SimpleQueue()
     workers = [
-        CONTEXT.Process(target=_run, args=(work, rank, count, port)) for rank in range(count)
+        CONTEXT.Process(target=_run, args=(work, rank, count, port, outcomes, progress.set_up))
+        for rank in range(count)
     ]
     with StopRequest() as stop:
         try:
             for worker in workers:
                 worker.start()
-            _watch(workers, stop)
-            ended = [worker.exitcode for worker in workers]
+            received = _watch(workers, stop, outcomes)
+            statuses = [worker.exitcode for worker in workers]
         finally:
             for worker in workers:
                 if worker.is_alive():
                     worker.kill()
                     worker.join()
-    for rank, status in enumerate(ended):
+    for rank, status in enumerate(statuses):
+        if status and -status in STOP_SIGNALS:  # it had nothing to save
+            number = signal.Signals(stop.signal_number or -status)
+            raise StoppedError(f"Stopped by {number.name}.", number)
         if status and status < 0:
-            if -status in STOP_SIGNALS:  # it was still starting, so it had nothing to save
-                return 128 + (stop.signal_number or -status)
             raise MtkitError(
                 f"Process {rank} was killed by {signal.Signals(-status).name}. If memory ran out, "
                 "lower --devices or train.micro_batch_tokens. Run the same command to resume."
             )
-    if told := [status for status in ended if status and status != PeerLostError.STATUS]:
-        return told[0]
-    if any(ended):
-        raise MtkitError("The processes lost contact. Run the same command to resume.")
-    return 0
+    for outcome in received:
+        if isinstance(outcome, Exception) and not isinstance(outcome, PeerLostError):
+            raise outcome
+    if any(statuses) or isinstance(result := received[0], Exception):
+        raise MtkitError("A process failed or lost contact. Run the same command to resume.")
+    return result
 
 
-def _watch(workers: Sequence[BaseProcess], stop: StopRequest) -> None:
-    orderly = (None, 0, *(128 + number for number in STOP_SIGNALS))
+def _watch(
+    workers: Sequence[BaseProcess], stop: StopRequest, outcomes: "SimpleQueue[T]"
+) -> list[T]:
+    """Wait for the workers to end, pass signals on to them, and return what they sent."""
+    received: list[T] = []
     told, deadline = False, float("inf")
-    while (running := [w for w in workers if w.is_alive()]) and time.monotonic() < deadline:
-        if any(worker.exitcode not in orderly for worker in workers):
+    while True:
+        running = [worker for worker in workers if worker.is_alive()]
+        while not outcomes.empty():
+            received.append(outcomes.get())
+        if not running or time.monotonic() > deadline:
+            return received
+        if any(worker.exitcode for worker in workers):
             deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
         if stop.signal_number and not told:
             told = True
@@ -191,8 +239,19 @@ def _watch(workers: Sequence[BaseProcess], stop: StopRequest) -> None:
         wait([worker.sentinel for worker in running], timeout=0.2)
 
 
-def _run(work: Callable[[], None], rank: int, count: int, port: int) -> None:
+def _run(
+    work: Callable[[Group], T],
+    rank: int,
+    count: int,
+    port: int,
+    outcomes: "SimpleQueue[T | Exception]",
+    set_up: Callable[[], None] | None,
+) -> None:
     exit_with_parent()
+    keep_freed_memory()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # the parent speaks for all
+    if set_up:
+        set_up()
     os.environ.update(
         RANK=str(rank),
         LOCAL_RANK=str(rank),
@@ -203,4 +262,12 @@ def _run(work: Callable[[], None], rank: int, count: int, port: int) -> None:
     if "OMP_NUM_THREADS" not in os.environ:
         os.environ["OMP_NUM_THREADS"] = str(threads := max(1, core_count() // count))
         torch.set_num_threads(threads)
-    work()
+    try:
+        result = _join(work)
+        if rank == 0:
+            outcomes.put(result)
+    except KeyboardInterrupt:
+        outcomes.put(StoppedError("Stopped by SIGINT.", signal.SIGINT))
+    except (MtkitError, OSError) as error:
+        outcomes.put(error)
+        sys.exit(not isinstance(error, StoppedError))  # after a stop, the others may still save

@@ -10,9 +10,8 @@ import numpy as np
 from mtkit.config.recipe import Precision, Recipe
 from mtkit.model.cost import count_parameters, training_flops
 from mtkit.model.hardware import device_name
-from mtkit.training.checkpoints import KEEP_STATE
 from mtkit.training.distributed import Group
-from mtkit.training.memory import explaining_memory_errors
+from mtkit.training.memory import explaining_memory_errors, peak_memory
 from mtkit.training.trainer import Trainer, choose_precision, open_data
 from mtkit.util import progress
 
@@ -33,6 +32,7 @@ class Estimate:
     epochs: float
     flops: float
     disk_bytes: int
+    memory_bytes: int  # the peak of one process, on its device
     tokens_per_second: float
     timed_steps: int
     seconds: float
@@ -54,9 +54,6 @@ def dry_run(recipe: Recipe, group: Group) -> Estimate:
     if train.minutes:
         steps = min(steps, math.ceil(60 * train.minutes * speed / tokens))
     parameters = count_parameters(trainer.transformer)
-    saves = math.ceil(steps / train.save_every)
-    # The last and the best ones, one being written, and the average; Adam's state is two models.
-    models = min(saves, 2 * recipe.average.checkpoints + 1) + 1 + 2 * min(saves, KEEP_STATE + 1)
     return Estimate(
         parameters=parameters,
         devices=f"{group.size} x {device_name(group.device)}",
@@ -66,7 +63,8 @@ def dry_run(recipe: Recipe, group: Group) -> Estimate:
         micro_batch_tokens=trainer.loader.split.micro_batch_tokens,
         epochs=steps / trainer.loader.plan.updates_per_epoch,
         flops=steps * tokens * flops_per_token,
-        disk_bytes=models * (4 * parameters + len(data.subwords.model)),
+        disk_bytes=trainer.disk_bytes(steps),
+        memory_bytes=int(*group.maximum(peak_memory(group.device))),
         tokens_per_second=speed,
         timed_steps=timed_steps,
         seconds=steps * tokens / speed,

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from mtkit.config.recipe import Recipe
@@ -17,24 +16,32 @@ from mtkit.data.shortlist import learn_shortlist
 from mtkit.data.vocabulary import subwords_hash
 from mtkit.model import weights
 from mtkit.model.transformer import Transformer
-from mtkit.store.model import ModelSpec, Origin, read_config, verified_weights
+from mtkit.store.model import ModelSpec, Origin, TrainedOn, read_config
 from mtkit.store.prepared import Prepared
-from mtkit.store.run import checkpoint_path, checkpoint_steps, read_run_recipe
+from mtkit.store.run import checkpoint_path, checkpoint_steps
 from mtkit.store.shortlist import Shortlist
 from mtkit.text.subwords import UNK, Subwords
 from mtkit.util.errors import MtkitError
 
+# T5 does not scale its embeddings up, so they are some hundred times as large as other families'.
+# At the common rate, a new piece would never move from where it starts.
+_T5_EMBEDDING_LR_SCALE = 300.0
 
-def with_inherited(recipe: Recipe, run: Path) -> Recipe:
+
+def with_inherited(recipe: Recipe) -> Recipe:
     """The shape and the search are the starting model's, where the recipe does not set them."""
     if recipe.init is None:
         return recipe
-    # A resumed run may have outlived that model.
-    resumes = checkpoint_steps(run)
-    base = read_run_recipe(run) if resumes else read_config(_folder(recipe.init))
+    base = read_config(_folder(recipe.init))
     model = base.model.model_copy(update=recipe.model.model_dump(exclude_unset=True))
     search = base.search.model_copy(update=recipe.search.model_dump(exclude_unset=True))
-    return recipe.model_copy(update={"model": model, "search": search})
+    train = recipe.train
+    if train.embedding_lr_scale is None and not model.scale_embedding:
+        known = ModelSpec.read(_folder(recipe.init)).subwords
+        pieces = Prepared.open(recipe.data).subwords
+        if set(pieces.names(range(len(pieces)))) - set(known.names(range(len(known)))):
+            train = train.model_copy(update={"embedding_lr_scale": _T5_EMBEDDING_LR_SCALE})
+    return recipe.model_copy(update={"model": model, "search": search, "train": train})
 
 
 def find_init(recipe: Recipe, data: Prepared) -> Path | None:
@@ -83,7 +90,8 @@ def origin_of(recipe: Recipe, data: Prepared, predecessor: Path | None) -> Origi
         if predecessor
         else Origin(first_stage=len(data.meta.corpora))
     )
-    new = (share for share in data.meta.corpora if share not in earlier.corpora)
+    corpora = (TrainedOn(**share.model_dump()) for share in data.meta.corpora)
+    new = (corpus for corpus in corpora if corpus not in earlier.corpora)
     changes = {
         "corpora": (*earlier.corpora, *new),
         "recipe": recipe.model_dump(mode="json", include={"seed", "train", "average", "search"}),
@@ -93,14 +101,15 @@ def origin_of(recipe: Recipe, data: Prepared, predecessor: Path | None) -> Origi
 
 def load_start(folder: Path, transformer: Transformer, data: Prepared) -> None:
     """The weights only: the step, the schedule and the optimiser start anew."""
-    old, tensors = ModelSpec.read(folder).subwords, load_file(verified_weights(folder))
+    model = ModelSpec.read(folder)
+    old, tensors = model.subwords, weights.load(model, folder).state_dict()
     if old != data.subwords:
         sources = _sources_of(data.subwords, old, data.meta.related)
         for name in tensors.keys() & {"embedding.weight", "embedding.output", "bias"}:
             rows = tensors[name].float().reshape(len(old), -1)
             mixed = F.embedding_bag(sources[0], rows, sources[1], mode="mean")
             tensors[name] = mixed.reshape(-1, *tensors[name].shape[1:])
-    weights.load_weights(transformer, folder, tensors)
+    transformer.load_state_dict(tensors)
 
 
 def _sources_of(new: Subwords, old: Subwords, related: Mapping[str, str]) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """Fit the micro-batch to the device's memory before the first update."""
 
+import resource
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -94,6 +95,13 @@ def _try_worst_case(objective: Objective, longest: int, tokens: int) -> None:
             objective(worst_case_batch(tokens, longest, device)).backward()
     finally:
         objective.zero_grad()
+
+
+def peak_memory(device: torch.device) -> int:
+    """The most bytes that this process has held on its device."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_reserved(device)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
 @contextmanager

@@ -19,11 +19,10 @@ _EMBEDDINGS = ("embedding.weight", "embedding.output")
 
 
 def learning_rate(recipe: Recipe, step: int, seconds: float) -> float:
-    """Section 5.3 by default: d_model^-0.5 * min(step^-0.5, step * warmup^-1.5)."""
+    """Section 5.3, with the paper's recipes: d_model^-0.5 * min(step^-0.5, step * warmup^-1.5)."""
     train = recipe.train
-    peak = train.lr or (recipe.model.d_model * train.warmup) ** -0.5
     after_warmup = (train.warmup / step) ** 0.5 if train.schedule == "inverse_sqrt" else 1.0
-    rate = peak * min(step / train.warmup, after_warmup)
+    rate = recipe.peak_lr * min(step / train.warmup, after_warmup)
     if train.cooldown:  # a straight line to zero over the last part of the budget
         rate *= min(1.0, (1 - train.share_spent(step - 1, seconds)) / train.cooldown)
     return rate
@@ -52,7 +51,7 @@ class Optimizer:
         matrices = [p for x, p in self._for_adam.items() if p.ndim > 1 and x not in _EMBEDDINGS]
         vectors = [p for p in self._for_adam.values() if p.ndim == 1]
         groups: list[dict[str, Any]] = [
-            {"params": embeddings, "lr_scale": settings.embedding_lr_scale},
+            {"params": embeddings, "lr_scale": settings.embedding_lr_scale or 1},
             {"params": matrices},
             {"params": vectors, "weight_decay": 0},
         ]
@@ -127,13 +126,15 @@ class WeightAverage:
         """A decay of 0 keeps no average."""
         self._decay = decay
         self._weights = {name: p.detach() for name, p in model.named_parameters() if decay}
-        self._aside = {name: weight.clone() for name, weight in self._weights.items()}
+        self._ema_weights = {name: weight.clone() for name, weight in self._weights.items()}
 
     def update(self, step: int) -> None:
         if self._decay:
             # The first steps' weights are poor, so the memory grows with the run.
             decay = min(self._decay, (step - 1) / (step + 8))
-            torch._foreach_lerp_([*self._aside.values()], [*self._weights.values()], 1 - decay)
+            torch._foreach_lerp_(
+                [*self._ema_weights.values()], [*self._weights.values()], 1 - decay
+            )
 
     @contextmanager
     def in_place(self) -> Iterator[None]:
@@ -145,10 +146,10 @@ class WeightAverage:
             self._swap()
 
     def state(self) -> dict[str, Tensor]:
-        return {f"{name}.trained": tensor for name, tensor in self._aside.items()}
+        return {f"{name}.trained": tensor for name, tensor in self._ema_weights.items()}
 
     def _swap(self) -> None:
-        for weight, aside in zip(self._weights.values(), self._aside.values(), strict=True):
+        for weight, average in zip(self._weights.values(), self._ema_weights.values(), strict=True):
             held = weight.clone()
-            weight.copy_(aside)
-            aside.copy_(held)
+            weight.copy_(average)
+            average.copy_(held)

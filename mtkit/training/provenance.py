@@ -11,16 +11,22 @@ from importlib.metadata import distributions, version
 from pathlib import Path
 
 from mtkit import __version__
-from mtkit.config.recipe import Recipe
 from mtkit.model.hardware import device_name
 from mtkit.store.model import WEIGHTS_FILE, read_config
 from mtkit.store.run import Launch
+from mtkit.training.checkpoints import Call
 from mtkit.training.distributed import Group
+from mtkit.util.source import PACKAGE, code_hash
 
-_CHECKOUT = Path(__file__).parents[2]
+_CHECKOUT = PACKAGE.parent
+# The files that decide which weights a recipe gives.
+_TRAINING_CODE = [
+    *(path for name in ("model", "training") for path in (PACKAGE / name).rglob("*.py")),
+    *(PACKAGE / "config" / name for name in ("architecture.py", "positions.py")),
+]
 
 
-def describe_launch(recipe: Recipe, step: int, init: Path | None, group: Group) -> Launch:
+def describe_launch(call: Call, step: int, init: Path | None, group: Group) -> Launch:
     libraries = {name: version(name) for name in ("torch", "numpy", "sentencepiece", "sacrebleu")}
     return Launch(
         step=step,
@@ -28,8 +34,10 @@ def describe_launch(recipe: Recipe, step: int, init: Path | None, group: Group) 
         command=shlex.join(["mtkit", *sys.argv[1:]]).encode(errors="replace").decode(),
         versions={"mtkit": __version__, "python": platform.python_version(), **libraries},
         commit=_commit(),
+        code=code_hash(_TRAINING_CODE),
+        resumed_from=call.resume_from,
         devices=f"{group.size} x {device_name(group.device)}",
-        init=str(recipe.init) if init else None,
+        init=str(call.recipe.init) if init else None,
         init_sha256=read_config(init).checksums.get(WEIGHTS_FILE) if init else None,
     )
 

@@ -1,7 +1,6 @@
 """The training loop. Every process runs it, and takes the same steps and decisions."""
 
 import logging
-import math
 import signal
 import time
 from contextlib import ExitStack, closing, nullcontext
@@ -21,16 +20,18 @@ from mtkit.model import weights
 from mtkit.model.cost import count_parameters, training_flops
 from mtkit.model.hardware import best_precision, device_name, has_native_bf16
 from mtkit.model.packing import Batch
-from mtkit.parsing.subwords import ParserSubwords
-from mtkit.scoring.metrics import bleu_metric
+from mtkit.scoring.metrics import validation_metric
 from mtkit.store.model import ModelConfig, ModelSpec, Origin, Validation
 from mtkit.store.prepared import Prepared
-from mtkit.store.run import State, checkpoint_path, checkpoint_steps, read_metrics
+from mtkit.store.run import State, checkpoint_path
 from mtkit.store.tokens import Sentences
 from mtkit.text.languages import split_pair
 from mtkit.training.batches import Loader, Update
 from mtkit.training.checkpoints import (
+    Call,
     CheckpointWriter,
+    check_free_disk,
+    disk_bytes,
     open_run,
     record_divergence,
     record_launch,
@@ -45,24 +46,30 @@ from mtkit.training.metrics import Meter, MetricsLog
 from mtkit.training.optimizer import Optimizer, learning_rate
 from mtkit.training.provenance import describe_launch
 from mtkit.training.validation import validate
-from mtkit.training.verdict import has_diverged, verdict
+from mtkit.training.verdict import has_diverged, remedy
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError, StoppedError
-from mtkit.util.processes import keep_freed_memory
 
 log = logging.getLogger(__name__)
 
 MOST_SKIPS_IN_A_ROW = 20  # enough for fp16's loss scale to fall from its start to its floor
+MOST_COLLAPSED = 3  # validations in a row; fewer are a spike
 
 
-def train(recipe: Recipe, run: Path, group: Group) -> State:
-    """Start or resume the run in the folder `run`, and train it to its end."""
+class _RunFailedError(Exception):
+    """The run has diverged or collapsed. The message tells how that shows."""
+
+
+def train(call: Call, group: Group) -> State:
+    """Start or resume a run, and train it to its end."""
+    recipe, run = call.recipe, call.run
     with explaining_memory_errors(), StopRequest() as stop, ExitStack() as stack:
         data, start = open_data(recipe), None
         if group.is_first:
             precision = choose_precision(recipe, data.meta.vocab_size, group)
-            opening = open_run(run, recipe, data.meta.fingerprint, group.device, precision)
-            start = stack.enter_context(opening)
+            start = stack.enter_context(
+                open_run(call, data.meta.fingerprint, group.device, precision)
+            )
         start = group.gather(start)[0]
         assert start is not None
 
@@ -77,8 +84,10 @@ def train(recipe: Recipe, run: Path, group: Group) -> State:
             metrics = MetricsLog(run, start.step, recipe.train.tensorboard)
             trainer.metrics = stack.enter_context(closing(metrics))
             if not trainer.is_finished():
+                check_free_disk(run, trainer.disk_bytes(recipe.train.steps))
+            if not trainer.is_finished() or call.resume_from:
                 init = None if start.step else earlier
-                record_launch(run, describe_launch(recipe, start.step, init, group))
+                record_launch(run, describe_launch(call, start.step, init, group))
         trainer.train(run, stop)
         return trainer.state
 
@@ -96,8 +105,6 @@ class Trainer:
         self.recipe, self.data, self.group, settings = recipe, data, group, recipe.train
         self.state = State()
         self.metrics: MetricsLog | None = None
-        if group.device.type == "cpu":
-            keep_freed_memory()
         if precision == "bf16" and not has_native_bf16(group.device):
             log.warning("This device has no native bf16, so train.precision=fp32 is far faster.")
 
@@ -186,15 +193,21 @@ class Trainer:
             )
             if self.recipe.init and not self.state.step:
                 log.info("Scoring the starting model.")
-                self.state = self.state.model_copy(update={"start": self._validate(run)})
+                self.state = self.state.model_copy(update={"start": self._validate()})
             shortlist = partial(shortlist_of, self.recipe, self.data, run)
             writer = CheckpointWriter(run, self.recipe.average.checkpoints, shortlist)
             try:
                 with progress.track("Training", total=1, done=self._spent()) as task:
                     self._loop(run, writer, stop, task)
+            except _RunFailedError as failure:
+                writer.check(wait=True)
+                if self.group.is_first:
+                    record_divergence(run)
+                raise MtkitError(f"{run} {failure}. {remedy(run, self.recipe)}") from None
             finally:
                 writer.check(wait=True)
-        self._conclude(run)
+        if self.state.is_out_of_patience(self.recipe.train):
+            log.info("Stopped early: no gain in %d validations.", self.state.stale_validations)
 
     def _loop(
         self, run: Path, writer: CheckpointWriter, stop: StopRequest, task: progress.Task
@@ -210,18 +223,22 @@ class Trainer:
             self.state = self.state.model_copy(update={"seconds": seconds})
 
             step = self.state.step
-            is_due = step % settings.save_every == 0 or self.is_finished()
+            saves = step % settings.save_every == 0 or self.is_finished()
+            validates = (
+                step % (settings.valid_every or settings.save_every) == 0 or self.is_finished()
+            )
+            is_due = saves or validates or self._is_averaged(step)
             is_logged = step % settings.log_every == 0 or is_due or stopping
-            summary = self._log(run, meter, rate) if is_logged else summary
+            summary = self._log(meter, rate) if is_logged else summary
             task.done, task.status = (
                 self._spent(),
-                f"step {step:,}{summary}{', validating' * is_due}",
+                f"step {step:,}{summary}{', validating' * validates}",
             )
             # Checkpoints of a run that is failing would push the good ones out.
             if (is_due or stopping) and not self._is_failing():
-                self._save(run, writer, validates=is_due)
+                self._checkpoint(writer, validates, saves, bool(stopping))
             elif stopping or self.is_finished():
-                raise self._divergence(run)
+                raise self._not_finite()
             if self.is_finished():
                 return
             if stopping:
@@ -232,11 +249,11 @@ class Trainer:
                 )
             meter = Meter(self.group.device) if is_logged else meter
 
-    def _log(self, run: Path, meter: Meter, rate: float) -> str:
+    def _log(self, meter: Meter, rate: float) -> str:
         """Write a line of metrics, and return its summary. Only here does the host wait."""
         loss, norm, speed = meter.read(self.group)
         if int(self.optimizer.skipped_in_a_row) >= MOST_SKIPS_IN_A_ROW:
-            raise self._divergence(run)
+            raise self._not_finite()
         before, self._skipped = self._skipped, int(self.optimizer.skipped)
         if self._skipped > before and self.objective.precision != "fp16":
             log.warning(
@@ -256,21 +273,54 @@ class Trainer:
         shown = "not finite" if loss is None else f"{loss:.3f}"
         return f", epoch {epoch:.1f}, loss {shown}, {speed:,.0f} tokens/s"
 
-    def _save(self, run: Path, writer: CheckpointWriter, validates: bool) -> None:
+    def _checkpoint(
+        self, writer: CheckpointWriter, validates: bool, saves: bool, stops: bool
+    ) -> None:
+        """Validate if that is due, and write what a resume or the average will need."""
         with self.optimizer.ema.in_place():
-            if validation := self._validate(run) if validates else None:
+            best = self.state.best
+            if validation := self._validate() if validates else None:
                 self.state = self.state.after_validation(validation)
-            probe = weights.probe(self.model, self.transformer)
-            changes = {"steps": (self.state.step,), "validation": validation, "probe": probe}
+                self._check_collapse(validation)
+                saves |= not best or validation.score >= best.score or self.is_finished()
+            is_scheduled = saves or self._is_averaged(self.state.step)
+            if not (self.group.is_first and (is_scheduled or stops)):
+                return
+            changes = {
+                "steps": (self.state.step,),
+                "validation": validation,
+                "is_scheduled": is_scheduled,
+                "probe": weights.probe(self.model, self.transformer),
+            }
             model = replace(self.model, config=self.model.config.model_copy(update=changes))
-            if self.group.is_first:
-                writer.save(model, self.transformer, self.optimizer, self.state)
+            state = self.state if saves or stops or validation else None
+            writer.save(model, self.transformer, self.optimizer, state)
 
-    def _validate(self, run: Path) -> Validation:
+    def _is_averaged(self, step: int) -> bool:
+        """Whether this step is one of the last ones that `average.every` asks for."""
+        every, count = self.recipe.average.every, self.recipe.average.checkpoints
+        if not every or step % every:
+            return False
+        return step / self._spent() - step <= count * every
+
+    def _check_collapse(self, latest: Validation) -> None:
+        """A run must not end in a collapse, nor stay in one."""
+        count, best = self.state.collapsed_validations, self.state.best
+        if best and count >= (1 if self.is_finished() else MOST_COLLAPSED):
+            raise _RunFailedError(
+                f"has collapsed: its validation perplexity is {latest.perplexity:.1f} and its "
+                f"{latest.label} {latest.score:.2f}, against {best.perplexity:.1f} and "
+                f"{best.score:.2f} at best",
+            )
+
+    def _validate(self) -> Validation:
         found = validate(self.model, self.objective, self.data, self.loader.split, self.group)
         size, warmup = self.data.meta.vocab_size, self.recipe.train.warmup
         if self.state.step and has_diverged(found.perplexity, size, self.state.step, warmup):
-            raise self._divergence(run, found.perplexity)
+            raise _RunFailedError(
+                f"has diverged: at step {self.state.step} its validation perplexity is "
+                f"{found.perplexity:.3g}, worse than a blind guess",
+            )
         name, each = f"valid_{found.metric}", found.directions.items()
         scores = {name: found.score} | {f"{name}_{langs}": score for langs, score in each}
         self._record(valid_perplexity=found.perplexity, **scores)
@@ -286,21 +336,10 @@ class Trainer:
             seconds = round(self.state.seconds, 2)
             self.metrics.append({"step": self.state.step, **values, "seconds": seconds})
 
-    def _conclude(self, run: Path) -> None:
-        state, warmup = self.state, self.recipe.train.warmup
-        if state.is_out_of_patience(self.recipe.train):
-            log.info("Stopped early: no gain in %d validations.", state.stale_validations)
-        if state.step < warmup:
-            log.warning(
-                "The run ended within its %s steps of warm-up, so it has learned little. Raise "
-                "train.minutes or train.steps, and run again to go on.",
-                f"{warmup:,}",
-            )
-        if (start := state.start) and (best := state.best):
-            scores = start.label, start.score, best.score
-            log.info("Validation %s: %.2f at the start, %.2f at best.", *scores)
-        if line := verdict(read_metrics(run), state.start, state.best):
-            log.log(logging.WARNING if "starting model" in line else logging.INFO, "%s", line)
+    def disk_bytes(self, steps: int) -> int:
+        model_bytes = 4 * count_parameters(self.transformer) + len(self.data.subwords.model)
+        model_bytes += self.data.shortlist.translations.nbytes if self.data.shortlist else 0
+        return disk_bytes(self.recipe, steps, model_bytes, self.optimizer)
 
     def _spent(self) -> float:
         return self.recipe.train.share_spent(self.state.step, self.state.seconds)
@@ -313,22 +352,11 @@ class Trainer:
         harmless = MOST_SKIPS_IN_A_ROW // 2 if self.objective.precision == "fp16" else 1
         return int(self.optimizer.skipped_in_a_row) > harmless
 
-    def _divergence(self, run: Path, perplexity: float = math.nan) -> MtkitError:
-        if self.group.is_first:
-            record_divergence(run)
+    def _not_finite(self) -> _RunFailedError:
         first = self.state.step - max(int(self.optimizer.skipped_in_a_row), 1) + 1
-        sign = f"the loss or its gradient has not been finite since step {first}"
-        if not math.isnan(perplexity):
-            sign = (
-                f"at step {self.state.step} its validation perplexity is {perplexity:.3g}, worse "
-                "than a blind guess"
-            )
-        remedy = "Its checkpoints are intact. Resume" if checkpoint_steps(run) else "Run it again"
-        in_half = ", or with train.precision=fp32" * (self.objective.precision != "fp32")
-        return MtkitError(
-            f"{run} has diverged: {sign}. {remedy} with a lower train.lr or a longer "
-            f"train.warmup{in_half}."
-        )
+        sign = f"has diverged: the loss or its gradient has not been finite since step {first}"
+        is_half = self.objective.precision != "fp32"
+        return _RunFailedError(sign + " (train.precision=fp32 may help)" * is_half)
 
 
 def open_data(recipe: Recipe) -> Prepared:
@@ -339,23 +367,21 @@ def open_data(recipe: Recipe) -> Prepared:
             f"{recipe.data} has a sentence of {data.meta.longest} tokens. "
             "Raise model.max_positions to that or more."
         )
-    if recipe.train.noise and isinstance(data.subwords, ParserSubwords):
-        raise MtkitError("train.noise is for translation. Leave it out for a parser.")
     for langs in data.valid:
-        bleu_metric(split_pair(langs)[1])
+        validation_metric(split_pair(langs)[1])
     return data
 
 
 def choose_precision(recipe: Recipe, vocab_size: int, group: Group) -> Precision:
     chosen = recipe.train.precision
-    if chosen == "fp16" and not recipe.model.fits_fp16:
+    if chosen == "fp16" and not recipe.model.supports_fp16:
         raise MtkitError("A model like T5 overflows in fp16. Set train.precision to bf16 or fp32.")
     if chosen != "auto":
         return chosen
     if has_bf16_kernels(recipe, vocab_size, group):
         return "bf16"
     best = best_precision(group.device, recipe.model.d_model)
-    return "fp32" if best == "fp16" and not recipe.model.fits_fp16 else best
+    return "fp32" if best == "fp16" and not recipe.model.supports_fp16 else best
 
 
 def _config_of(recipe: Recipe, data: Prepared, origin: Origin) -> ModelConfig:

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import torch
 
@@ -13,14 +15,16 @@ from mtkit.backends.pytorch.backend import PyTorchBackend
 from mtkit.config.options import Options
 from mtkit.data.plan import Split
 from mtkit.model import weights
-from mtkit.scoring.metrics import validation_of
+from mtkit.model.hardware import default_device
+from mtkit.scoring.metrics import validation_metric
 from mtkit.store.model import ModelSpec, Validation
 from mtkit.store.prepared import Prepared
 from mtkit.store.tokens import Sentences
 from mtkit.text.languages import split_pair
 from mtkit.training.batches import Update
 from mtkit.training.distributed import Group
-from mtkit.training.loss import Objective
+from mtkit.training.loss import Loss, Objective
+from mtkit.training.memory import CPU_TOKENS
 from mtkit.translate.translator import Translator
 from mtkit.util.progress import Task
 
@@ -48,14 +52,23 @@ def validate(
             pairs, model.max_pieces, objective, replace(split, threads=1), group
         )
     objective.train()
-    found = {
-        x: validation_of(perplexity, outputs[x], data.valid[x][1], split_pair(x)[1])
-        for x in outputs
-    }
-    first, scores = next(iter(found.values())), {langs: x.score for langs, x in found.items()}
-    if len(found) == 1:
-        return first
-    return first.model_copy(update={"score": fmean(scores.values()), "directions": scores})
+    metrics = {x: validation_metric(split_pair(x)[1], data.valid[x][1]) for x in outputs}
+    scores = {x: metrics[x].corpus_score(outputs[x], [data.valid[x][1]]) for x in outputs}
+    metric: Any = next(iter(metrics.values()))
+    return Validation(
+        perplexity=perplexity,
+        score=fmean(scores.values()),
+        metric=metric.name,
+        signature=metric.signature(),
+        directions=scores if len(scores) > 1 else {},
+    )
+
+
+def validate_stored(folder: Path, data: Prepared) -> Validation:
+    """Validate a model with its own vocabulary, which need not be the data's."""
+    model, device = ModelSpec.read(folder), default_device()
+    objective = Objective(weights.load(model, folder).to(device), Loss(), "fp32")
+    return validate(model, objective, data, Split(CPU_TOKENS), Group(device))
 
 
 def _perplexity(

@@ -1,13 +1,33 @@
-"""What a run's validations say of it."""
+"""What a run's validations say of it, and what to do when it has failed."""
 
 import math
+import shlex
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
 
-from mtkit.store.model import Validation
+from mtkit.config.recipe import Recipe
+from mtkit.config.settings import spelt
+from mtkit.store.model import read_config
+from mtkit.store.run import RECIPE_FILE, State, best_checkpoints, list_checkpoints
 
 _SETTLED_STEPS = 100
 _NOTICEABLE = 1.02  # a ratio of perplexities
+_OF_THE_UPDATE = (
+    *("lr", "embedding_lr_scale", "warmup", "schedule", "beta1", "beta2", "epsilon"),
+    *("weight_decay", "clip_norm", "label_smoothing", "r_drop", "precision"),
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    kind: Literal["in_warmup", "no_gain", "over_fitted", "improving", "levelled_off"]
+    message: str
+
+    @property
+    def is_warning(self) -> bool:
+        return self.kind in ("in_warmup", "no_gain")
 
 
 def has_diverged(perplexity: float, vocab_size: int, step: int, warmup: int) -> bool:
@@ -18,34 +38,56 @@ def has_diverged(perplexity: float, vocab_size: int, step: int, warmup: int) -> 
     )
 
 
-def verdict(
-    metrics: Sequence[dict[str, Any]], start: Validation | None, best: Validation | None
-) -> str | None:
-    """`start` is the score of the model that was fine-tuned."""
-    if start and best and best.score <= start.score:
-        return (
+def judge(metrics: Sequence[dict[str, Any]], state: State, warmup: int) -> Verdict | None:
+    if (start := state.start) and (best := state.best) and best.score <= start.score:
+        return Verdict(
+            "no_gain",
             f"The run ended {'below' if best.score < start.score else 'level with'} its starting "
-            f"model: {best.label} {best.score:.2f} at best, against {start.score:.2f}. Try "
-            "another train.lr, in a new --out."
+            f"model: {best.label} {best.score:.2f} at best, against {start.score:.2f}. `mtkit "
+            "average` writes the better one. Try a lower train.lr, in a new --out.",
+        )
+    if state.step < warmup:
+        return Verdict(
+            "in_warmup",
+            f"The run ended within its {warmup:,} steps of warm-up, so it has learned little. "
+            "Raise train.minutes or train.steps, and run again to go on.",
         )
     points = [
-        (x["valid_perplexity"], x["step"])
-        for x in metrics
-        if x.get("valid_perplexity") and x["step"]
+        (line["valid_perplexity"], line["step"])
+        for line in metrics
+        if line.get("valid_perplexity") and line["step"]
     ]
     if len(points) < 2:
         return None
     (lowest, lowest_at), (last, end) = min(points), points[-1]
     if last > _NOTICEABLE * lowest:
-        return (
+        return Verdict(
+            "over_fitted",
             f"The run over-fitted: validation perplexity rose from {lowest:.2f} at step "
-            f"{lowest_at:,} to {last:.2f}. Use `mtkit average --best 1`, or train anew with more "
-            "model.dropout."
+            f"{lowest_at:,} to {last:.2f}. A new one with more model.dropout may do better.",
         )
     earlier, since = min(points[:-1], key=lambda point: abs(point[1] - 0.8 * end))
     if earlier > _NOTICEABLE * last:
-        return (
+        return Verdict(
+            "improving",
             f"The run was still improving: validation perplexity fell from {earlier:.2f} at step "
-            f"{since:,} to {last:.2f}. A longer one would gain more."
+            f"{since:,} to {last:.2f}. A longer one would gain more.",
         )
-    return f"The run has levelled off, at a validation perplexity of {last:.2f}."
+    return Verdict(
+        "levelled_off", f"The run has levelled off, at a validation perplexity of {last:.2f}."
+    )
+
+
+def remedy(run: Path, recipe: Recipe) -> str:
+    """How a failed run goes on from its best checkpoint. It takes back the keys that were changed
+    since then, or else halves the learning rate."""
+    best = best_checkpoints([each for each in list_checkpoints(run) if each.has_state], 1)
+    earlier = read_config(best[0].path).origin.recipe.get("train", {}) if best else {}
+    now = recipe.train.model_dump(mode="json")
+    changed = [key for key in _OF_THE_UPDATE if earlier.get(key, now[key]) != now[key]]
+    keys = [f"train.{key}={spelt(earlier[key])}" for key in changed]
+    keys = keys or [f"train.lr={recipe.peak_lr / 2:.3g}"]
+    if not best:
+        return "Run it again with a lower train.lr or a longer train.warmup."
+    command = ["mtkit", "train", str(run / RECIPE_FILE), *keys, "--resume-from", str(best[0].path)]
+    return f"Its best checkpoint is intact. To go on from there:\n  {shlex.join(command)}"

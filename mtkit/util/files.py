@@ -6,8 +6,10 @@ import os
 import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +20,12 @@ _LONGEST_STEM = 200  # bytes of a hidden name, since file systems allow only 255
 
 # The files that an output is made from. Whoever may not read one of them may not read it.
 Sources = Path | Iterable[Path]
+# One path or several, as a caller of the API gives them.
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths or ()))
 
 
 class Layout(NamedTuple):
@@ -173,6 +181,16 @@ def is_locked(folder: Path) -> bool:
 
 
 def checksum(path: Path, algorithm: str = "sha256") -> str:
+    """A file that has not changed is hashed once in a process. A change shows in its time stamp,
+    unless that is so recent that the clock may not have moved on."""
+    status = path.stat()
+    is_settled = time.time() - status.st_ctime > 2
+    stamp = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+    return (_checksum if is_settled else _checksum.__wrapped__)(path, algorithm, stamp)
+
+
+@lru_cache(maxsize=64)
+def _checksum(path: Path, algorithm: str, _stamp: object) -> str:
     digest = hashlib.new(algorithm, usedforsecurity=False)
     with path.open("rb") as file:
         while chunk := file.read(1 << 20):
@@ -228,7 +246,7 @@ def _set_aside(folder: Path) -> Path:
 
 
 def _temporary_beside(path: Path) -> Path:
-    return hidden_beside(path, os.urandom(6).hex() + _TEMPORARY)
+    return hidden_beside(path, f"{os.urandom(4).hex()}.{os.getpid()}{_TEMPORARY}")
 
 
 @contextmanager

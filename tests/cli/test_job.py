@@ -1,6 +1,5 @@
 """Translation at corpus size: resuming, and several processes."""
 
-import fcntl
 import signal
 import sys
 from pathlib import Path
@@ -8,9 +7,10 @@ from pathlib import Path
 import pytest
 from support import error_of, finish, mtkit, start, wait_until
 
-from mtkit.cli import job
+from mtkit.api import lines as job
+from mtkit.util.files import exclusive, is_locked
 
-PARTIAL = Path("out.partial")
+PARTIAL = Path(".out.mtkit-partial/lines")
 
 
 @pytest.fixture
@@ -24,14 +24,6 @@ def lines_done():
     return PARTIAL.read_bytes().count(b"\n") - 1 if PARTIAL.exists() else 0
 
 
-def is_free():
-    with PARTIAL.open() as file:
-        try:
-            return not fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-
-
 def test_two_devices_killed_twice_write_what_one_process_does(call):
     expected = mtkit(*call).out
     for number, status in ((signal.SIGKILL, -9), (signal.SIGTERM, 143)):
@@ -39,8 +31,8 @@ def test_two_devices_killed_twice_write_what_one_process_does(call):
         wait_until(lambda before=before: lines_done() > before, process)
         process.send_signal(number)
         finish(process, status)
-        wait_until(is_free)
-        assert sorted(x.name for x in Path().iterdir() if x.is_file()) == ["in", "out.partial"]
+        wait_until(lambda: not is_locked(PARTIAL.parent))
+        assert sorted(x.name for x in Path().iterdir() if x.is_file()) == ["in"]
     torchrun = [
         sys.executable,
         "-m",
@@ -76,8 +68,18 @@ def test_only_the_same_job_resumes(call, change, resumes, monkeypatch):
 
 
 def test_one_output_has_one_writer_and_errors_name_it(call):
-    with PARTIAL.open("w") as held:
-        fcntl.flock(held, fcntl.LOCK_EX)
+    with exclusive(PARTIAL.parent, ""):
         assert "Another job is writing out" in error_of(*call, "--output=out")
     assert "Error: /proc/out: " in finish(start(*call, "--output=/proc/out"), 1).err
     assert "no pipe" in error_of("translate", "--devices=2", status=2)
+
+
+def test_no_file_of_the_users_is_lost_or_exposed(call):
+    Path("in").write_text("The dog sees a cat.\n")
+    Path("in").chmod(0o600)
+    Path("out.partial").write_text("mine")
+    mtkit(*call, "--output=out")
+    assert Path("out.partial").read_text() == "mine"
+    assert Path("out").stat().st_mode & 0o777 == 0o600
+    assert "is read by this command" in error_of(*call, "--output=in", "--force")
+    assert "takes one path" in error_of(*call, "--output=a", "--output=b", status=2)

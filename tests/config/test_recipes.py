@@ -74,7 +74,7 @@ def test_a_row_sets_its_own_keys_and_no_others():
 def test_every_row_of_table_3_takes_a_step_and_the_table_resumes(data, monkeypatch, capsys):
     calls = []
     monkeypatch.setattr(table3, "mtkit", lambda *args: calls.append(args[0]) or mtkit(*args).out)
-    monkeypatch.setenv("CC", "false")
+    monkeypatch.setenv("MTKIT_FAST_PATHS", "0")
     keys = [
         f"data={data}",
         "model.d_model=32",

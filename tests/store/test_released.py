@@ -16,7 +16,8 @@ ANSWERS = [
     for release in RELEASES
     for each in map(json.loads, (release / "answers.jsonl").read_text().splitlines())
 ]
-VARYING = ("seconds", "tokens_per_second", "signature")  # with the machine, or a library's version
+# These vary with the machine, or with a version.
+VARYING = ("seconds", "tokens_per_second", "signature", "format_version")
 
 
 def copy(release):

@@ -110,9 +110,9 @@ def test_pruning_keeps_what_average_and_resume_need(small, monkeypatch):
     mtkit("train", *small, "train.save_every=3", "average.checkpoints=3")
     assert checkpoint_steps(RUN) == [6, 12, 15, 24, 27, 30]
     with_state = sorted(path.parent.name for path in RUN.glob("*/*/optimizer.safetensors"))
-    assert with_state == ["step-27", "step-30"]
+    assert with_state == ["step-27", "step-30", "step-6"]
     assert "steps 6, 12, 15" in mtkit("average", "--best", 3).err
-    assert "steps 24, 27, 30" in mtkit("average").err
+    assert "steps 24, 27, 30" in mtkit("average", "--last", 3).err
 
 
 def test_early_stopping_waits_while_either_score_improves(small, monkeypatch):
@@ -190,7 +190,7 @@ def test_a_streak_of_them_stops_a_run_that_then_resumes_exactly(small, monkeypat
 def test_a_run_that_really_diverges(small, save_every):
     keys = ["train.lr=1e30", "train.clip_norm=null", f"train.save_every={save_every}"]
     assert "lower train.lr" in error_of("train", *small, *keys)
-    mtkit("train", *small)
+    mtkit("train", *small, "train.lr=0.005")
     assert metrics(RUN, "skipped")[-1] == 0
 
 
@@ -227,6 +227,7 @@ def test_a_dry_run_writes_nothing_and_foretells_the_run(small):
     assert int(figure["Tokens per update"]) == pytest.approx(metrics(RUN, "tokens")[-1] / 30, 0.02)
     assert size_on_disk(RUN) < float(figure["Disk"]) * 1e3 < 2 * size_on_disk(RUN)
     assert "timed steps" in rows["Duration"]
+    assert "B in each process" in rows["Memory"]
 
 
 def test_a_run_keeps_its_precision_on_another_machine(small, monkeypatch):
@@ -283,7 +284,8 @@ def test_fine_tuning_inherits_the_shape_and_scores_its_start(trained, demo_pairs
     assert f"BLEU: {start:.2f} at the start, {end:.2f} at best" in log
     assert end > start + 5
     tuned = ModelSpec.read(checkpoint_path(Path("runs/finetune"), 30))
-    assert [share.name for share in tuned.config.origin.corpora] == ["train.en", "shouted.en"]
+    assert len(tuned.config.origin.corpora) == 2
+    assert "shouted" not in (checkpoint_path(Path("runs/finetune"), 30) / "config.json").read_text()
     assert mtkit("translate", "--shortlist", stdin="The dog sees a cat.").out.endswith("!\n")
 
     shutil.rmtree("base")

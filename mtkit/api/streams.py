@@ -1,8 +1,8 @@
 """A command's input and output: a file, or standard input and output."""
 
-import fcntl
 import json
 import math
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,10 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from mtkit.cli.console import exit_quietly
 from mtkit.text.lines import Reading, open_input, read_blocks
-from mtkit.util.errors import MtkitError
-from mtkit.util.files import atomic_file, blaming
+from mtkit.util.files import Sources, atomic_file, blaming, exclusive, hidden_beside, is_stream
 
 NEXT_ROW = "\r"  # between the rows of one line's result. No normalised text holds it
 
@@ -37,28 +35,25 @@ def open_blocks(path: Path | None, reading: Reading) -> Iterator[Iterator[list[s
 
 
 @contextmanager
-def open_output(output: Path | None, job: str) -> Iterator[Sink]:
-    """A file grows as OUTPUT.partial, whose first line names the `job`. The same job goes on
-    there."""
+def open_output(output: Path | None, job: str, like: Sources) -> Iterator[Sink]:
+    """A file grows in a hidden folder beside it, under a first line that names the `job`. After
+    a kill, the same job goes on there."""
     if output is None:
         yield Sink(partial(_write_at_once, sys.stdout))
-    elif output.exists() and not output.is_file():  # a device or a pipe cannot be renamed over
+    elif is_stream(output):
         with output.open("w", encoding="utf-8", newline="\n") as stream:
             yield Sink(partial(_write_at_once, stream))
     else:
-        with blaming(output), _open_partial(output, f"# mtkit job {job}\n".encode()) as sink:
+        with blaming(output), _open_partial(output, f"# mtkit job {job}\n".encode(), like) as sink:
             yield sink
 
 
 @contextmanager
-def _open_partial(output: Path, header: bytes) -> Iterator[Sink]:
-    path = output.resolve().with_name(f"{output.resolve().name}.partial")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a+b") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise MtkitError(f"Another job is writing {output}. Choose another --output.") from None
+def _open_partial(output: Path, header: bytes, like: Sources) -> Iterator[Sink]:
+    folder = hidden_beside(output.resolve(), "mtkit-partial")
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    busy = f"Another job is writing {output}. Choose another --output."
+    with exclusive(folder, busy), (folder / "lines").open("a+b") as file:
         file.seek(0)
         done, size = 0, len(header) * (file.readline(len(header)) == header)
         for line in file if size else ():
@@ -76,22 +71,19 @@ def _open_partial(output: Path, header: bytes) -> Iterator[Sink]:
             file.flush()
             yield Sink(write, done)
             file.seek(len(header))
-            with atomic_file(output.resolve()) as temporary, temporary.open("wb") as whole:
+            with atomic_file(output, like) as temporary, temporary.open("wb") as whole:
                 while chunk := file.read(1 << 20):
                     whole.write(chunk.replace(NEXT_ROW.encode(), b"\n"))
         except BaseException:
-            if path.stat().st_size <= len(header):
-                path.unlink()
+            if (folder / "lines").stat().st_size <= len(header):
+                shutil.rmtree(folder, ignore_errors=True)
             raise
-        path.unlink()
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _write_at_once(stream: IO[str], results: Sequence[str]) -> None:
-    try:
-        stream.writelines(result.replace(NEXT_ROW, "\n") + "\n" for result in results)
-        stream.flush()  # whoever wrote to the pipe may be waiting for this answer
-    except BrokenPipeError:
-        exit_quietly()
+    stream.writelines(result.replace(NEXT_ROW, "\n") + "\n" for result in results)
+    stream.flush()  # whoever wrote to the pipe may be waiting for this answer
 
 
 def json_line(fields: dict[str, Any]) -> str:
