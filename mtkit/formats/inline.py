@@ -44,6 +44,8 @@ def parts_of(segment: Element | None, protecting: set[object] | None = None) -> 
         return
     protecting = set() if protecting is None else protecting
     yield Part("text", segment, segment.text or "", bool(protecting))
+    if not len(segment):  # as in most segments
+        return
     walker = etree.iterwalk(segment, events=("start", "end"))
     for event, element in walker:
         if element is segment:

@@ -16,7 +16,7 @@ _ZIP_SUFFIXES = (".zip", ".mqxlz", ".xlz", ".sdlppx", ".sdlrpx")  # translation 
 
 
 def is_zip(path: Path) -> bool:
-    """By its name, since a workbook is a zip too."""
+    """Only the name tells an archive, since a workbook is a zip too."""
     return path.suffix.lower() in _ZIP_SUFFIXES
 
 
@@ -50,7 +50,7 @@ def extract(archive: Path, destinations: Mapping[str, Path]) -> None:
 
 
 def zip_members(archive: Path) -> list[str]:
-    """Its files, but for the copies of their attributes that macOS adds."""
+    """List a zip's files, but for the copies of their attributes that macOS adds."""
     try:
         with zipfile.ZipFile(archive) as zipped:
             names = [entry.filename for entry in zipped.infolist() if not entry.is_dir()]

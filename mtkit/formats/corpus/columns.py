@@ -37,7 +37,7 @@ class Columns:
 
     @property
     def numbers(self) -> tuple[int, int] | None:
-        """From 0, if the user chose by number."""
+        """The places of the two columns, counted from 0, if the user chose them by number."""
         if self.chosen and all(re.fullmatch(r"[1-9][0-9]{0,5}", name) for name in self.chosen):
             return int(self.chosen[0]) - 1, int(self.chosen[1]) - 1
         return None
@@ -93,11 +93,16 @@ class Columns:
         ]
         return (places[0], places[1]) if len(places) == 2 and not self.chosen else None
 
-    def oriented(self, texts: tuple[str, str], stated: tuple[str, str]) -> tuple[str, str]:
-        """A row's texts as source and target, or nothing if its languages are others."""
-        for order in (1, -1):
-            if all(_fit(name, side, self.languages) for side, name in enumerate(stated[::order])):
-                return texts if order == 1 else (texts[1], texts[0])
+    def places_to_read(self, names: Sequence[str], source: int, target: int) -> tuple[int, ...]:
+        """Source and target, then each row's languages if the names only tell their roles."""
+        is_role = names and self.fit(names[source], 0) is Fit.ROLE
+        return source, target, *((is_role and self.stated_languages(names)) or ())
+
+    def oriented(self, source: str, target: str, *stated: str) -> tuple[str, str]:
+        """Order a row's texts by the languages that it states. With others, it has no text."""
+        for texts, languages in (((source, target), stated), ((target, source), stated[::-1])):
+            if all(_fit(name, side, self.languages) for side, name in enumerate(languages)):
+                return texts
         return "", ""
 
     def not_found(self, where: str, names: Sequence[str]) -> MissingLanguagesError:

@@ -47,7 +47,7 @@ def _without_returns(lines: Iterable[str]) -> Iterator[str]:
 
 
 def find_separator(lines: Iterable[str], columns: Columns, name: str) -> str:
-    """The one that shows a header, else the first that cuts most rows alike."""
+    """Choose the separator that shows a header, else the first that cuts most rows alike."""
     lines, evenness = list(islice(_without_returns(lines), 10 * HEAD_ROWS)), {}
     for separator in _SEPARATORS:
         head: list[Row] = []
@@ -112,7 +112,7 @@ def _has_quoted_cells(lines: Iterator[str], name: str) -> bool:
 
 
 def _records(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
-    """Lines, joined while a quote is open, and where each starts."""
+    """Join lines while a quote is open, and yield each record with its first line's number."""
     record: list[str] = []
     is_open, number = False, 0
     for number, line in enumerate(lines, 1):

@@ -9,7 +9,7 @@ from pathlib import Path
 from mtkit.formats.corpus.columns import Columns, Fit
 from mtkit.formats.corpus.delimited import find_separator, split_rows
 from mtkit.formats.corpus.formats import detect_format
-from mtkit.formats.corpus.tables import HEAD_ROWS, Row, find_header, width_of, with_text
+from mtkit.formats.corpus.tables import HEAD_ROWS, Row, find_header, log_header, width_of, with_text
 from mtkit.formats.corpus.tbx import Concept, read_tbx
 from mtkit.formats.corpus.workbooks import read_sheets
 from mtkit.text.languages import is_language_name
@@ -51,8 +51,8 @@ class _TermColumns(Columns):
     def best_fits(self, names: Sequence[str]) -> list[list[int]]:
         # But a second "Source" column says where a term was found.
         return [
-            own[:1] if own and self.fit(names[own[0]], side) <= Fit.ROLE else own
-            for side, own in enumerate(super().best_fits(names))
+            places[:1] if places and self.fit(names[places[0]], side) <= Fit.ROLE else places
+            for side, places in enumerate(super().best_fits(names))
         ]
 
     def find(self, names: Sequence[str], where: str) -> tuple[int, int] | None:
@@ -81,7 +81,7 @@ def _concepts(path: Path, columns: Columns, reading: Reading) -> Iterator[Concep
 
 
 def _filled(rows: Iterator[Row]) -> list[Row]:
-    """Without blank rows and comments. Beside a second cell, #hashtag is a term."""
+    """Drop blank rows and comments. Beside a second cell, #hashtag is a term."""
     return [row for row in with_text(rows) if not (row[1][0][:1] == "#" and width_of(row[1]) == 1)]
 
 
@@ -93,17 +93,11 @@ def _texts(cells: list[str], places: Sequence[int] | None = None) -> list[str]:
 def _table(rows: list[Row], columns: Columns, name: str, separator: str = "") -> Iterator[Concept]:
     # In a plain list of terms, no row is a title.
     is_plain = separator == "\t" and all(len(cells) == 2 for _, cells in rows)
-    found = find_header(rows[: 1 if is_plain else HEAD_ROWS], columns, name)
-    if not found:
+    heading = find_header(rows[: 1 if is_plain else HEAD_ROWS], columns, name)
+    if not heading:
         yield from _without_header(rows, columns, name, separator)
         return
-    (line, header), rows = rows[found[0]], rows[found[0] + 1 :]
-    log.info(
-        "%s: taking the columns %r and %r, named in line %d.",
-        name,
-        *_texts(header, found[1:]),
-        line,
-    )
+    header, rows = log_header(rows[heading[0]], heading[1:], name), rows[heading[0] + 1 :]
     places, lacking = columns.best_fits(header), []
     for line, cells in rows:
         if separator not in ("", "\t") and width_of(cells) > len(header):
@@ -111,7 +105,7 @@ def _table(rows: list[Row], columns: Columns, name: str, separator: str = "") ->
                 f"{name}, line {line}: {width_of(cells)} cells, where the table has {len(header)}. "
                 f"Put the cell that has {separator!r} in quotes."
             )
-        sources, targets = (_texts(cells, own) for own in places)
+        sources, targets = (_texts(cells, side) for side in places)
         if not (sources and targets):
             lacking.append(line)
         elif cells != header:  # joined files repeat it
@@ -122,7 +116,7 @@ def _table(rows: list[Row], columns: Columns, name: str, separator: str = "") ->
 def _without_header(
     rows: list[Row], columns: Columns, name: str, separator: str
 ) -> Iterator[Concept]:
-    """Source and target. After a tab, a comment may follow, as in OmegaT."""
+    """Each row has a source and a target. After a tab, a comment may follow, as in OmegaT."""
     remedy = f"Name the columns in a first row, as in {' and '.join(columns.languages)}."
     if rows and _names_one_language(rows[0][1], columns):
         where = f"{name}, line {rows[0][0]}"
@@ -150,7 +144,7 @@ def _without_header(
 
 
 def _names_one_language(cells: list[str], columns: Columns) -> bool:
-    """As "English, French" does. "English, Englisch" is a term, and so is "source, Quelle"."""
+    """A row such as "English, French" does. "English, Englisch" and "source, Quelle" are terms."""
     return sum(columns.fit(cell, side) > Fit.ROLE for cell in cells for side in range(2)) == 1
 
 

@@ -4,17 +4,18 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from mtkit.formats.corpus.columns import Columns, Fit
+from mtkit.formats.corpus.columns import Columns
 from mtkit.formats.corpus.tables import Pair
 from mtkit.text.lines import BAD_CHARACTER, Reading, open_input, read_lines
 from mtkit.util.errors import MtkitError, import_extra
 
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # an escape in JSON can spell these
-_MOST_LAYOUTS = 1000
+_REMEDY = "Put one whole object on each line; `jq -c '.[]'` does that to an array."
 _PARQUET_ROWS = 1024
 
 
@@ -25,10 +26,8 @@ def read_json_lines(path: Path, columns: Columns, reading: Reading) -> Iterator[
                 if line.strip():
                     yield number, json.loads(line, strict=False, parse_int=str, parse_float=str)
             except (ValueError, RecursionError) as error:
-                raise MtkitError(
-                    f"{path}, line {number}: not JSON ({getattr(error, 'msg', error)}). Put one "
-                    "whole object on each line; `jq -c '.[]'` does that to an array."
-                ) from None
+                cause = getattr(error, "msg", error)
+                raise MtkitError(f"{path}, line {number}: not JSON ({cause}). {_REMEDY}") from None
 
     return _pairs(records(), columns, str(path))
 
@@ -45,35 +44,23 @@ def read_parquet(path: Path, columns: Columns, _: Reading) -> Iterator[Pair]:
 
 
 def _pairs(records: Iterator[tuple[int, Any]], columns: Columns, name: str) -> Iterator[Pair]:
-    layouts: dict[tuple[str, ...], tuple[int, ...]] = {}  # the places to read, by a record's keys
+    @lru_cache(maxsize=1000)
+    def places_to_read(keys: tuple[str, ...]) -> tuple[int, ...]:
+        places = columns.find(keys, where)
+        return columns.places_to_read(keys, *places) if places else ()
+
     first_keys, has_pairs = None, False
     for line, record in records:
         where = f"{name}, line {line}"
         if not isinstance(record, dict):
-            raise MtkitError(
-                f'{where}: not an object. Write one such as {{"en": "...", "de": "..."}} on each '
-                "line; `jq -c '.[]'` does that to an array."
-            )
+            raise MtkitError(f"{where}: not an object. {_REMEDY}")
         fields = dict(_fields(record))
-        keys, values = tuple(fields), list(fields.values())
+        keys = tuple(fields)
         if columns.numbers and max(columns.numbers) < len(keys):  # of the first record's fields
             columns = replace(columns, chosen=(keys[columns.numbers[0]], keys[columns.numbers[1]]))
-        if keys not in layouts:
-            if len(layouts) > _MOST_LAYOUTS:
-                layouts.clear()
-            places = columns.find(keys, where)
-            by_role = places and columns.fit(keys[places[0]], 0) is Fit.ROLE
-            stating = columns.stated_languages(keys) if by_role else None
-            layouts[keys] = (*(places or ()), *(stating or ()))
-        first_keys = first_keys or (where, keys)
-        has_pairs |= bool(layouts[keys])
-        source, target, *stated = [_text(values[i], keys[i], where) for i in layouts[keys]] or (
-            "",
-            "",
-        )
-        if stated:
-            source, target = columns.oriented((source, target), (stated[0], stated[1]))
-        yield Pair(line, source, target)
+        texts = [_text(fields[keys[at]], keys[at], where) for at in places_to_read(keys)]
+        first_keys, has_pairs = first_keys or (where, keys), has_pairs or bool(texts)
+        yield Pair(line, *columns.oriented(*texts or ("", "")))
     if first_keys and not has_pairs:
         raise columns.not_found(*first_keys)
 

@@ -25,22 +25,22 @@ class Pair(NamedTuple):
 
 
 def find_header(head: Sequence[Row], columns: Columns, name: str) -> tuple[int, int, int] | None:
-    """Which of the rows it is, and the places of source and target.
+    """Return the header's index among the rows, and the places of source and target.
 
     A title may name the languages too, and so may a row of data. So a lower row takes over only if
     no data has come yet, and if it is wider or fits as well.
     """
-    found, found_fit, found_width = None, Fit.NONE, 0
+    best, best_fit, best_width = None, Fit.NONE, 0
     widths = [width_of(cells) for _, cells in head]
     for index, (line, cells) in enumerate(head):
         if widths[index] > MAX_COLUMNS:
             continue
-        if found and any(
-            widths[between] >= widths[index] and all(_cells_at(head[between][1], found[1:]))
-            for between in range(found[0] + 1, index)
+        if best and any(
+            widths[between] >= widths[index] and all(_cells_at(head[between][1], best[1:]))
+            for between in range(best[0] + 1, index)
         ):
             continue
-        is_wider = widths[index] > found_width
+        is_wider = widths[index] > best_width
         try:
             places = _named_places(cells, columns, f"{name}, line {line}")
         except MtkitError:
@@ -50,13 +50,22 @@ def find_header(head: Sequence[Row], columns: Columns, name: str) -> tuple[int, 
         if not places or _is_data(cells, places, head):
             continue
         fit = min(Fit.VARIANT, *(columns.fit(cells[at], side) for side, at in enumerate(places)))
-        if is_wider or fit >= found_fit:
+        if is_wider or fit >= best_fit:
             is_form = any(cell.rstrip().endswith(":") for cell in cells)  # Source:, English
-            found, found_width = (index, *places), widths[index]
-            found_fit = Fit.NONE if is_form else fit
+            best, best_width = (index, *places), widths[index]
+            best_fit = Fit.NONE if is_form else fit
             if columns.stated_languages(cells):  # the rows below name languages, as data
                 break
-    return found
+    return best
+
+
+def log_header(header: Row, places: Sequence[int], name: str) -> list[str]:
+    """Say which columns were chosen, and return the header's cells."""
+    line, cells = header
+    log.info(
+        "%s: taking the columns %r and %r, named in line %d.", name, *_cells_at(cells, places), line
+    )
+    return cells
 
 
 def _named_places(cells: list[str], columns: Columns, where: str) -> tuple[int, int] | None:
@@ -80,23 +89,16 @@ def with_text(rows: Iterator[Row]) -> Iterator[Row]:
 
 
 def table_pairs(rows: Iterator[Row], columns: Columns, name: str, split: bool) -> Iterator[Pair]:
-    """`split`: the cells were cut at a separator, so one too many means that they have shifted."""
+    """If the rows were `split` at a separator, a cell too many means that they have shifted."""
     rows = with_text(rows)
     head = list(islice(rows, HEAD_ROWS))
     if not head:
         return
     header: list[str] = []
-    if found := find_header(head, columns, name):
-        index, source, target = found
-        (line, header), head = head[index], head[index + 1 :]
-        log.info(
-            "%s: taking the columns %r and %r, named in line %d.",
-            name,
-            header[source],
-            header[target],
-            line,
-        )
-        width = width_of(header)
+    if heading := find_header(head, columns, name):
+        index, source, target = heading
+        header = log_header(head[index], (source, target), name)
+        head, width = head[index + 1 :], width_of(header)
     else:
         widths = sorted(width_of(cells) for _, cells in head)
         width = widths[len(widths) // 2]
@@ -105,16 +107,14 @@ def table_pairs(rows: Iterator[Row], columns: Columns, name: str, split: bool) -
     # If rows are as long as the header and may end in an empty cell, an empty extra one counts.
     is_exact = 2 * sum(len(cells) == width for _, cells in head) > len(head)
     count = len if is_exact and max(source, target) + 1 < width else width_of
-    stated = columns.stated_languages(header)
+    places = columns.places_to_read(header, source, target)
     names = [cell.strip().lower() for cell in header]
     for line, cells in chain(head, rows):
         if cells != header:  # joined files repeat it
             is_shifted = split and count(cells) > width
             fault = f"{count(cells)} cells, where the table has {width}" if is_shifted else ""
             cells = cells + [""] * (max(width, source + 1, target + 1) - len(cells))
-            texts = cells[source], cells[target]
-            if stated and columns.fit(header[source], 0) is Fit.ROLE:
-                texts = columns.oriented(texts, (cells[stated[0]], cells[stated[1]]))
+            texts = columns.oriented(*(cells[place] for place in places))
             verdict = cells[names.index("verdict")] if "verdict" in names else None
             yield Pair(line, *texts, fault, verdict)
 

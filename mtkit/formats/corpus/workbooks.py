@@ -37,7 +37,7 @@ def read_workbook(path: Path, columns: Columns, _: Reading) -> Iterator[Pair]:
 def read_sheets(
     path: Path, columns: Columns, read: Callable[[Iterator[Row], str], Iterator[T]]
 ) -> Iterator[T]:
-    """What `read` makes of each sheet's rows and name."""
+    """Yield what `read` makes of each sheet's rows and name."""
     import_extra("defusedxml", "xlsx")  # with it, openpyxl expands no entities
     openpyxl = import_extra("openpyxl", "xlsx")
     try:

@@ -78,7 +78,7 @@ class Docx(Document):
             raise self.error(None, message) from None
 
     def _with_language(self, text: str) -> str:
-        """Or Word would check the spelling by the source's language."""
+        """State the target's language, or Word would check the spelling by the source's."""
         region = "" if "-" in self.target else home_region(self.target).upper()
         code, source = (
             "-".join(filter(None, (self.target, region))),
@@ -151,9 +151,9 @@ def _pieces(nodes: list[Node], w: str) -> Iterator[tuple[Node, str | None]]:
 
 def _tag(node: Node, style: str | None, w: str) -> Tag:
     source = node.source if style is None else joined(f"<{w}r>{style}", node.source, f"</{w}r>")
-    if found := _RANGE.fullmatch(node.local):
-        name = found[1] + node.attributes.get(f"{w}id", "")
-        return tag("open" if found[2] == "Start" else "close", source, name)
+    if bound := _RANGE.fullmatch(node.local):
+        name = bound[1] + node.attributes.get(f"{w}id", "")
+        return tag("open" if bound[2] == "Start" else "close", source, name)
     if node.local in _FIXED or node.attributes.get(f"{w}type") in ("page", "column"):
         return fixed(source)
     if node.local in _WORDS and not node.find("anchor"):

@@ -55,7 +55,7 @@ class Node:
 
     @property
     def source(self) -> Piece:
-        """With the edits inside it."""
+        """The node as the file spells it, with the edits inside it."""
         return self.template.span(self.start, self.end)
 
     @property
@@ -82,10 +82,10 @@ class Node:
         """Replace or add an attribute. The value is escaped already."""
         start = end = self.start + len(self.name) + 1
         before = f' {name}="'
-        for found in _ATTRIBUTE.finditer(self.template.text, start, self.inner_start):
-            start = end = found.end()
-            if found[1].lower() == name.lower():
-                start, before = found.end(1), '="'
+        for match in _ATTRIBUTE.finditer(self.template.text, start, self.inner_start):
+            start = end = match.end()
+            if match[1].lower() == name.lower():
+                start, before = match.end(1), '="'
                 break
         self.template.replace(start, end, joined(before, value, '"'))
 
