@@ -21,9 +21,10 @@ _FIELD = re.compile(
     r"\s*(?:(?P<comment>#.*)|(?P<keyword>msgctxt|msgid_plural|msgid|msgstr)(?:\[(?P<form>\d\d?)])?"
     rf"(?P<strings>(?:\s*{_STRING.pattern})+)|(?P<fault>\S.*)|\Z)"
 )
-_FOLLOWS = {  # what may come before each keyword
-    "msgctxt": ("msgstr",),
-    "msgid": ("msgstr", "msgctxt"),
+_FOLLOWS = {  # what may come before each keyword, and before a comment or the end
+    "#": ("#", "msgstr"),
+    "msgctxt": ("#", "msgstr"),
+    "msgid": ("#", "msgstr", "msgctxt"),
     "msgid_plural": ("msgid",),
     "msgstr": ("msgid", "msgid_plural", "msgstr"),
 }
@@ -48,7 +49,7 @@ class Entry:
 
     @property
     def state(self) -> State:
-        if not any(target.strip() for target in self.targets.values()):
+        if not any(self.targets.values()):
             return State.UNTRANSLATED
         return State.UNCONFIRMED if "fuzzy" in self.flags else State.TRANSLATED
 
@@ -101,12 +102,12 @@ def read_mo(path: Path, _: Reading) -> Iterator[TranslationUnit]:
 def parse_po(text: str, name: str) -> Catalogue:
     """Read the entries that are not obsolete."""
     charset = re.search(r'(?m)^"Content-Type:.{0,40}charset=(?!CHARSET)([\w.-]+)|\Z', text)
-    entries, entry, last, line, position = [], Entry(), "msgstr", 1, 0
+    entries, entry, last, line, position = [], Entry(), "#", 1, 0
     for match in _FIELD.finditer(text):
         comment, keyword = match["comment"] or "", match["keyword"]
         start = match.end() - len(match[0].lstrip())
         line, position = line + text.count("\n", position, start), start
-        if match["fault"] or last not in _FOLLOWS.get(keyword, ("msgstr",)):
+        if match["fault"] or last not in _FOLLOWS[keyword or "#"]:
             raise MtkitError(f"{name}, line {line}: {_NOT_PO}")
         if comment.startswith("#~") or (entry.targets and keyword != "msgstr"):
             entry = Entry()
@@ -114,10 +115,10 @@ def parse_po(text: str, name: str) -> Catalogue:
             entry.flags_offset = start
         if comment.startswith("#,"):
             entry.flags += re.findall(r"[^\s,]+", comment[2:])
-        if not keyword:
+        if (last := keyword or "#") == "#":
             continue
         try:
-            value, last = _unquoted(match["strings"], charset and charset[1]), keyword
+            value = _unquoted(match["strings"], charset and charset[1])
         except (UnicodeError, LookupError):
             raise MtkitError(
                 f"{name}, line {line}: its escapes spell no text in the catalogue's encoding. "

@@ -226,6 +226,8 @@ def test_a_catalogue_may_declare_its_encoding():
         (catalogue('msgid "a"\nmsgstr "b"', "Language: fr"), "cannot find de among 'en', 'fr'"),
         (catalogue('msgid "a"\nmsgstr "cut sho'), "file, line 6: this is not valid PO"),
         (catalogue('msgid "a"\nmsgtsr "b"'), "file, line 6: this is not valid PO"),
+        (catalogue('msgid "a"\nmsgstr "b"\n\n# c\nmsgstr "d"'), "line 9: this is not valid PO"),
+        (catalogue('msgid "\\374"\nmsgstr "b"'), "line 5: its escapes spell no text"),
         (WMT.replace('ref lang="de"', 'ref lang="fr"'), "cannot find de among 'en', 'fr', 'cs'"),
         (zipped({"document.mqxliff": xliff_1()}), "If it is an archive, unpack it"),
     ],
