@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mtkit.formats.documents.base import MAX_BYTES
 from mtkit.formats.documents.formats import SUFFIXES, format_of, output_name, read_document
+from mtkit.formats.documents.json import is_catalogue
 from mtkit.formats.documents.site import linked_anchors
 from mtkit.translate.translator import Translator
 from mtkit.util import progress
@@ -18,13 +20,7 @@ from mtkit.util.files import atomic_file, check_file_replaceable, make_folder, w
 _HIDDEN_PARTS_OF_A_SITE = (
     *(".ht*", ".user.ini", ".ftpaccess", ".well-known", ".nojekyll", ".assetsignore"),
     *(".pages", ".nav.yml", ".meta.yml", ".authors.yml", ".gitbook*", ".vitepress", ".vuepress"),
-)
-_SETTINGS = (
-    "package*.json",
-    "[tj]sconfig*.json",
-    "composer.json",
-    "manifest.json",
-    "*.schema.json",
+    *(".snippets", ".includes", ".icons", ".overrides"),
 )
 
 
@@ -107,7 +103,7 @@ class _Plan:
         if target.exists() and not target.is_dir():
             raise UsageError(f"{target} is a file. Give --output the name of a folder.")
         count = len(self.documents)
-        self._add_folder(source, target, [target.resolve()], is_hidden=False)
+        self._add_folder(source, target, [target.resolve()], in_hidden=False)
         if len(self.documents) == count:
             suffixes = " ".join(suffix for suffix in SUFFIXES if suffix != ".txt")
             raise MtkitError(f"{source} holds no document. Those end in: {suffixes}")
@@ -124,19 +120,17 @@ class _Plan:
                 f"{other} and {source} would both become {target}. Translate them apart."
             )
 
-    def _add_folder(self, source: Path, target: Path, outer: list[Path], is_hidden: bool) -> None:
+    def _add_folder(self, source: Path, target: Path, outer: list[Path], in_hidden: bool) -> None:
         """Follow links, unless they lead back to the output or the folders on the way here."""
         self.folders[target] = source
         outer = [*outer, source.resolve()]
         for path in sorted(source.iterdir()):
-            if not _belongs_in_copy(path):
+            is_loop = path.is_dir() and any(x.is_relative_to(path.resolve()) for x in outer)
+            is_hidden = in_hidden or path.name.startswith(".")
+            if is_loop or not _belongs_in_copy(path):
                 self.left_out.append(path)
             elif path.is_dir():
-                if any(folder.is_relative_to(path.resolve()) for folder in outer):
-                    self.left_out.append(path)
-                else:
-                    hides = is_hidden or path.name.startswith(".")
-                    self._add_folder(path, target / path.name, outer, hides)
+                self._add_folder(path, target / path.name, outer, is_hidden)
             elif is_hidden or not _is_document(path):
                 self._add_file(path, target / path.name)
             else:
@@ -169,8 +163,8 @@ def _is_document(path: Path) -> bool:
     """In a folder, plain text may be robots.txt or a licence, and JSON may be data."""
     format = format_of(path.name)
     if format == "json":
-        return not any(map(path.match, _SETTINGS))
-    return format not in (None, "text") and not path.name.startswith(".")
+        return path.stat().st_size <= MAX_BYTES and is_catalogue(path.read_bytes(), path.absolute())
+    return format not in (None, "text")
 
 
 def _identity(path: Path) -> tuple[int, int]:

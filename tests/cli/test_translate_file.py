@@ -1,3 +1,5 @@
+import json
+import os
 from pathlib import Path
 
 import polib
@@ -5,6 +7,7 @@ import pytest
 from support import error_of, mtkit
 
 from mtkit import MtkitError, Translator
+from mtkit.api.documents import translate_files
 
 PAGE = """<html lang="en">
 <body>
@@ -39,13 +42,13 @@ def test_a_folder_gives_a_folder_and_a_bad_file_stops_no_other():
     files = {
         "a/b.md": "# The dog sees a cat.\n",
         "c.pot": 'msgid "The dog sees %s."\nmsgstr ""\n',
-        "bad.json": "{",
+        "messages.json": "{",
     }
     copied = {"logo.png": "bytes", "package.json": '{"name": "The dog"}'}
     for name, text in (files | copied | {".git/x.md": "The dog."}).items():
         Path("site", name).parent.mkdir(parents=True, exist_ok=True)
         Path("site", name).write_text(text)
-    assert "bad.json, line 1" in error_of("translate-file", "site", "--output", "out")
+    assert "messages.json, line 1" in error_of("translate-file", "site", "--output", "out")
     written = {
         str(x.relative_to("out")): x.read_text("utf-8")
         for x in Path("out").rglob("*")
@@ -55,6 +58,92 @@ def test_a_folder_gives_a_folder_and_a_bad_file_stops_no_other():
     assert (entry.fuzzy, entry.msgstr.count("%s")) == (True, 1)
     assert written == {"a/b.md": "# Der Hund sieht eine Katze.\n", **copied}
     assert "outside" in error_of("translate-file", "site", "--output", "site/de", status=2)
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+def mode(path):
+    return Path(path).stat().st_mode & 0o777
+
+
+def test_a_folders_copy_has_its_access_rules_and_says_what_it_lacks():
+    kept = ["admin/.htaccess", "admin/.htpasswd", ".well-known/a.html", "robots.txt", "a.png"]
+    write({f"site/{name}": "The dog." for name in [*kept, ".env", ".git/config", "a.md"]})
+    write({"shared/b.mdx": "The dog sees a cat.", f"site/{'x' * 250}.md": "A cat."})
+    Path("site/linked").symlink_to("../shared")
+    Path("site/loop").symlink_to(".")
+    Path("site/broken").symlink_to("nowhere")
+    result = mtkit("translate-file", "site", "--output", "out")
+    written = {str(x.relative_to("out")) for x in Path("out").rglob("*") if x.is_file()}
+    assert written == {*kept, "a.md", "linked/b.mdx", f"{'x' * 250}.md"}
+    assert {Path("out", name).read_text() for name in kept} == {"The dog."}
+    assert Path("out/linked/b.mdx").read_text() == "Der Hund sieht eine Katze."
+    assert "Copied 5 files untranslated: 1 .html, 1 .png, 1 .htaccess," in result.err
+    assert "Left out 4 paths: site/.env, site/.git, site/broken, site/loop." in result.err
+
+
+def test_links_to_a_heading_on_another_page_still_lead_there():
+    write({"docs/a.md": "[The dog](b.md#the-dog-sees-a-cat)", "docs/b.md": "# The dog sees a cat."})
+    translate_files("docs", output="out")
+    expected = '# <a id="the-dog-sees-a-cat"></a>Der Hund sieht eine Katze.'
+    assert Path("out/b.md").read_text() == expected
+
+
+def test_an_output_is_no_more_readable_than_its_source_and_keeps_its_mode():
+    modes = {"site/a.md": 0o600, "site/in/b.png": 0o600, "site/run.sh": 0o700, "site/in": 0o700}
+    write(dict.fromkeys([*list(modes)[:3], "site/c.md"], "The dog."))
+    for name, bits in (modes | {"site": 0o700}).items():
+        Path(name).chmod(bits)
+    translate_files("site")
+    assert {name: mode(name.replace("site", "site.de")) for name in modes} == modes
+    assert mode("site.de") == 0o700
+    Path("site.de/c.md").chmod(0o640)
+    translate_files("site", force=True)
+    assert mode("site.de/c.md") == 0o640
+
+
+def test_no_source_is_ever_replaced():
+    write({"page.de.html": PAGE, "site/a.md": "The dog.", "out/x": ""})
+    Path("soft.html").symlink_to("page.html")
+    os.link("page.html", "hard.html")
+    Path("out/a.md").symlink_to("../site/a.md")
+    calls = [("page.html", x) for x in ("page.html", "soft.html", "hard.html", ".")]
+    for files, output in [*calls, ("site", "out"), (["page.html", "page.de.html"], None)]:
+        with pytest.raises(MtkitError, match="is read by this command"):
+            translate_files(files, output=output, force=True)
+    with pytest.raises(MtkitError, match="is read by this command"):
+        Translator.load().translate_file("page.html", "soft.html", force=True)
+    assert Path("page.html").read_text() == Path("page.de.html").read_text() == PAGE
+    assert Path("site/a.md").read_text() == "The dog."
+
+
+def test_a_link_or_a_pipe_is_written_through():
+    write({"a.txt": "The dog sees a cat.\n", "real.txt": ""})
+    Path("link.txt").symlink_to("real.txt")
+    translate_files("a.txt", output="link.txt", force=True)
+    assert Path("link.txt").is_symlink()
+    assert Path("real.txt").read_text() == "Der Hund sieht eine Katze.\n"
+    os.mkfifo("pipe")
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        translate_files("a.txt", output="pipe")
+        assert pipe.read() == b"Der Hund sieht eine Katze.\n"
+
+
+def test_in_a_folder_json_that_is_data_is_copied():
+    data = {
+        "config.json": '{"enabled": "true", "timezone": "Europe/Vienna"}',
+        "map.json": '{"type": "Point", "coordinates": [1, 2]}',
+    }
+    write({f"site/{name}": text for name, text in data.items()})
+    write({"site/locales/en.json": r'{"a": "The dog sees a cat.", "b": "The dog\ud83d"}'})
+    assert "Copied 2 files untranslated: 2 .json." in mtkit("translate-file", "site").err
+    assert {name: Path("site.de", name).read_text() for name in data} == data
+    messages = json.loads(Path("site.de/locales/en.json").read_text())
+    assert (messages["a"], messages["b"][-1]) == ("Der Hund sieht eine Katze.", "\ud83d")
 
 
 @pytest.mark.parametrize(
@@ -72,4 +161,6 @@ def test_plain_translate_warns_of_a_document():
         "translate-file"
         in mtkit("translate", stdin="1\n00:00:01,000 --> 00:00:02,000\nThe dog.\n").err
     )
+    Path("a.txt").write_text("The dog.\n")
+    assert "translate-file" not in mtkit("translate", "a.txt").err
     assert "translate-file" not in mtkit("translate", stdin="The <b>dog</b>.\n").err

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import unicodedata
 import zipfile
 from xml.etree import ElementTree
 
@@ -97,7 +98,8 @@ def test_any_text_stays_text_in_a_message(text):
         polib.pofile(translate('msgid "x"\nmsgstr ""', "a.po", saying(text)))[0].msgstr,
         read_target(translate(xliff, "a.xlf", saying(text)))[1],
     ]
-    assert set(map(visible, found)) == {visible(text).replace("{", "(").replace("}", ")")}
+    found = {visible(unicodedata.normalize("NFKC", each)) for each in found}  # syntax is defused
+    assert found == {visible(text).replace("{", "(").replace("}", ")")}
 
 
 @given(TEXTS.filter(visible))
@@ -152,6 +154,7 @@ REFUSED = [
     ("a.html", "<p>a\n<!-- b", ", line 2: a tag, comment or script is never closed"),
     ("a.html", b"<p>\n\x81\x8d", ", line 2: byte 0x81 does not fit"),
     ("a.md", "> " * 100_000 + "a", ", line 1: more than 50 levels"),
+    ("a.md", "".join("  " * i + "- a\n" for i in range(51)), ", line 51: more than 50 levels"),
     ("a.md", "[" * 200_001, ", line 1: more than 200,000 characters"),
     ("a.md", "[" * 99_999, ", line 1: more than 50 nested brackets"),
     ("a.md", "a" + "\0" * 3 + "b" * 99, ": it has zero bytes"),
@@ -171,7 +174,11 @@ REFUSED = [
     ("a.vtt", TIMING, ", line 1: it does not start with WEBVTT"),
     ("a.docx", docx("<w:p/>")[:-30], ": it is damaged"),
     ("a.docx", zip_bomb(), ": more than 300,000,000 bytes unpacked"),
-    ("a.docx", docx("<w:p>" * 300), " (word/document.xml), line 1: more than 256 nested"),
+    (
+        "a.docx",
+        docx("<w:p>" * 300 + "</w:p>" * 300),
+        " (word/document.xml), line 1: more than 256 nested",
+    ),
     ("a.docx", docx(WIDE_RUN), " (word/document.xml): more than 60,000,000 characters"),
     ("a.rtf", "a", " has no suffix of a known format"),
 ]

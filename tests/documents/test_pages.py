@@ -1,4 +1,4 @@
-"""HTML, the server's fragments, and Markdown."""
+"""HTML, the server's fragments, Markdown and plain text."""
 
 import pytest
 from fakes import reverse, saying, translate, units, upper
@@ -44,11 +44,43 @@ def test_a_page_changes_only_in_its_text_and_language():
         ("<textarea placeholder=Name>Text</textarea>", ["Name"]),
         ("<input type=submit value=Send><input value=Joe>", ["Send"]),
         ("<p class='a notranslate' title=No>No</p><![if x]>AT&T", ["AT&T"]),
+        ("Do <b><a href=x>read it</a></b> now", ["Do ‹‹read it›› now"]),
+        ("Built<sup><a href=#n>1</a></sup> by us", ["Built‹‹1›› by us"]),
+        ("Since <my-time>May</my-time>, click <button>OK</button>.", ["Since ‹May›, click ‹OK›."]),
+        ("<span>Do </span><a>this</a><span> now</span>", ["‹Do ›‹this›‹ now›"]),
+        ("<my-tab>One</my-tab> <my-tab>Two</my-tab>", ["One", "Two"]),
+        ("<span class=a>Report</span><!-- --><span class=b>new</span>", ["Report", "new"]),
+        ("<b>Price:</b><span>Free</span><span>3 left</span>", ["Price:", "Free", "3 left"]),
+        ("The report<span class=badge>New</span>", ["The report", "New"]),
+        ("<b>W</b><i>elcome</i>", ["‹W›‹elcome›"]),
+        ("<span>trans</span><span>lation</span>", ["‹trans›‹lation›"]),
+        ("It is un<b>real</b>, H<sub>2</sub>O", ["It is un‹real›, H‹2›O"]),
+        ("<a><i class=material-icons>home</i>Start</a><mat-icon>search</mat-icon>", ["Start"]),
+        ("<span class=icon-label>Start page</span>", ["Start page"]),
         ("<p>a" * 300 + "<div>" * 250 + "deep", ["a"] * 300 + ["deep"]),
     ],
 )
 def test_the_units_of_html(html, expected):
     assert units(html, "x", format="html-fragment") == expected
+
+
+def test_a_form_sends_the_same_values():
+    page = '<select><option> Dark\n"red" <option value=b>Blue<option>12</select>'
+    assert translate(page, "a.html") == (
+        '<select><option value="Dark &quot;red&quot;"> DARK "RED" '
+        "<option value=b>BLUE<option>12</select>"
+    )
+
+
+def test_plain_text_keeps_its_layout():
+    text = "a list\nof items\n\n  A sentence that is long enough to be wrapped\n  goes on.\tEnd\n"
+    assert units(text, "a.txt") == [
+        "a list",
+        "of items",
+        "A sentence that is long enough to be wrapped¶goes on.",
+        "End",
+    ]
+    assert translate(text, "a.txt") == text.upper()
 
 
 def test_a_page_says_how_to_read_the_new_text():

@@ -22,6 +22,20 @@ def srt(*cues, pause=0):
         (["<v Ann>I was", "<v Ann>there", "<v Bob>and I"], ["I was there", "and I"]),
         (["So", "[door slams]", "♪ la la ♪", "on"], ["So", "[door slams]", "la la", "on"]),
         (["a <00:00:00.500>b", "c"], ["a b c"]),
+        (
+            ["Come in", "We cook a", "soup", "Then we eat"],
+            ["Come in", "We cook a soup", "Then we eat"],
+        ),
+        (["Come in", "I cook", "Then we eat."], ["Come in", "I cook", "Then we eat."]),
+        (["we went to see", "it and", "I said"], ["we went to see it and I said"]),
+        (["We went to", "Paris today."], ["We went to Paris today."]),
+        (["WE WENT TO", "PARIS TODAY"], ["WE WENT TO PARIS TODAY"]),
+        (["Head Cook: we buy", "Head Cook: an oven", "desk: but no"], ["we buy an oven", "but no"]),
+        (["So we", "- ANN: go", "there", "and so"], ["So we", "go there and so"]),
+        (
+            ["Remember: wash it.", "Step 2: cut it.", "Eat."],
+            ["Remember: wash it.", "Step 2: cut it.", "Eat."],
+        ),
         (list("abcdefghijklm"), [" ".join("abcdefghijkl"), "m"]),
     ],
 )
@@ -46,6 +60,33 @@ def test_a_pause_ends_a_sentence():
 )
 def test_the_translation_is_shared_out(cues, translation, expected):
     assert translate(srt(*cues), "a.srt", saying(translation)) == srt(*expected)
+
+
+def test_each_cue_keeps_its_speakers_name():
+    cues = ["Head Cook: aa bb", "Head Cook: cc dd", "<i>Desk: ee</i>"]
+    expected = ["Head Cook: w x", "Head Cook: y z", "<i>Desk: w x y z</i>"]
+    assert translate(srt(*cues), "a.srt", saying("w x y z")) == srt(*expected)
+
+
+def test_a_rolling_line_has_the_same_translation_each_time():
+    cues = ["aa bb", "aa bb", "aa bb\ncc dd", "cc dd", "cc dd\nee ff"]
+    assert units(srt(*cues), "a.srt") == ["aa bb cc dd ee ff"]
+    expected = ["u v", "u v", "u v\nw x", "w x", "w x\ny z"]
+    assert translate(srt(*cues), "a.srt", saying("u v w x y z")) == srt(*expected)
+
+
+@pytest.mark.parametrize(
+    ("translation", "expected"),
+    [
+        ("x y z", "x<00:01.200><c> y</c><00:01.400><c> z</c>"),
+        ("u v w x y z", "u v<00:01.200><c> w x</c><00:01.400><c> y z</c>"),
+        ("x", "x<00:01.200><c></c><00:01.400><c></c>"),
+    ],
+)
+def test_the_times_of_words_still_rise(translation, expected):
+    file = "WEBVTT\n\n00:01.000 --> 00:02.000\n \n{}\n\n00:02.000 --> 00:02.010\n{}\n"
+    source = file.format("a<00:01.200><c> b</c><00:01.400><c> c</c>", "a b c")
+    assert translate(source, "a.vtt", saying(translation)) == file.format(expected, translation)
 
 
 def test_a_pair_is_closed_at_the_end_of_a_cue():

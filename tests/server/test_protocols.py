@@ -130,6 +130,10 @@ def test_a_file_is_translated_and_fetched(server, trained):
     url = upload("../a b.md", Path("a.md").read_bytes())[1]["translatedFileUrl"]
     assert re.fullmatch(rf"{server.url}/download_file/[\w-]{{32}}/a%20b.de.md", url)
     assert call(url) == (200, Path("a.de.md").read_bytes())
+    url = upload("a.txt", b"The dog sees a cat.\r\n")[1]["translatedFileUrl"]
+    assert call(url) == (200, b"Der Hund sieht eine Katze.\r\n")
+    url = upload("a.json", rb'{"a": "The dog sees a cat.\ud83d"}')[1]["translatedFileUrl"]
+    assert call(url) == (200, rb'{"a": "Der Hund sieht eine Katze.\ud83d"}')
     assert call(f"{server.url}/download_file/guess/a.md")[0] == 404
     assert [
         upload(*each)[0] for each in (("a.exe", b"a"), ("a.docx", b"PK"), ("a.json", b"[" * 9999))

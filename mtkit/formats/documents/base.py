@@ -23,8 +23,7 @@ from mtkit.formats.documents.tags import (
     text_of,
     trim,
 )
-from mtkit.text.languages import language_names
-from mtkit.text.lines import NotTextError, Reading, read_text
+from mtkit.text.lines import Reading, read_text
 from mtkit.text.markup import Markup, Tag
 from mtkit.util.errors import MtkitError
 
@@ -122,14 +121,9 @@ class Document(ABC):
             each for x in parts for each in (self._translations[x] if isinstance(x, int) else x)
         )
 
-    def decode(self, content: bytes, declared: str | None = None) -> str:
-        parts: list[str] = []
-        try:
-            reading = Reading(self.languages[:1], declared=declared)
-            parts.extend(read_text(io.BytesIO(content), self.name, reading))
-        except NotTextError as error:
-            raise self.error("".join(parts).count("\n") + 1, str(error)) from None
-        if "\0" in (text := "".join(parts)):
+    def decode(self, content: bytes) -> str:
+        text = "".join(read_text(io.BytesIO(content), self.name, Reading(self.languages[:1])))
+        if "\0" in text:
             raise self.error(None, "it has zero bytes, so it is not text. Save it as UTF-8.")
         return text
 
@@ -140,27 +134,17 @@ class Document(ABC):
         if value > most:
             raise self.error(line, f"more than {most:,} {what}. Split or simplify it.")
 
-    def check_target(self, stated: str, line: int) -> None:
-        """Refuse to mix two languages in a bilingual file."""
-        if stated and re.split("[-_@. ]", stated)[0].lower() not in language_names(self.target):
-            raise self.error(
-                line,
-                f"its target language is {stated}, not {self.target}. "
-                "Use a model for that language, or correct the file.",
-            )
-
 
 class TextDocument(Document):
     """A file of text. It is written as UTF-8, with its kind of line end and byte-order mark."""
 
-    # Where a file of the format names its encoding, as the first group.
+    # Its first group finds the name of the file's encoding, which is changed to UTF-8.
     ENCODING = r"(?!)"
 
     def __init__(self, content: bytes, name: str, languages: tuple[str, str]) -> None:
         super().__init__(name, languages)
         self.limit(len(content), MAX_BYTES, "bytes")
-        declared = re.search(self.ENCODING, content[:20_000].decode("latin-1"))
-        text = self.decode(content, declared and _codec(declared[1]))
+        text = self.decode(content)
         marks = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         self._mark = "\ufeff" * content.startswith(marks)
         self._line_end = end[0] if (end := re.search("\r\n?|\n", text)) else "\n"
@@ -180,15 +164,6 @@ class TextDocument(Document):
     def _write(self) -> bytes:
         text = self._mark + self._text().replace("\n", self._line_end)
         return text.encode(errors="backslashreplace")  # JSON may spell half a surrogate pair
-
-
-def _codec(name: str) -> str | None:
-    try:
-        if "a".encode(name) != b"a" or (name := codecs.lookup(name).name) in ("ascii", "utf-8"):
-            return None
-    except (LookupError, UnicodeError):  # such as a template's CHARSET
-        return None
-    return "cp1252" if name == "iso8859-1" else name  # as browsers take it
 
 
 def _cleaned(translation: Markup) -> Markup:

@@ -17,17 +17,12 @@ from mtkit.formats.documents.base import Check, Template, TextDocument
 from mtkit.formats.documents.front_matter import read_front_matter
 from mtkit.formats.documents.tags import fixed, merged, source_of, tag
 from mtkit.text.markup import Markup, Tag
+from mtkit.text.placeables import pattern_of
 from mtkit.util.errors import MtkitError
 
 # Neither a file nor a translation can hold a lone surrogate, so no text passes for a marker.
 MARKER = "\\{\ud800\\d+\\}"
-# Each stops at the next of its kind, so that one that is never closed costs little time.
-TEMPLATE_TAG = (
-    r"\{\{[<%](?:(?!\{\{[<%])[\s\S])*?[>%]\}\}"  # Hugo's shortcodes
-    r"|\{\{\{?(?:(?!\{\{|</|\n\n)[\s\S])*?\}\}\}?|\{%(?:(?!\{%)[\s\S])*?%\}"
-    r"|\{#(?:(?!\{#)[\s\S])*?(?<=[\s\w.])#\}|<%(?:(?!<%)[\s\S])*?%>"
-    r"|<\?(?:php|=)(?:(?!\?>)[\s\S])*+(?:\?>)?"
-)
+TEMPLATE_TAG = pattern_of("template_tag", "template_value")
 SCRIPT = r"(?i:<(?:script|style)[\s>](?:(?!</?(?:script|style)[\s>])[\s\S])*+(?=</))"
 
 # The names of blocks that hold code, and of those that hold prose or only steer the template.
