@@ -68,7 +68,8 @@ class File:
         try:
             yield
         except MtkitError as error:
-            raise MtkitError(str(error).replace(str(self.path), self.name)) from None
+            error.args = (str(error).replace(str(self.path), self.name),)
+            raise
 
 
 def read_one_file(file: File, columns: Columns, mark_bad_bytes: bool) -> Iterator[Block]:
