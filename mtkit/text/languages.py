@@ -10,7 +10,7 @@ from typing import Any
 PARSING = ("words", "trees")  # what a parser has in place of languages
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 _CODE = r"[A-Za-z]{2,3}(?:_[A-Za-z0-9]{2,8})*"
-_FILE_TYPES = {"txt", "ref", "hyp", "out", "tok", "raw", "tsv", "csv", "sgm", "src", "tgt", "trg"}
+_FILE_TYPES = "txt ref hyp out tok raw tsv csv sgm src tgt trg po pot mo tmx xlf"
 _SAME_LANGUAGE = {"no": "nb", "tl": "fil", "iw": "he"}
 _WESTERN = (
     "af br ca da de en es eu fi fo fr ga gd gl id is it la lb ms nb nl nn no oc pt sq sv sw tl"
@@ -152,7 +152,7 @@ def language_of_file(path: Path) -> str | None:
     """`de` for `test.de`, `test.de.gz` or `test.de.txt`. A pair, as in test.en-de, tells none."""
     for suffix in reversed(path.suffixes):
         code = suffix[1:]
-        if suffix not in COMPRESSED_SUFFIXES and code.lower() not in _FILE_TYPES:
+        if suffix not in COMPRESSED_SUFFIXES and code.lower() not in _FILE_TYPES.split():
             is_code = re.fullmatch(_CODE, code.replace("-", "_"))
             is_pair = re.fullmatch("[a-z]{2,3}-[a-z]{2,3}", code)
             return base_language(code) if is_code and not is_pair else None

@@ -29,7 +29,7 @@ MODEL = ROOT / "tests/released/0.1.0/adam/model"
 )
 def test_how_a_term_matches(language, term, text, matched):
     found = Glossary.of({term: "x"}, (language, "fr")).find(text)
-    assert [text[start:end] for start, end, _ in found] == matched
+    assert [text[match.start : match.end] for match in found] == matched
 
 
 def test_the_longest_term_wins_and_a_participle_is_no_noun():

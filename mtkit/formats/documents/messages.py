@@ -197,7 +197,9 @@ class Message:
         self, start: int, end: int, depth: int, count: int | None
     ) -> tuple[str, Iterator[Tag]]:
         """Give a passage with a zero for each choice, and the tags of all its zeros."""
-        parts, tags, position = [], [], start
+        parts: list[str] = []
+        tags: list[Tag] = []
+        position = start
 
         def add_text(stop: int) -> None:
             parts.append(self._text[position:stop])
