@@ -40,14 +40,9 @@ class Reading:
     languages: tuple[str, ...] = ()  # of the text, if known: Windows-1252 suits only some
     mark_bad_bytes: bool = False  # as BAD_CHARACTER, with no error
     quiet: bool = False  # on a second pass
-    declared: str | None = None
 
 
 _UNICODE_ONLY = Reading()
-
-
-class NotTextError(Exception):
-    pass
 
 
 @contextmanager

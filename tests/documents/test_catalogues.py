@@ -282,6 +282,11 @@ def test_angulars_tags_are_pairs(source, expected):
     assert units(unit(re.sub(r"\[(\w+)]", r'<x id="\1"/>', source)), "a.xlf") == expected
 
 
+def test_codes_that_hold_html_tags_are_pairs():
+    source = "Go <ph>&lt;b></ph>on<ph>&lt;/b></ph> to <x equiv-text='&lt;img>'/> now"
+    assert units(unit(source), "a.xlf") == ["Go ‹on› to □ now"]
+
+
 def test_a_variable_named_like_a_break_is_a_word():
     source = 'Open <x id="INTERPOLATION" equiv-text="{{ tab.name }}"/> Now'
     assert units(unit(source), "a.xlf") == ["Open □ Now"]

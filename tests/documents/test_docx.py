@@ -59,6 +59,15 @@ def test_all_parts_with_text_are_translated():
     assert parts(file(str.lower, "en-GB"), upper) == parts(file(str.upper, "de-DE"))
 
 
+def test_an_images_description_is_translated():
+    def file(description):
+        return docx(
+            f'<w:p><w:r><w:drawing><wp:docPr descr="{description}"/></w:drawing></w:r></w:p>'
+        )
+
+    assert parts(file("a &quot;b&quot; > c"), upper) == parts(file("A &quot;B&quot; &gt; C"))
+
+
 def test_formatting_moves_with_its_words():
     pieces = [run("one"), run("two", BOLD), field("PAGE", "1"), run("three")]
     source, expected = (docx(f"<w:p>{''.join(x)}</w:p>") for x in (pieces, pieces[::-1]))

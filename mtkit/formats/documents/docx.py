@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from mtkit.formats.documents.base import MAX_BYTES, MAX_DEPTH, Document, Template
 from mtkit.formats.documents.elements import TEXT, Node, escape_text, parse_xml
-from mtkit.formats.documents.tags import LETTER, Piece, fixed, joined, source_of, tag
+from mtkit.formats.documents.tags import LETTER, Piece, fixed, joined, source_of, tag, written
 from mtkit.text.languages import base_language, home_region
 from mtkit.text.markup import Markup, Tag
 
@@ -55,7 +55,7 @@ class Docx(Document):
                 if node.name == f"{root.prefix}p":
                     self._read_paragraph(node)
                 elif node.local == "docPr" and "descr" in node.attributes:
-                    node.translate("descr", self, self._paragraphs)
+                    self._read_description(node)
         self.name = name
 
     def _unpack(self, content: bytes) -> list[tuple[zipfile.ZipInfo, bytes]]:
@@ -94,6 +94,11 @@ class Docx(Document):
                 template = self._templates.get(member.filename)
                 archive.writestr(copy(member), template.write().encode() if template else data)
         return output.getvalue()
+
+    def _read_description(self, image: Node) -> None:
+        if LETTER.search(image.attributes["descr"]):
+            translated = self.add([image.attributes["descr"]], self._paragraphs)
+            image.set("descr", lambda: written(translated(), escape_text).replace('"', "&quot;"))
 
     def _read_paragraph(self, paragraph: Node) -> None:
         self._paragraphs += 1

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from html import escape, unescape
 
 from mtkit.formats.documents.base import MAX_ELEMENT_DEPTH, Document, Template
-from mtkit.formats.documents.tags import Piece, joined, tag, written
+from mtkit.formats.documents.tags import Piece, joined, tag
 from mtkit.formats.xml import read_root
 from mtkit.text.markup import Tag
 
@@ -88,12 +88,6 @@ class Node:
                 start, before = match.end(1), '="'
                 break
         self.template.replace(start, end, joined(before, value, '"'))
-
-    def translate(self, name: str, document: Document, line: int) -> None:
-        """Translate an attribute."""
-        count, translated = len(document.units), document.add([self.attributes[name]], line)
-        if len(document.units) > count:
-            self.set(name, lambda: written(translated(), escape_text).replace('"', "&quot;"))
 
 
 def escape_text(text: str) -> str:

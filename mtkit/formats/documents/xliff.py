@@ -1,12 +1,13 @@
 """XLIFF as a document. An untranslated segment gets a target that awaits review."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
 from xml.sax.saxutils import quoteattr
 
 from mtkit.formats.documents.base import TextDocument
 from mtkit.formats.documents.elements import TEXT, XML_ENCODING, Node, escape_text, parse_xml
+from mtkit.formats.documents.html import end_tags, inline_tag
 from mtkit.formats.documents.messages import Message, Syntax
 from mtkit.formats.documents.tags import Piece, fixed, joined, tag
 from mtkit.formats.inline import Part, parts_of, text_of
@@ -113,18 +114,20 @@ class Xliff(TextDocument):
 
     def _translation(self, segment: Segment) -> Piece:
         has_original = self._from_targets and segment.state is not State.UNTRANSLATED
+        parts = list(parts_of(segment.target)) if has_original else segment.parts
         text, codes = "", {}
-        for part in self._markup(parts_of(segment.target) if has_original else segment.parts):
+        for part in self._markup(parts):
             if isinstance(part, Tag):
                 codes[len(text)] = part
             text += part if isinstance(part, str) else "\0"
         return Message(self, text, self._nodes[segment.source].line, _SYNTAX, codes=codes).write
 
-    def _markup(self, parts: Iterable[Part]) -> Iterator[str | Tag]:
+    def _markup(self, parts: list[Part]) -> Iterator[str | Tag]:
+        closed = end_tags("".join(_original(part) for part in parts if part.kind == "code"))
         for is_protected, group in groupby(parts, lambda part: part.is_protected):
             run = list(group)
             if not is_protected:
-                yield from (part.text if part.kind == "text" else self._tag(part) for part in run)
+                yield from (x.text if x.kind == "text" else self._tag(x, closed) for x in run)
                 continue
             spelling = "".join(map(self._spelling, run))
             starts, ends = ({x.element for x in run if x.kind == kind} for kind in ("start", "end"))
@@ -140,7 +143,7 @@ class Xliff(TextDocument):
                 return text[node.inner_end : node.end]
         return node.raw if part.kind == "code" else escape_text(part.text)
 
-    def _tag(self, part: Part) -> Tag:
+    def _tag(self, part: Part, closed: set[str]) -> Tag:
         get, name, spelling = part.element.get, str(part.element.tag), self._spelling(part)
         if get("canReorder", "yes") != "yes" or name == "it":
             return fixed(spelling)
@@ -156,7 +159,14 @@ class Xliff(TextDocument):
             return fixed(spelling) if is_block else tag(kind, spelling, angular[2])
         if part.text == " ":
             return tag("space", spelling)
+        if re.fullmatch(r"</?[a-zA-Z][^<>]*>", _original(part)):
+            return inline_tag(_original(part), spelling, closed)
         return tag("word", spelling, text=part.text or get("equiv-text") or get("disp", ""))
+
+
+def _original(code: Part) -> str:
+    """What a code replaced in the original document, if the file tells."""
+    return code.element.text or code.element.get("equiv-text") or code.element.get("disp", "")
 
 
 def _sentence_marks(parent: Node) -> list[Node]:
