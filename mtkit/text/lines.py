@@ -84,7 +84,7 @@ def read_text(stream: IO[bytes], name: str, reading: Reading) -> Iterator[str]:
             fault = (
                 f"byte 0x{error.object[error.start]:02X} does not fit {encoding.upper()}, so the "
                 "file has another encoding, or several. Save it as UTF-8, or convert it: "
-                "iconv -f ENCODING -t UTF-8"
+                "iconv -f ENCODING -t UTF-8, with an ENCODING such as MACINTOSH or WINDOWS-1250"
             )
             fault = _NOT_TEXT if encoding == "utf-8" and b"\0" in chunk else fault
         is_ascii &= text.isascii()
@@ -129,8 +129,8 @@ def _start_of_utf8(chunk: bytes) -> int | None:
 def _encoding_of(data: bytes, head: bytes, name: str, reading: Reading) -> str:
     """The encoding that a file declares, or else chardet's choice.
 
-    Among more candidates, chardet garbles some text unseen. So where none fits, the result is
-    UTF-8, which then fails at the first byte that is not.
+    Its guesses beyond UTF-16 and Windows-1252 garble some text unseen. In their place the result
+    is UTF-8, which then fails at the first byte that does not fit.
     """
     import chardet  # charset-normalizer takes more Mac Roman for Windows-1252, and the reverse
 
@@ -148,15 +148,10 @@ def _encoding_of(data: bytes, head: bytes, name: str, reading: Reading) -> str:
     guess = chardet.detect(
         data, include_encodings=candidates, compat_names=False, no_match_encoding=None
     )["encoding"]
-    if guess == "mac-roman":
-        raise MtkitError(
-            f"{name} is not UTF-8, and may be Mac Roman or Windows-1252. Save it as UTF-8, or "
-            "convert it: iconv -f MACINTOSH -t UTF-8, or iconv -f WINDOWS-1252 -t UTF-8"
-        )
     if guess == "cp1252" and not reading.quiet:
         word = re.findall(r"\S{0,20}[^\0-\x7f]\S{0,20}", data.decode(guess, "replace"))[0]
         log.warning("%s is not UTF-8. Reading it as Windows-1252, which gives %r.", name, word)
-    return guess or "utf-8"
+    return guess if guess and guess != "mac-roman" else "utf-8"
 
 
 def _declared_encoding(head: bytes) -> str | None:

@@ -134,7 +134,7 @@ def test_mac_roman_is_not_taken_for_windows_1252(text):
     Path("file").write_bytes(text.encode("cp1252"))
     assert list(read_lines(Path("file"), Reading(("de",)))) == [text]
     Path("file").write_bytes(text.encode("mac_roman"))
-    with pytest.raises(MtkitError, match="file is not UTF-8, and may be Mac Roman"):
+    with pytest.raises(MtkitError, match=r"file, line 1: .* another encoding.*MACINTOSH"):
         list(read_lines(Path("file"), Reading(("de",))))
 
 
