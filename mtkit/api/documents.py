@@ -1,11 +1,11 @@
 """`translate-file`: documents and folders of them, from where they are to where they go."""
 
 import shutil
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mtkit.api.lines import warn_of_no_match
 from mtkit.formats.documents.base import MAX_BYTES
 from mtkit.formats.documents.formats import SUFFIXES, format_of, output_name, read_document
 from mtkit.formats.documents.json import is_catalogue
@@ -13,7 +13,14 @@ from mtkit.formats.documents.site import linked_anchors
 from mtkit.translate.translator import Translator
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError, UsageError
-from mtkit.util.files import atomic_file, check_file_replaceable, make_folder, write_bytes
+from mtkit.util.files import (
+    Paths,
+    as_paths,
+    atomic_file,
+    check_file_replaceable,
+    make_folder,
+    write_bytes,
+)
 
 # The hidden files and folders that web servers and site generators read. Others, such as .git and
 # .env, hold history, secrets or caches, which must not end up in a published site.
@@ -32,14 +39,13 @@ class DocumentsResult:
     copied: list[Path] = field(default_factory=list)  # the sources that were copied untranslated
     left_out: list[Path] = field(default_factory=list)
     failed: dict[Path, str] = field(default_factory=dict)  # each source's error message
-    has_unused_glossary: bool = False  # none of its terms occurs in the text
 
 
 def translate_files(
-    files: str | Path | Sequence[str | Path],
+    files: Paths,
     *,
     output: str | Path | None = None,
-    model: str | Path | Sequence[str | Path] | None = None,
+    model: Paths = None,
     force: bool = False,
     **options: Any,
 ) -> DocumentsResult:
@@ -47,11 +53,11 @@ def translate_files(
 
     If one of several files fails, the result says so, and the others are still written.
     """
-    paths = [Path(path) for path in ([files] if isinstance(files, str | Path) else files)]
+    paths = as_paths(files)
     for path in paths:
         if not path.exists():
             raise MtkitError(f"{path} does not exist. Check the path.")
-    translator = Translator.load(model, **options)
+    translator = Translator.load(as_paths(model), **options)
     segmenter = translator.segmenter(translator.options)
 
     plan = _Plan()
@@ -80,7 +86,8 @@ def translate_files(
             if len(plan.files) == 1:
                 raise
             result.failed[source] = str(error)
-    result.has_unused_glossary = bool(segmenter.glossary and not segmenter.glossary.has_matched)
+    if segmenter.glossary and not segmenter.glossary.has_matched:
+        warn_of_no_match(options["glossary"])
     return result
 
 

@@ -46,7 +46,6 @@ def translate_file(
     chosen = shared.search_options(context)
 
     from mtkit.api.documents import translate_files
-    from mtkit.cli.job import warn_of_no_match
 
     result = translate_files(files, output=output, model=model, force=force, **chosen)
     for path, passages in result.translated.items():
@@ -69,5 +68,3 @@ def translate_file(
     if result.failed:
         count = format_count(len(result.failed), "file")
         raise MtkitError(f"{count} could not be translated or copied. The rest are written.")
-    if result.has_unused_glossary:
-        warn_of_no_match(glossary)
