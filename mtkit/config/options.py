@@ -9,11 +9,13 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
 from mtkit.config.architecture import Width
 from mtkit.config.settings import Settings
+from mtkit.text.placeables import check_pattern
 from mtkit.util.errors import UsageError
 
 _FAST_MARGIN = 2.5
@@ -28,9 +30,10 @@ class Options(Settings):
     nbest: Width = 1
     split: bool = True
     protect: bool = True
+    keep: tuple[str, ...] = ()  # regular expressions for more placeables
     align: bool = False
     no_repeat: PositiveInt | None = None
-    glossary: Path | dict[str, str] | None = None
+    glossary: Path | tuple[Path, ...] | dict[str, str] | None = None
 
     sample: bool = False
     mbr: Width | None = None
@@ -47,8 +50,17 @@ class Options(Settings):
     shortlist: bool | None = None
     prune: PositiveFloat | None = None
 
+    @field_validator("keep", mode="before")
+    @classmethod
+    def _one_or_several(cls, patterns: Any) -> Any:
+        return [patterns] if isinstance(patterns, str) else patterns or ()
+
     @model_validator(mode="after")
     def _fit_together(self) -> "Options":
+        for pattern in self.keep:
+            check_pattern(pattern)
+        if self.keep and not self.protect:
+            raise ValueError("--keep protects text, so leave out --no-protect.")
         if not self.samples and (self.top_k or self.top_p or self.temperature != 1):
             raise ValueError("--temperature, --top-k and --top-p need --sample or --mbr.")
         if self.samples and (self.beam or self.prune):

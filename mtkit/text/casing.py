@@ -14,7 +14,7 @@ _WORD = re.compile(r"[^\W\d_]+")
 _ENDING = re.compile(r"(?<=\w['’])[^\W\d_]{1,2}\b")  # of man's and we'll
 _MINOR = re.compile("an?|and|as|at|but|by|for|from|in|into|nor|of|on|or|the|to|via|vs|with")
 _PIECE_COST = 2.5  # by Zipf's law, a piece's -log p is about this plus the log of its rank
-_CAPITAL_COST = 2.0  # a word is in small letters, unless it is that much likelier with a capital
+_CAPITAL_COST = 2.0  # a word is in lower case, unless it is that much likelier with a capital
 _SURE_TITLE = 5  # words with a capital; fewer may be a first word and names, as in "Call Bill"
 
 
@@ -32,56 +32,53 @@ def style_of(sentence: str) -> Style | None:
 
 
 class Truecaser:
-    """It needs no data of its own, since a vocabulary lists its pieces from the commonest down."""
+    """Takes a style off. It needs no data, since a vocabulary lists its commonest pieces first."""
 
     def __init__(self, subwords: Subwords) -> None:
         self._subwords = subwords
         self._usual = lru_cache(1 << 16)(self._usual_form)
 
     def __call__(self, sentence: str, style: Style, language: str) -> str:
-        """As long as `sentence`, so that offsets hold."""
+        """Give each word its usual case. The length stays, so that offsets hold."""
         language, first = base_language(language), _WORD.search(sentence)
         may_have_names = sum(map(str.istitle, _WORD.findall(sentence))) < _SURE_TITLE
 
-        def recased(found: re.Match[str]) -> str:
-            word = found[0]
-            if _ENDING.match(sentence, found.start()):
+        def recased(match: re.Match[str]) -> str:
+            word = match[0]
+            if _ENDING.match(sentence, match.start()):
                 new = word.lower()
             elif style == "title" and self._keeps_capitals(word, may_have_names):
                 new = word
             else:
                 new = self._usual(word, language)
-            if first and found.start() == first.start() and new.islower():
+            if first and match.start() == first.start() and new.islower():
                 new = word[0] + new[1:]
             return new if len(new) == len(word) else word
 
         return _WORD.sub(recased, sentence)
 
     def _keeps_capitals(self, word: str, may_be_a_name: bool) -> bool:
-        """SAP and iPhone do. So may a name, unless the vocabulary has it in small letters only."""
-        if not word.istitle():
+        """SAP and iPhone do. So may a name, unless the vocabulary has it in lower case only."""
+        lower, capitalised = self._subwords.encode([word.lower(), word])
+        if not word.istitle() or UNK in lower:
             return True
-        if not may_be_a_name or len(word) == 1:
-            return False
-        small, capital = self._subwords.encode([word.lower(), word])
-        is_known_only_small = len(small) == 1 and len(capital) > 1
-        return not is_known_only_small
+        is_known_only_lower = len(lower) == 1 and len(capitalised) > 1
+        return may_be_a_name and len(word) > 1 and not is_known_only_lower
 
     def _usual_form(self, word: str, language: str) -> str:
-        small = (word.translate({73: "ı", 304: "i"}) if language in ("tr", "az") else word).lower()
-        forms = [small, word[0] + small[1:], word]
+        lower = (word.translate({73: "ı", 304: "i"}) if language in ("tr", "az") else word).lower()
+        forms = [lower, word[0] + lower[1:], word]
         costs = [
             sum(_PIECE_COST + math.log(len(self._subwords) ** 2 if x == UNK else x) for x in pieces)
             for pieces in self._subwords.encode(forms)
         ]
-        costs[0] -= (
-            0 if language in ("de", "lb") or len(word) == 1 else _CAPITAL_COST
-        )  # their nouns have capitals
+        if len(word) > 1 and language not in ("de", "lb"):  # whose nouns have capitals
+            costs[0] -= _CAPITAL_COST
         return forms[costs.index(min(costs))]
 
 
 def styled(word: str, style: Style | None, language: str, follows: str = "") -> str:
-    """One word of a translation, after the text `follows`. Only English has Title Case."""
+    """Put a style on a word that comes after the text `follows`. Only English has Title Case."""
     if style == "upper":
         is_turkic = base_language(language) in ("tr", "az")
         return word.translate({ord("ß"): "ẞ", ord("i"): "İ" if is_turkic else "I"}).upper()

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 _NAME = r"[A-Za-z][\w:.-]*"
 _TAG = (
-    rf"<!--[^<>]*-->|</(?P<closes>{_NAME}) ?>|<(?P<opens>{_NAME})"
-    rf"""(?: {_NAME}(?: ?= ?(?:"[^"]*"|'[^']*'|[^ "'<>]+))?)* ?(?P<empty>/)?>"""
+    rf"<!--[^<>]*-->|</(?P<closes>{_NAME})\s?>|<(?P<opens>{_NAME})"
+    rf"""(?:\s{_NAME}(?: ?= ?(?:"[^"]*"|'[^']*'|[^\s"'<>]+))?)*\s?(?P<empty>/)?>"""
 )
 _ENTITY = r"(&#?\w{1,32};)"
 # The elements of HTML and XLIFF whose content is not text to translate.
@@ -18,6 +18,7 @@ KEPT_ELEMENTS = frozenset(
 )
 _MARKED_AS_KEPT = r"""(?i)translate=["']?no|notranslate"""
 _BREAKS = ("br", "hr", "lb")
+_BLOCK = re.compile("p|div|[uod]l|li|d[td]|t[rdh]|table|h[1-6]|blockquote")
 _DEEPEST = 256
 
 
@@ -34,21 +35,27 @@ class Tag:
     kind: Literal["open", "close", "word", "space", "mark"]
     text: str = ""  # what a reader sees of a `word`, if anything
     payload: Any = None  # whatever its owner needs to write it again
+    is_boundary: bool = False  # no sentence runs across it, as none does across <li> or a tab
 
 
 # Strings are plain text, with no entities. A translation has the same Tag objects, each once.
 Markup = list[str | Tag]
 
 
+def visible_text(markup: Markup) -> str:
+    return "".join([item if isinstance(item, str) else item.text for item in markup])
+
+
 class TaggedLine:
-    """A line of text, which may hold tags. They need not be well formed."""
+    """A line of text, which may hold tags and tabs. The tags need not be well formed."""
 
     def __init__(self, line: str) -> None:
-        self.markup: Markup = [line]
+        self.markup: Markup = []
         self._entities: dict[int, str] = {}  # how the line writes a character
         if "<" in line and (tags := list(re.finditer(_TAG, line))):
-            self.markup = []
             self._read(line, tags)
+        else:
+            self._add_plain(line)
 
     def write(self, translation: Iterable[str | Tag]) -> str:
         return "".join(
@@ -62,14 +69,16 @@ class TaggedLine:
             if tag.start() < position:  # inside code
                 continue
             self._add_text(line[position : tag.start()])
-            position = tag.end()
+            position, name = tag.end(), (tag["opens"] or tag["closes"] or "").lower()
+            is_block = bool(_BLOCK.fullmatch(name))
             if tag in closing and _is_kept(tag):
                 position = closing[tag].end()
                 self.markup.append(Tag("word", payload=line[tag.start() : position]))
             elif tag in closing or tag in closers:
-                self.markup.append(Tag("open" if tag in closing else "close", payload=tag[0]))
-            elif (tag["opens"] or "").lower() in _BREAKS:
-                self.markup.append(Tag("space", payload=tag[0]))
+                kind: Any = "open" if tag in closing else "close"
+                self.markup.append(Tag(kind, payload=tag[0], is_boundary=is_block))
+            elif name in _BREAKS or is_block:
+                self.markup.append(Tag("space", payload=tag[0], is_boundary=is_block))
             else:  # between spaces it takes a word's place, as in: Type <name> here
                 is_free = (
                     line[tag.start() - 1 : tag.start()] == " " and not line[position:][:1].isalnum()
@@ -88,13 +97,19 @@ class TaggedLine:
             meant = html.unescape(part) if index % 2 else part
             if index % 2 and (len(meant) != 1 or not meant.isprintable() or meant == " "):
                 kind: Any = "space" if meant.isspace() else "mark" if len(meant) < 2 else "word"
-                self.markup += [plain, Tag(kind, payload=part)]
+                self._add_plain(plain)
+                self.markup.append(Tag(kind, payload=part))
                 plain = ""
                 continue
             if index % 2:
                 self._entities[ord(meant)] = part
             plain += meant
-        self.markup.append(plain)
+        self._add_plain(plain)
+
+    def _add_plain(self, text: str) -> None:
+        self.markup += [
+            Tag("space", x, x, True) if x == "\t" else x for x in re.split("(\t)", text) if x
+        ]
 
 
 def _is_kept(tag: re.Match[str]) -> bool:

@@ -20,6 +20,8 @@ PAD, UNK, BOS, EOS = range(4)
 # SentencePiece writes a space as U+2581, and so would lose a real one. It travels as U+001F,
 # which counts as white space and therefore never occurs in normalised text.
 _SPACE_MARK, _STAND_IN = "\u2581", "\x1f"
+_NOTHING = "<pad>"  # a control piece, which is decoded as no text
+_WITH_OFFSETS = "offset_mapping"
 _WORTH_A_BATCH = 16  # texts; SentencePiece starts a thread for each batch
 _LANGUAGE_TAG = re.compile(r">>\w+<<")  # tells a multilingual OPUS-MT model which to write
 
@@ -59,6 +61,12 @@ class Subwords:
     def encode_target(self, texts: Iterable[str]) -> list[list[int]]:
         return _encode(self._target_processor, texts)
 
+    def encode_with_ends(self, text: str, is_target: bool = False) -> tuple[list[int], list[int]]:
+        """The pieces of a normalised text, and the offset in it at which each ends."""
+        processor = self._target_processor if is_target else self._processor
+        encoded = processor.encode(text.replace(_SPACE_MARK, _STAND_IN), return_type=_WITH_OFFSETS)
+        return encoded["ids"], [end for _, end in encoded["offsets"]]
+
     @cached_property
     def has_bytes(self) -> bool:
         """Whether it can spell any character, and so never needs UNK."""
@@ -96,15 +104,25 @@ class Subwords:
 
         Each UNK becomes the next of `unknown`, or nothing.
         """
+        return self.decode_with_ends(pieces, unknown)[0]
+
+    def decode_with_ends(
+        self, pieces: Sequence[int], unknown: Iterable[str] = ()
+    ) -> tuple[str, list[int]]:
+        """The same text, and the offset in it at which each piece ends."""
+        spelled: list[int] | list[str] = list(pieces)
         if UNK in pieces:
-            fills = iter(unknown)
-            names = [
-                next(fills, "") if x == UNK else self._processor.id_to_piece(x) for x in pieces
+            fills, names = iter(unknown), self.names(pieces)
+            spelled = [
+                next(fills, "") or _NOTHING if piece == UNK else name
+                for piece, name in zip(pieces, names, strict=True)
             ]
-            text = self._target_processor.decode_pieces(list(filter(None, names)))
-        else:
-            text = self._target_processor.decode(list(pieces))
-        return normalize(text.replace(_STAND_IN, _SPACE_MARK).replace("\0", " "))
+        decoded = self._target_processor.decode(spelled, return_type=_WITH_OFFSETS)
+        raw, ends = decoded["text"], [end for _, end in decoded["offsets"]]
+        text = _as_line(raw)
+        if len(text) != len(raw):
+            ends = [len(_as_line(raw[:end])) for end in ends]
+        return text, ends
 
     def starts_word(self, piece: int) -> bool:
         return str(self._processor.id_to_piece(piece)).startswith(_SPACE_MARK)
@@ -139,6 +157,10 @@ class Subwords:
         """The pieces that show nothing: the lone space, and bytes such as LF."""
         names = [_SPACE_MARK, *(f"<0x{byte:02X}>" for byte in range(0x21))]
         return [piece for piece in self.pieces_named(names) if not self.decode([piece])]
+
+
+def _as_line(decoded: str) -> str:
+    return normalize(decoded.replace(_STAND_IN, _SPACE_MARK).replace("\0", " "))
 
 
 def _encode(processor: Any, texts: Iterable[str]) -> list[list[int]]:

@@ -1,36 +1,49 @@
-"""The segmenter of a constituency parser: words in, a tree out."""
+"""The way of a line for a constituency parser: words in, a tree out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from mtkit.backends.base import Pair
+from mtkit.backends.base import Backend, Hypothesis, Pair, Segment
 from mtkit.config.options import Options
-from mtkit.parsing.trees import as_penn, from_sequence, parse_trees
+from mtkit.parsing.sequences import source_chunks, tree_of
+from mtkit.parsing.subwords import ParserSubwords
+from mtkit.parsing.trees import parse_trees
 from mtkit.store.model import ModelSpec
-from mtkit.translate.segmenter import Attend, Candidate, Line, Output, Segmenter, Sentence
+from mtkit.translate.pipeline import Candidate, Pending, Pipeline, too_long
+from mtkit.translate.ranking import ranked
+from mtkit.translate.steps.request import Source
+from mtkit.translate.steps.search import SearchAgain, output_limit
 from mtkit.util.errors import UsageError
 
 
-class TreeSegmenter(Segmenter):
+def is_parser(model: ModelSpec) -> bool:
+    return isinstance(model.subwords, ParserSubwords)
+
+
+class TreePipeline(Pipeline):
     def __init__(self, model: ModelSpec, options: Options) -> None:
-        if options.glossary or options.no_repeat:
-            raise UsageError("A parser takes neither --glossary nor --no-repeat.")
+        if options.glossary or options.no_repeat or options.keep:
+            raise UsageError("A parser takes no --glossary, --no-repeat or --keep.")
         super().__init__(model, options.updated({"protect": False}))
+
+    def start(self, source: Source, number: int, backend: Backend, search: SearchAgain) -> Pending:
+        request, model, options = self._requests.of(source, number), self._model, self._options
+        words, longest = request.write(request.markup).split(), self._segmenter.longest(request)
+        chunks = source_chunks(model.subwords, words, longest)
+        segments = [
+            Segment(x, output_limit(model, x), (), (number, i)) for i, x in enumerate(chunks)
+        ]
+        doubts = (too_long(longest),) if chunks[1:] else ()
+
+        def candidate(parts: Sequence[Hypothesis]) -> Candidate:
+            tree = tree_of(model.subwords, [x for part in parts for x in part.pieces], words)
+            return Candidate(tree, sum(part.score for part in parts), [tree], (), doubts)
+
+        def finish(choices: Sequence[list[Hypothesis]]) -> list[Candidate]:
+            ways = ranked(choices, options, lambda part: model.subwords.decode(part.pieces))
+            return list(map(candidate, ways))
+
+        return Pending(segments, finish)
 
     def pair(self, source: str, target: str, number: int) -> tuple[Pair, int]:
         list(parse_trees([target], "The given trees", number))  # so that an error has its line
         return super().pair(source, target, number)
-
-    def _sentences(self, line: Line) -> Iterator[Sentence]:
-        """No word may be cut."""
-        if words := self._subwords.encode(line.protected.text.split()):
-            yield Sentence(
-                0, line.protected.text, pieces=[x for word in words for x in word[: self._longest]]
-            )
-
-    def _candidate(self, line: Line, outputs: Sequence[Output], attend: Attend) -> Candidate:
-        # One item for each bracket and word. A word's own text may be blank, or fall in two.
-        starts = (x for each in outputs for x in each.pieces if self._subwords.starts_word(x))
-        items = [name[1:] or "_" for name in self._subwords.names(starts)]
-        tree = as_penn(from_sequence(items, line.raw.split()))
-        links = self._align(line, outputs, tree, attend)
-        return Candidate(tree, sum(each.score for each in outputs), [tree], links, line.warnings)

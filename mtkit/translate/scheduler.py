@@ -1,11 +1,13 @@
 """Batch the segments of any number of callers for one backend."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
+from weakref import WeakSet
 
 from mtkit.backends.base import Backend, Finished, SearchOptions, Segment
 
@@ -32,6 +34,10 @@ class Scheduler:
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
+        self._reset()
+        _schedulers.add(self)
+
+    def _reset(self) -> None:
         self._jobs: deque[_Job] = deque()  # with segments waiting; the next in turn is first
         self._workers = 0
         self._lock = threading.Lock()
@@ -86,8 +92,8 @@ class Scheduler:
             by_job: dict[_Job, Finished] = {}
             for segment, hypotheses in finished:
                 by_job.setdefault(owners.pop(segment), []).append((segment, hypotheses))
-            for job, own in by_job.items():
-                job.results.put(own)
+            for job, results in by_job.items():
+                job.results.put(results)
             if all(job.has_left for job in owners.values()):
                 return
 
@@ -112,3 +118,15 @@ class Scheduler:
                 turns += [job] if job.waiting else []
             self._jobs = deque([*others, *turns])
         return batch
+
+
+_schedulers: WeakSet[Scheduler] = WeakSet()
+
+
+def _reset_all() -> None:
+    """A forked child has none of its parent's workers, and none of their callers."""
+    for scheduler in _schedulers:
+        scheduler._reset()
+
+
+os.register_at_fork(after_in_child=_reset_all)

@@ -1,30 +1,30 @@
-"""Raw text in, raw text out: a Segmenter, a Scheduler and a Backend, in that order and back."""
+"""Raw text in, raw text out: a Pipeline, a Scheduler and a Backend, in that order and back."""
 
 import logging
 import math
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import CancelledError
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mtkit.backends.base import Backend, Hypothesis, SearchOptions, Segment, length_penalty
+from mtkit.backends.base import Backend, SearchOptions, length_penalty
 from mtkit.backends.choice import backends_for
 from mtkit.config.options import Options
 from mtkit.config.prompt import SEVERAL
 from mtkit.convert.hub import is_hub_name, locate
-from mtkit.parsing.subwords import ParserSubwords
 from mtkit.store.model import ModelSpec
 from mtkit.text.languages import space_of
 from mtkit.text.markup import Markup
 from mtkit.text.subwords import EOS
-from mtkit.translate.parsing import TreeSegmenter
+from mtkit.translate.block import Block
+from mtkit.translate.doubts import Doubt
+from mtkit.translate.parsing import TreePipeline, is_parser
+from mtkit.translate.pipeline import Candidate, Pipeline
 from mtkit.translate.scheduler import Scheduler
-from mtkit.translate.segmenter import Candidate, Segmenter
+from mtkit.translate.steps.request import Source
 from mtkit.util.errors import MtkitError, UsageError
 from mtkit.util.files import check_file_replaceable, write_bytes
 from mtkit.util.progress import Task
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 _Location = str | os.PathLike[str]
 _AT_LOAD = ("backend", "half", "cuda_graphs", "uses_int8")  # they decide how a backend is built
-_OF_SEGMENTER = ("langs", "split", "protect", "align", "nbest", "sample", "mbr", "no_repeat")
+_OF_PIPELINE = {"langs", "split", "protect", "keep", "align", "nbest", "sample", "mbr", "no_repeat"}
 _UNITS_AT_ONCE = 4096
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -46,7 +46,7 @@ class Translation:
     text: str
     score: float  # log P / length penalty, summed over the line's sentences
     alignment: tuple[tuple[int, int], ...] | None = None  # with the option `align`
-    warnings: tuple[str, ...] = ()  # each is a kind, a colon and a message
+    warnings: tuple[Doubt, ...] = ()  # each is a str: a kind, a colon and a message
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Translator:
         self.model, self.options = model, options
         self.folders: list[Path] = []
         self._schedulers = [cache(lambda build=build: Scheduler(build())) for build in backends]
-        self._segmenters: dict[str, Segmenter] = {}
+        self._pipelines: dict[str, Pipeline] = {}
         # One with several directions may be told its direction with each call.
         if options.langs or model.config.source_language != SEVERAL:
             self.segmenter(options)
@@ -137,22 +137,22 @@ class Translator:
 
     def search_block(
         self,
-        texts: Sequence[str | Markup],
+        texts: Sequence[Source],
         task: Task,
         options: Options | None = None,
         warn: bool = True,
     ) -> list[list[Translation]]:
         options, first = options or self.options, int(task.done) + 1
-        found = self.candidates(texts, task, options)
-        for number, candidates in enumerate(found if warn else (), first):
-            for _, message in candidates[0].warnings:
-                log.warning("Line %d: %s", number, message)
+        lists = self.candidates(texts, task, options)
+        for number, (best, *_) in enumerate(lists if warn else (), first):
+            for doubt in best.warnings:
+                log.warning("Line %d: %s", number, doubt.message)
 
         def public(each: Candidate) -> Translation:
             links = each.links if options.align else None
-            return Translation(each.text, each.score, links, tuple(map(": ".join, each.warnings)))
+            return Translation(each.text, each.score, links, each.warnings)
 
-        return [list(map(public, candidates)) for candidates in found]
+        return [list(map(public, candidates)) for candidates in lists]
 
     def translate_document(
         self, document: "Document", task: Task, options: Options, warn: bool = True
@@ -161,82 +161,59 @@ class Translator:
         warnings: list[tuple[int, str]] = []
         for start in range(0, len(document.units), _UNITS_AT_ONCE):
             units = document.units[start : start + _UNITS_AT_ONCE]
-            found = self.candidates([unit.markup for unit in units], task, options)
-            for unit, (best, *_) in zip(units, found, strict=True):
+            for unit, (best, *_) in zip(units, self.candidates(units, task, options), strict=True):
                 translations.append(best.markup)
-                warnings += [(unit.line, message) for _, message in best.warnings]
-        for number, message in sorted(set(warnings)) if warn else ():
+                warnings += [(unit.line, doubt.message) for doubt in best.warnings]
+        content = document.render(translations)
+        for number, message in sorted({*warnings, *document.warnings}) if warn else ():
             log.warning("%s, line %d: %s", document.name, number, message)
-        return document.render(translations)
+        return content
 
     def candidates(
-        self, texts: Sequence[str | Markup], task: Task, options: Options
+        self, texts: Sequence[Source], task: Task, options: Options
     ) -> list[list[Candidate]]:
-        done, search = int(task.done), self._search_options(options)
-        segmenter, scheduler = self.segmenter(options), self._scheduler_for(search)
-        lines = {i: segmenter.split(text, done + 1 + i) for i, text in enumerate(texts)}
-        owners = {segment: index for index, line in lines.items() for segment in line.segments}
-        missing, total = [len(line.segments) for line in lines.values()], len(owners)
-        found: dict[Segment, list[Hypothesis]] = {}
-
-        def join(index: int) -> list[Candidate]:
-            if task.is_abandoned:
-                raise CancelledError
-            line = lines.pop(index)  # objects that pile up keep the garbage collector busy
-            hypotheses = [found.pop(segment) for segment in line.segments]
-            return segmenter.join(line, hypotheses, scheduler.backend.attention)
-
-        joined = [[] if count else join(index) for index, count in enumerate(missing)]
-        with closing(scheduler.search(list(owners), search)) as results:
-            for finished in results:
-                if task.is_abandoned:
-                    raise CancelledError
-                for segment, hypotheses in finished:  # while the other cores go on searching
-                    found[segment], index = hypotheses, owners.pop(segment)
-                    missing[index] -= 1
-                    if not missing[index]:
-                        joined[index] = join(index)
-                task.done = done + len(texts) * (total - len(owners)) // total
-        task.done = done + len(texts)
-        return joined
+        """Give the n-best list of each line or unit."""
+        search = self._search_options(options)
+        block = Block(self.segmenter(options), self._scheduler_for(search), search, task)
+        return block.translate(texts)
 
     def score_block(
         self, sources: Sequence[str], targets: Sequence[str], task: Task
     ) -> list[Scores]:
-        numbers = range(int(task.done) + 1, int(task.done) + 1 + len(sources))
-        pairs = dict(
-            zip(
-                numbers,
-                map(self.segmenter(self.options).pair, sources, targets, numbers),
-                strict=True,
-            )
-        )
-        for number in numbers:
-            if max(map(len, pairs[number][0])) > (most := self.model.max_pieces):
+        first, pipeline = int(task.done) + 1, self.segmenter(self.options)
+        numbers, pairs = range(first, first + len(sources)), {}
+        for number, source, target in zip(numbers, sources, targets, strict=True):
+            pair, forced = pipeline.pair(source, target, number)
+            if max(map(len, pair)) > (most := self.model.max_pieces):
                 log.warning("Line %d has more than %d pieces, and gets no score.", number, most)
-                del pairs[number]
+            else:
+                pairs[number] = pair, forced
         search = self._search_options(self.options)
-        log_probs = self._scheduler_for(search).backend.score([pair for pair, _ in pairs.values()])
+        scored = self._scheduler_for(search).backend.score([pair for pair, _ in pairs.values()])
         results = dict.fromkeys(numbers, Scores(-math.inf, -math.inf, [], []))
-        for (number, ((_, target), forced)), each in zip(pairs.items(), log_probs, strict=True):
-            each[:forced] = [0.0] * forced  # as in search
-            score = sum(each) / length_penalty(len(each), search.alpha)
-            results[number] = Scores(
-                score, sum(each), self.model.subwords.names([*target, EOS]), each
-            )
+        for (number, (pair, forced)), log_probs in zip(pairs.items(), scored, strict=True):
+            log_probs[:forced] = [0.0] * forced  # as in search
+            score = sum(log_probs) / length_penalty(len(log_probs), search.alpha)
+            names = self.model.subwords.names([*pair[1], EOS])
+            results[number] = Scores(score, sum(log_probs), names, log_probs)
         task.done += len(sources)
         return list(results.values())
 
-    def segmenter(self, options: Options) -> Segmenter:
+    def segmenter(self, options: Options) -> Pipeline:
+        if options.align and not self.can_align(options.langs):
+            raise UsageError(
+                "--align is for translations whose two languages have spaces between words."
+            )
+        kind = TreePipeline if is_parser(self.model) else Pipeline
         if options.glossary != self.options.glossary:  # its file may change between two calls
-            return segmenter_for(self.model, options)
-        key = options.model_dump_json(include=set(_OF_SEGMENTER))
-        return self._segmenters.get(key) or self._segmenters.setdefault(
-            key, segmenter_for(self.model, options)
+            return kind(self.model, options)
+        key = options.model_dump_json(include=_OF_PIPELINE)
+        return self._pipelines.get(key) or self._pipelines.setdefault(
+            key, kind(self.model, options)
         )
 
-    def can_align(self, langs: str) -> bool:
-        return all(map(space_of, self.model.prompt_for(langs)[1]))
+    def can_align(self, langs: str | None) -> bool:
+        return not is_parser(self.model) and all(map(space_of, self.model.prompt_for(langs)[1]))
 
     def _for_call(self, changes: dict[str, Any]) -> Options:
         options = self.options.updated(changes) if changes else self.options
@@ -273,15 +250,6 @@ class Translator:
             if not (missing := scheduler().backend.unsupported(search)):
                 return scheduler()
         raise UsageError(f"This backend does not support {missing}. Leave out --backend.")
-
-
-def segmenter_for(model: ModelSpec, options: Options) -> Segmenter:
-    segmenter = (TreeSegmenter if isinstance(model.subwords, ParserSubwords) else Segmenter)(
-        model, options
-    )
-    if options.align and not all(map(space_of, segmenter.direction)):
-        raise UsageError(f"--align needs spaces between words, which {segmenter.direction} lacks.")
-    return segmenter
 
 
 def _as_ensemble(members: Sequence[tuple[ModelSpec, Path]]) -> ModelSpec:

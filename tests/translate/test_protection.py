@@ -6,19 +6,18 @@ from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
-from copying import reversing_translator
+from copying import WordBackend, reversing_translator
 from hypothesis import given
 from hypothesis import strategies as st
 from support import ROOT, mtkit
 
-from mtkit import Translator
+from mtkit import MtkitError, Translator
 from mtkit.text.casing import Truecaser, style_of, styled
-from mtkit.text.literals import with_literals
 from mtkit.text.subwords import Subwords, learn_subwords
-from mtkit.translate.checks import check
 
 MODEL = ROOT / "tests/released/0.1.0/adam/model"
 BACKWARDS = reversing_translator(MODEL)
+NOISY = reversing_translator(MODEL, is_noisy=True)
 REAL = Translator.load(MODEL, device="cpu", beam=1)
 LITERALS = [
     *("https://example.org/news?id=42&x=(a)", "www.example.org/a_b", "ann.lee+x@example.co.uk"),
@@ -58,38 +57,10 @@ def test_a_literal_comes_out_exactly_at_its_words_place(literal):
 
 
 @pytest.mark.parametrize(
-    "text",
-    [
-        "and/or",
-        "50% off",
-        "a 20-year-old",
-        "the 1990s",
-        "in 2048",
-        "1,000,000 or 3.14159",
-        "U.S. troops",
-        "$5",
-        "2013-14",
-        "COVID",
-        "e.g. this",
-        "100%sure",
-    ],
-)
-def test_ordinary_text_is_left_to_the_model(text):
-    assert with_literals(text) == [text]
-
-
-@pytest.mark.parametrize(
     "line", ["7", "2048", "555-0142-77", "🌻🌻", "***", "%s: {n}", "<br/>", "<b>1</b> &amp; 2"]
 )
 def test_a_line_without_words_is_copied(line):
     assert backwards(line, reversing_translator(MODEL, lambda _: "invented")) == line
-
-
-def test_a_stand_in_that_the_model_drops_is_put_in_with_a_warning():
-    dropping = reversing_translator(MODEL, lambda word: word * word.isalpha())
-    ((found,),) = dropping.search(["the dog sees %s today."])
-    assert found.text.count("%s") == 1
-    assert found.warnings[0].startswith("placement: the translation has no word for '%s'")
 
 
 @pytest.mark.parametrize(
@@ -105,13 +76,17 @@ def test_a_stand_in_that_the_model_drops_is_put_in_with_a_warning():
         ("• the dog runs 🐕", "• runs dog the 🐕"),
         ("The dog runs.<br>A cat sleeps.", "runs dog The.<br>sleeps cat A."),
         ("the dog[1] sees a <a/>cat now.", "now <a/>cat a sees dog[1] the."),
-        ("the do<x/>g runs.", "runs <x/>dog the."),
         ("<b>the dog runs", "<b>runs dog the"),
         ("%s runs. %d sleep.", "runs %s. sleep %d."),
     ],
 )
-def test_tags_wrap_the_words_that_correspond(line, expected):
-    assert backwards(line) == expected
+@pytest.mark.parametrize("translator", [BACKWARDS, NOISY], ids=["exact", "noisy"])
+def test_tags_wrap_the_words_that_correspond(line, expected, translator):
+    assert backwards(line, translator) == expected
+
+
+def test_a_mark_inside_a_word_goes_before_that_word():
+    assert backwards("the do<x/>g runs.") == "runs <x/>dog the."
 
 
 def test_what_the_model_adds_to_a_tagged_line_is_no_markup():
@@ -135,6 +110,9 @@ WORDS = st.sampled_from(
         "&#160;",
         "猫",
         "BIG ",
+        "\t",
+        "7",
+        "{% x %}",
     ]
 )
 TREES = st.recursive(
@@ -223,30 +201,6 @@ def test_no_protect_gives_the_bare_model():
     assert backwards("<b>the dog</b> runs", protect=False) == "runs dog</b> <b>the"
 
 
-@pytest.mark.parametrize(
-    ("source", "translation", "kinds"),
-    [
-        ("It cost 1,250.50 in 1999.", "Es kostete 1999 1.250,50.", []),
-        ("It cost 1,250.50.", "Es kostete 1.250.50.", ["number"]),
-        ("Es kostete 2.001.250,5.", "It cost 2,001,250,5.", ["number"]),
-        ("It cost 1,250.50.", "Il coûtait 1 250,50.", []),
-        ("At 5 pm, 3 came.", "Um 17 Uhr kamen drei.", []),
-        ("Room 204.", "غرفة ٢٠٤", []),
-        ("Room 204.", "Zimmer 240.", ["number"]),
-        ("It has 3 doors.", "Es hat 4 Türen.", ["number"]),
-        ("one two three four five six seven eight nine ten more words", "eins zwei", ["cut"]),
-        ("a dog runs", "ein Hund der Hund der Hund der Hund der Hund", ["repetition"]),
-        ("no no no no", "nein nein nein nein", []),
-        ("the dog runs", "the dog runs", ["untranslated"]),
-        ("Angela Merkel", "Angela Merkel", []),
-    ],
-)
-def test_checks(source, translation, kinds):
-    words = sorted({*source.split(), *translation.split()})
-    pieces = tuple([words.index(word) for word in text.split()] for text in (source, translation))
-    assert [kind for kind, _ in check(source, translation, pieces)] == kinds
-
-
 def test_warnings_come_in_line_order_and_in_the_json(trained):
     lines = [
         "The dog sees 4711 cats.",
@@ -260,7 +214,7 @@ def test_warnings_come_in_line_order_and_in_the_json(trained):
         [x.partition(":")[0] for x in json.loads(row)["warnings"]]
         for row in result.out.splitlines()
     ]
-    assert [own[:1] for own in kinds[:4]] == [["number"], [], ["long"], ["language"]]
+    assert [each[:1] for each in kinds[:4]] == [["fragments"], [], ["long"], ["language"]]
     numbers = re.findall(r"Warning: Line (\d)", result.err)
     assert numbers == sorted(numbers)
     assert set(numbers) >= {"1", "3", "4"}
@@ -283,6 +237,60 @@ def test_tags_around_a_lone_literal_stay_with_it_even_if_the_model_drops_it():
     assert link in backwards(f"the dog sees {link} near the house", forgetful)
 
 
-def test_a_number_sign_is_no_list_mark():
-    assert with_literals("# 8 runs.") == ["# 8 runs."]
-    assert with_literals("# Runs")[1].text == "#"
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("the dog\tsees a\t\tbig cat", "dog the\ta sees\t\tcat big"),
+        ("\t7\tthe <b>old dog</b>\t", "\t7\t<b>dog old</b> the\t"),
+        ("<ul><li>a dog</li><li>the cat</li></ul>", "<ul><li>dog a</li><li>cat the</li></ul>"),
+        (
+            "a dog {% if x %}runs fast{% else %}sleeps well{% endif %}!",
+            "dog a {% if x %}fast runs{% else %}well sleeps{% endif %}!",
+        ),
+    ],
+)
+def test_no_word_crosses_a_tab_a_block_or_a_templates_tag(line, expected):
+    assert backwards(line) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("the dog<sup><a>1</a></sup> sees cats", "cats sees dog<sup><a>1</a></sup> the"),
+        ("it has 10<sup>6</sup> cells", "cells 10<sup>6</sup> has it"),
+        ("it is H<sub>2</sub>O now", "now H<sub>2</sub>O is it"),
+        ("it has <b>5</b> cells", "cells <b>5</b> has it"),
+        ('see <i class="icon"></i>the dog', 'dog <i class="icon"></i>the see'),
+    ],
+)
+def test_a_pair_without_letters_keeps_its_content(line, expected):
+    assert backwards(line) == expected
+
+
+def test_two_pairs_share_a_compound():
+    class Compounding(WordBackend):
+        def _translate(self, source):
+            pieces = super()._translate(source)
+            return [x for x in pieces if self._subwords.names(x[:1]) != ["▁"]]
+
+    backend = Compounding(BACKWARDS.model.subwords, {"red": "Qqqq", "car": "Xxxx"}.get)
+    translator = Translator(BACKWARDS.model, [lambda: backend], BACKWARDS.options)
+    assert backwards("<b>red</b> <i>car</i>", translator) == "<i>Xxxx</i><b>Qqqq</b>"
+
+
+def test_keep_protects_what_only_the_user_knows():
+    shouting = reversing_translator(MODEL, str.upper)
+    line = "the Acme Cloud has a dog"
+    assert backwards(line, shouting, keep=["Acme Cloud", "d.g"]) == "dog A HAS Acme Cloud THE"
+    assert backwards(line, shouting, keep="Acme") == "DOG A HAS CLOUD Acme THE"
+    with pytest.raises(MtkitError, match="is no regular expression"):
+        backwards(line, keep="(")
+    with pytest.raises(MtkitError, match="leave out --no-protect"):
+        backwards(line, keep="a", protect=False)
+
+
+def test_links_count_the_words_of_tags_and_of_a_language_tag():
+    line = '>>de<< the <a href="x y">old dog</a> sees %s now'
+    ((found,),) = NOISY.search([line], align=True)
+    assert found.text == 'now %s sees <a href="x y">dog old</a> the'
+    assert [source for source, _ in found.alignment] == [8, 7, 6, 2, 3, 5, 4, 1]

@@ -1,5 +1,6 @@
 """The Translator and the Scheduler, through backends that have no model."""
 
+import multiprocessing
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -101,3 +102,22 @@ def test_an_error_reaches_its_caller_and_the_scheduler_goes_on():
     with pytest.raises(ValueError, match="bad segment"):
         run(scheduler, 666, 9)
     assert run(scheduler, 5, 9) == [[5]] * 9
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_that_is_forked_during_a_search_can_search():
+    scheduler = Scheduler(backend := Gated())
+
+    def search_in_child():
+        scheduler.backend = CopyingBackend()
+        assert run(scheduler, 6, 3) == [[6]] * 3
+
+    child = multiprocessing.get_context("fork").Process(target=search_in_child, daemon=True)
+    with ThreadPoolExecutor(1) as pool:
+        parent = pool.submit(run, scheduler, 5, 40)
+        backend.entered.acquire()
+        with scheduler._lock:
+            child.start()
+        child.join(20)
+        backend.gate.release(99)
+        assert (child.exitcode, parent.result(20)) == (0, [[5]] * 40)

@@ -205,7 +205,7 @@ def test_an_ensemble_has_the_mean_of_its_members_probabilities(trained):
 
 def test_ten_times_the_input_takes_the_same_memory(monkeypatch):
     monkeypatch.setattr("mtkit.text.lines._CHUNK_BYTES", 1 << 15)
-    monkeypatch.setattr("mtkit.cli.job._BLOCK_CHARACTERS", 1 << 15)
+    monkeypatch.setattr("mtkit.api.lines._BLOCK_CHARACTERS", 1 << 15)
     peaks = []
     for count in (4, 40):
         Path("in").write_text((ONE + " " * 8000 + "\n") * 4 * count)
@@ -213,3 +213,22 @@ def test_ten_times_the_input_takes_the_same_memory(monkeypatch):
             peak_memory(lambda: mtkit("translate", "in", "--beam=1", "--output=out", "--force"))
         )
     assert peaks[1] < peaks[0] + 300_000  # of 1,300,000 bytes
+
+
+def test_translate_file_keeps_its_source_private_and_whole(translator):
+    Path("page.html").write_text(page := f"<p>{ONE}</p>")
+    Path("page.html").chmod(0o600)
+    translator.translate_file("page.html", "out.html")
+    assert Path("out.html").read_text("utf-8") == f"<p>{translator.translate([ONE])[0]}</p>"
+    assert Path("out.html").stat().st_mode & 0o777 == 0o600
+    with pytest.raises(MtkitError, match="so it stays"):
+        translator.translate_file("page.html", "page.html", force=True)
+    assert Path("page.html").read_text() == page
+
+
+def test_the_glossary_may_be_several_files(translator):
+    Path("a.tsv").write_text("en\tde\ndog\tWolf\n")
+    Path("b.tsv").write_text("en\tde\ncat\tLuchs\n")
+    (text,) = translator.translate([ONE], glossary=["a.tsv", Path("b.tsv")])
+    assert "Wolf" in text
+    assert "Luchs" in text

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import pytest
 import sentencepiece
-from copying import CopyingBackend
+from copying import ScriptedBackend
 from support import ROOT
 
 from mtkit import Translator
-from mtkit.backends.base import Hypothesis
 from mtkit.config.options import Options
 from mtkit.store.model import ModelSpec
 from mtkit.text.subwords import BOS, EOS, PAD, UNK, Subwords
@@ -20,7 +19,7 @@ def translate(demo_pairs):
     """Through a model that writes the wanted text, with no Ä, Ö, Ł, ~ or < in its vocabulary."""
     lines = [x for pair in demo_pairs[:300] for x in pair if not {*"ÄÖ"} & {*x}]
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter([*lines, "ö ä 5 x z"]),
+        sentence_iterator=iter([*lines, "ö ä 2 3 4 5 x z"]),
         model_writer=(file := io.BytesIO()),
         vocab_size=300,
         hard_vocab_limit=False,
@@ -36,33 +35,61 @@ def translate(demo_pairs):
         ModelSpec.read(ROOT / "tests/released/0.1.0/adam/model"), subwords=Subwords(file.getvalue())
     )
 
-    def translate(source, wanted):
-        class Writing(CopyingBackend):
-            def search(self, batch, options):
-                return [[Hypothesis(model.subwords.encode([wanted])[0], 0.0)]]
+    def translate(source, script):
+        class Knowing(ScriptedBackend):
+            def score(self, pairs):
+                """It knows three words."""
+                texts = (model.subwords.decode(target) for _, target in pairs)
+                return [[-20.0 * len({*x.split()} - {"öffnen", "ändern", "it"})] for x in texts]
 
-        ((found,),) = Translator(model, [Writing], Options()).search([source])
-        return found.text, [x for x in found.warnings if x.startswith("character")]
+        backend = Knowing(model.subwords, script)
+        ((best,),) = Translator(model, [lambda: backend], Options()).search([source])
+        return best.text, [warning.message for warning in best.warnings]
 
     return translate
 
 
 @pytest.mark.parametrize(
-    ("source", "wanted"),
+    ("source", "read", "wanted"),
     [
-        ("open it", "Öffnen und Ändern"),
-        ("open it for Łukas", "Öffnen bei Łukas"),
-        ("change it if x < 5", "Ändern wenn x < 5"),
-        ("a ~ dog < 5", "ein ~ Hund < 5"),
-        ("the ~dog", "der ~hund"),
+        ("open it", "open it", "Öffnen und Ändern"),
+        ("open it for Łukas", "open it for ?ukas", "Öffnen bei Łukas"),
+        ("change it if x < 5", "change it if x ? 5", "Ändern wenn x < 5"),
+        ("a ~ dog < 5", "a ? dog ? 5", "ein ~ Hund < 5"),
+        ("the ~dog", "the ?dog", "der ~hund"),
+        ("Łuk and Žen", "?uk and ?en", "Žen und Łuk"),
     ],
 )
-def test_each_is_copied_from_the_source_or_told_by_its_word(translate, source, wanted):
-    assert translate(source, wanted) == (wanted, [])
+def test_each_is_copied_from_the_source_or_told_by_the_model(translate, source, read, wanted):
+    assert translate(source, {read: [wanted]}) == (wanted, [])
 
 
-def test_one_that_is_lost_gets_a_warning(translate):
-    text, (warning,) = translate("a dog", "ein ~ Hund")
-    assert (text, "left out of '_'" in warning) == ("ein Hund", True)
-    text, (warning,) = translate("open ~ it", "Öffnen")
-    assert (text, "lacks '~'" in warning) == ("Öffnen", True)
+def test_a_word_that_loses_one_gets_a_stand_in(translate):
+    script = {"for ?ukas": ["bei ukas"], "for 34": ["bei 34"]}
+    assert translate("for Łukas", script) == ("bei Łukas", [])
+    script = {"open ? it": ["Öffnen"], "open 34 it": ["Öffnen 34"]}
+    assert translate("open ~ it", script) == ("Öffnen ~", [])
+
+
+def test_words_in_another_script_pass_the_model_by(translate):
+    script = {"Sold in 34 now": ["34 da drin"]}
+    assert translate("Sold in Κύπρος Λατσιά now", script) == ("Κύπρος Λατσιά da drin", [])
+
+
+def test_a_word_with_one_may_be_translated(translate):
+    assert translate("so naïve", {"so na?ve": ["so dumm"]}) == ("so dumm", [])
+
+
+def test_a_gap_that_no_letter_fits_gives_another_hypothesis_or_a_warning(translate):
+    assert translate("a dog", {"a dog": ["ein ~it", "ein Hund"]}) == ("ein Hund", [])
+    text, (warning,) = translate("a dog", {"a dog": ["ein ~it"]})
+    assert (text, "left out of '_it'" in warning) == ("ein it", True)
+
+
+@pytest.mark.parametrize("word", ["10⁶", "10⁻³", "2½", "m²", "H₂O", "20℃", "Ⅳ"])
+def test_what_the_tokenizer_would_rewrite_stays(translate, word):
+    assert translate(f"see {word}", {"see 34": ["sieh 34"]}) == (f"sieh {word}", [])
+
+
+def test_an_ellipsis_stays_one_character(translate):
+    assert translate("open…", {"open...": ["auf..."]}) == ("auf…", [])

@@ -1,0 +1,106 @@
+"""The way of a line: the steps before its search, and those after it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from mtkit.backends.base import Backend, Hypothesis, Pair, Segment
+from mtkit.config.options import Options
+from mtkit.store.model import ModelSpec
+from mtkit.text.lines import normalize
+from mtkit.text.markup import Markup
+from mtkit.translate.doubts import Doubt
+from mtkit.translate.ranking import ranked
+from mtkit.translate.steps.annotate import annotate
+from mtkit.translate.steps.fallback import UNFIT, Draft, Drafter
+from mtkit.translate.steps.links import Links, word_links
+from mtkit.translate.steps.project import project
+from mtkit.translate.steps.request import Requests, Source
+from mtkit.translate.steps.search import SearchAgain, Searcher
+from mtkit.translate.steps.segment import Segmenter
+
+if TYPE_CHECKING:
+    from mtkit.translate.glossary import Glossary
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One translation of a line."""
+
+    text: str
+    score: float  # log P / length penalty, summed over the line's sentences
+    markup: Markup
+    links: Links = ()  # with the option `align`
+    warnings: tuple[Doubt, ...] = ()
+
+
+class Pending(NamedTuple):
+    """A line that waits for search."""
+
+    segments: list[Segment]
+    finish: Callable[[Sequence[list[Hypothesis]]], list[Candidate]]  # gives its n-best list
+
+
+class Pipeline:
+    """Takes lines to a model and back, with one set of options."""
+
+    def __init__(self, model: ModelSpec, options: Options) -> None:
+        self._model, self._options = model, options
+        self._requests, self._segmenter = Requests(model, options), Segmenter(model, options)
+        self.direction, self.nbest = self._requests.direction, options.nbest
+        self.glossary: Glossary | None = None
+        if options.glossary:
+            from mtkit.translate import glossary  # slow to import
+
+            self.glossary = glossary.Glossary.of(options.glossary, self.direction)
+
+    def start(self, source: Source, number: int, backend: Backend, search: SearchAgain) -> Pending:
+        request, protects = self._requests.of(source, number), self._options.protect
+        line = annotate(request, protects or not isinstance(source, str), self._options.keep)
+        sentences = list(self._segmenter.sentences(line))
+        searcher = Searcher(self._model, request, backend, search, protects, self.glossary)
+        searched = [sentence for sentence in sentences if sentence.pieces]
+        if any(sentence.is_fragment for sentence in searched):
+            request.doubts += (too_long(self._segmenter.longest(request)),)
+        segments = [searcher.segment(sentence, index) for index, sentence in enumerate(searched)]
+        drafter = Drafter(line, sentences, self._segmenter, searcher)
+        return Pending(segments, partial(self._finish, drafter))
+
+    def pair(self, source: str, target: str, number: int) -> tuple[Pair, int]:
+        """Give the pieces of a pair, which is not split, and how many of them are forced."""
+        request, subwords = self._requests.of_line(source, number, False), self._model.subwords
+        (sources,) = subwords.encode([request.write(request.markup)])
+        (targets,) = subwords.encode_target([normalize(target)])
+        return (request.prompt[0] + sources, request.prompt[1] + targets), len(request.prompt[1])
+
+    def _finish(self, drafter: Drafter, hypotheses: Sequence[list[Hypothesis]]) -> list[Candidate]:
+        searcher = drafter.searcher
+        choices = searcher.outputs(drafter.sentences, hypotheses)
+        drafts = [
+            drafter.draft([[searcher.with_terms(output)] for output in outputs])
+            for outputs in ranked(choices, self._options, lambda output: output.text)
+        ]
+        if drafter.line.is_protected and any(any(draft.faults) for draft in drafts):
+            best = drafter.repaired(drafts[0])
+            fit = [best, *(x for x in drafts[1:] if not x.having(UNFIT))]
+            if best is not drafts[0]:  # it may now be one of the others
+                fit[1:] = [x for x in fit[1:] if x.markup != best.markup]
+            drafts = fit + fit[-1:] * (len(drafts) - len(fit))
+        return [self._candidate(drafter, draft) for draft in drafts]
+
+    def _candidate(self, drafter: Drafter, draft: Draft) -> Candidate:
+        line, request, outputs = drafter.line, drafter.line.request, draft.outputs
+        text, score = request.write(draft.markup), sum([x.score for x in outputs], 0.0)
+        links: Links = ()
+        if self._options.align and draft.is_source:
+            links = tuple((request.skipped_words + x, x) for x in range(len(text.split())))
+        elif self._options.align:
+            links = word_links(line, project(line, outputs).items)
+        doubts = [*request.doubts, *(doubt for output in outputs for doubt in output.doubts)]
+        doubts += [fault.doubt for faults in draft.faults for fault in faults]
+        return Candidate(text, score, draft.markup, links, tuple(dict.fromkeys(doubts)))
+
+
+def too_long(longest: int) -> Doubt:
+    return Doubt("long", f"a sentence has more than {longest} pieces, and is translated in parts.")
