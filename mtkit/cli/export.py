@@ -7,10 +7,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mtkit.cli.console import log
-from mtkit.parsing.subwords import ParserSubwords
-from mtkit.util import progress
-from mtkit.util.errors import MtkitError
-from mtkit.util.files import atomic_folder, check_folder_replaceable
 
 
 class Target(str, Enum):
@@ -31,21 +27,11 @@ def export(
     force: Annotated[bool, Option("--force", help="Replace the export at --out.")] = False,
 ) -> None:
     """Convert a model for CTranslate2 or transformers, and check the result."""
-    from mtkit.convert import to_ctranslate2, to_huggingface
+    from mtkit.api.convert import export_model
     from mtkit.convert.hub import locate
-    from mtkit.model import weights
-    from mtkit.store.model import ModelSpec
 
-    converter = to_ctranslate2 if to is Target.ctranslate2 else to_huggingface
-    check_folder_replaceable(out, converter.LAYOUT, force)
     folder = locate(model)
-    loaded = ModelSpec.read(folder)
-    if isinstance(loaded.subwords, ParserSubwords):
-        raise MtkitError(
-            f"{folder} is a parser, whose search only mtkit has. Use mtkit.Translator."
-        )
-    with progress.track("Converting and checking"), atomic_folder(out) as partial:
-        gap = converter.export(loaded, weights.load(loaded, folder), partial)
+    gap = export_model(folder, to.value, out, force)
     log.info(
         "Exported %s to %s. Its scores on probe text match the original's to %.0e.",
         folder,

@@ -24,9 +24,10 @@ def model_card(config: ModelConfig) -> str:
     header = {"language": languages, "library_name": "transformers", "tags": ["translation"]}
     header |= {"license": origin.license} if origin.license else {}
     data = {
-        "imported_from": origin.imported_from,
+        # Stored models may hold the names of the user's files and folders, which are private.
+        "imported_from": origin.revision and origin.imported_from,
         "revision": origin.revision,
-        "corpora": [share.model_dump() for share in origin.corpora],
+        "corpora": [share.model_dump(include={"pairs", "weight"}) for share in origin.corpora],
     }
     scores = "This model has not been scored with mtkit."
     if config.validation:
@@ -66,6 +67,6 @@ def _as_yaml(values: dict[str, object]) -> str:
 
 
 def _fenced(language: str, text: str) -> str:
-    """A fence longer than any inside, so that users' file names stay text."""
+    """Use a fence longer than any inside, so that a user's prompt stays text."""
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
     return f"{fence}{language}\n{text}{fence}"

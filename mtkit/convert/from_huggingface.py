@@ -71,12 +71,12 @@ def convert(folder: Path, name: str, langs: str | None, out: Path) -> tuple[Mode
     """Fill the empty folder `out`. Also returns their id for each of our pieces."""
     config = read_json(folder / "config.json")
     if not (family := FAMILIES.get(str(config.get("model_type")))):
-        found = (
+        fault = (
             f"is a {config['model_type']} model"
             if "model_type" in config
             else "has no config.json of transformers"
         )
-        raise MtkitError(f"{name} {found}. mtkit reads Marian, T5, M2M-100, NLLB and mBART-50.")
+        raise MtkitError(f"{name} {fault}. mtkit reads Marian, T5, M2M-100, NLLB and mBART-50.")
     settings = read_json(folder / "tokenizer_config.json")
     if family == "mbart" and settings.get("tokenizer_class", "").startswith("MBartTokenizer"):
         raise MtkitError(
@@ -177,7 +177,7 @@ def _bart_shape(name: str, family: str, config: dict[str, Any]) -> Architecture:
     for need, is_met in needs.items():
         if not is_met:
             raise MtkitError(f"{name} cannot be imported: mtkit needs {need}. Choose another.")
-    own: dict[str, dict[str, Any]] = {
+    family_keys: dict[str, dict[str, Any]] = {
         "marian": {},
         "m2m_100": {"norm": "pre", "positions": "fairseq"},
         "mbart": {
@@ -201,7 +201,7 @@ def _bart_shape(name: str, family: str, config: dict[str, Any]) -> Architecture:
             "start_token": "eos"
             if config["decoder_start_token_id"] == config["eos_token_id"]
             else "bos",
-            **own[family],
+            **family_keys[family],
         }
     )
 
@@ -209,7 +209,7 @@ def _bart_shape(name: str, family: str, config: dict[str, Any]) -> Architecture:
 def _languages(
     vocabulary: Vocabulary, settings: dict[str, Any], langs: str | None
 ) -> tuple[str, str, Prompt | None]:
-    """The default direction, and the prompt."""
+    """Return the default direction and the prompt."""
     prompt, stated = (
         vocabulary.prompt,
         [str(settings.get(f"{x}_lang")) for x in ("source", "target")],
@@ -236,13 +236,13 @@ def _languages(
 def _origin(folder: Path, name: str) -> Origin:
     card = folder / "README.md"
     header = card.read_text("utf-8", "replace").partition("\n---")[0] if card.exists() else ""
-    found = re.search(r"^license:\s*(?:- )?([\w.+-]+)", header, re.MULTILINE)
+    licence = re.search(r"^license:\s*(?:- )?([\w.+-]+)", header, re.MULTILINE)
     is_local = folder.parent.name != "snapshots"
     return Origin(
-        imported_from=folder.resolve().name if Path(name).exists() else name,
+        imported_from=None if Path(name).exists() else name,
         first_stage=0,
         revision=None if is_local else folder.name,
-        license=found[1] if found else None,
+        license=licence[1] if licence else None,
     )
 
 
@@ -297,7 +297,7 @@ def _tensors(
 def _write_weights(
     name: str, model: ModelSpec, tensors: Iterator[tuple[str, Tensor]], out: Path
 ) -> None:
-    """Each keeps its precision, and must have the shape that our model expects."""
+    """Each tensor keeps its precision, and must have the shape that our model expects."""
     with torch.device("meta"):
         wanted = weights.build(model).state_dict()
 

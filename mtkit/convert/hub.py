@@ -5,45 +5,65 @@ import logging
 import re
 from pathlib import Path
 
-from mtkit.store.model import CONFIG_FILE, read_config
+from mtkit.store.model import CONFIG_FILE, REMEDY, read_config
 from mtkit.store.run import default_model, find_model
 from mtkit.util.errors import MtkitError
-from mtkit.util.files import atomic_folder, cache_folder, remove_leftovers
+from mtkit.util.files import atomic_folder, cache_folder, remove_leftovers, verify
 
 log = logging.getLogger(__name__)
 
-_OUR_FOLDERS = ("runs", "data")
+_PREFIX = "hf:"
+_OWNER_AND_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_PUBLISHERS = ("google-t5", "google", "facebook", "helsinki-nlp")  # of the families that we read
 _SMALL_FILES = ["*.json", "*.model", "*.spm", "README.md"]
 _WEIGHTS = (["model*.safetensors"], ["pytorch_model*.bin"])
 
 
+def hub_name(path: Path) -> str | None:
+    """Return OWNER/NAME if `path` surely means a model on the hub.
+
+    A mistyped relative path has that form too, and may be private. So only the well-known
+    publishers, and models that were fetched before, do without the prefix.
+    """
+    name = str(path).removeprefix(_PREFIX)
+    if not _OWNER_AND_NAME.fullmatch(name):
+        return None
+    if name != str(path):
+        return name
+    is_known = path.parent.name.lower() in _PUBLISHERS or _cached(name).exists()
+    return name if is_known and not path.parent.exists() else None
+
+
 def is_hub_name(path: Path) -> bool:
-    """OWNER/NAME, where nothing local is called OWNER. Else it is a mistyped path."""
-    owner = path.parent
-    is_local = owner.exists() or owner.name in _OUR_FOLDERS
-    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", str(path), re.ASCII)) and not is_local
+    return hub_name(path) is not None
+
+
+def prefix_advice(path: Path) -> str:
+    may_be_a_name = _OWNER_AND_NAME.fullmatch(str(path)) and not path.parent.exists()
+    return f" For a model on the Hugging Face hub, write {_PREFIX}{path}." if may_be_a_name else ""
 
 
 def locate(path: Path | None) -> Path:
-    """The folder of a model, a checkpoint, a run or a hub name."""
+    """Find the folder of a model, a checkpoint, a run or a hub name."""
     path = path or default_model()
-    if not is_hub_name(path):
-        if _is_transformers(path):
-            raise MtkitError(
-                f"{path} is in transformers' format. Run: mtkit import {path} --out DIR"
-            )
-        return find_model(path)
-    folder = cache_folder() / "models" / "--".join(path.parts)
-    if not folder.exists():
-        _convert_once(str(path), folder)
-    return folder
+    if name := hub_name(path):
+        if not _is_intact(_cached(name)):
+            _convert_once(name, _cached(name))
+        return _cached(name)
+    if advice := prefix_advice(path):
+        raise MtkitError(f"{path} does not exist. Check the path.{advice}")
+    if _is_transformers(path):
+        raise MtkitError(f"{path} is in transformers' format. Run: mtkit import {path} --out DIR")
+    return find_model(path)
 
 
 def download(name: str) -> Path:
-    """The model's own files, in the hub's cache. Of its weights, one format is enough."""
+    """Fetch a model's files into the hub's cache. Of its weights, one format is enough."""
     from huggingface_hub import snapshot_download
 
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    hub_log = logging.getLogger("huggingface_hub")
+    level = hub_log.level
+    hub_log.setLevel(logging.ERROR)
     try:
         for patterns in _WEIGHTS:
             folder = Path(snapshot_download(name, allow_patterns=[*_SMALL_FILES, *patterns]))
@@ -55,6 +75,8 @@ def download(name: str) -> Path:
             f"{name} does not exist here, and cannot be had from the Hugging Face hub ({reason}). "
             "Check the path or the name, and the network."
         ) from None
+    finally:
+        hub_log.setLevel(level)
     return folder
 
 
@@ -65,13 +87,28 @@ def announce(name: str, folder: Path) -> None:
     log.info("%s%s %s. Its terms also hold for what you make from it.", name, revision, terms)
 
 
+def _cached(name: str) -> Path:
+    return cache_folder() / "models" / name.replace("/", "--")
+
+
+def _is_intact(folder: Path) -> bool:
+    try:
+        for name, checksum in read_config(folder).checksums.items():
+            verify(folder / name, checksum, REMEDY)
+    except MtkitError:
+        return False
+    return True
+
+
 def _convert_once(name: str, folder: Path) -> None:
     from filelock import FileLock
 
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_name(f".{folder.name}.lock")):
-        if folder.exists():  # another process has just done it
+        if _is_intact(folder):  # another process has just done it
             return
+        if folder.exists():
+            log.info("The cached copy of %s is damaged, so it is converted again.", name)
         original = download(name)
 
         from mtkit.convert.from_huggingface import convert  # it imports torch

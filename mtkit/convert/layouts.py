@@ -41,28 +41,28 @@ class Link:
 
 
 def links(family: str, shape: Architecture) -> Iterator[Link]:
-    """For all weights but those with a row for each piece or position."""
+    """Link all weights but those with a row for each piece or position."""
     is_t5 = family == "t5"
     for kind in ("weight",) if is_t5 else ("weight", "bias"):
         for index, stack in enumerate(("encoder", "decoder")):
-            own = stack if is_t5 else f"model.{stack}"
+            prefix = stack if is_t5 else f"model.{stack}"
             if shape.norm == "pre":
                 yield Link(
-                    f"{stack}_norm.{kind}", [f"{own}.{'final_' * is_t5}layer_norm.{kind}"], 0
+                    f"{stack}_norm.{kind}", [f"{prefix}.{'final_' * is_t5}layer_norm.{kind}"], 0
                 )
             if shape.embedding_norm:
                 yield Link(
-                    f"embedding.norms.{index}.{kind}", [f"{own}.layernorm_embedding.{kind}"], 0
+                    f"embedding.norms.{index}.{kind}", [f"{prefix}.layernorm_embedding.{kind}"], 0
                 )
             if is_t5:
-                name = f"{own}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
+                name = f"{prefix}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
                 yield Link(f"{stack}_positions.weight", [name])
             for layer in range(getattr(shape, f"{stack}_layers")):
                 yield from _layer_links(is_t5, shape.gated, stack, layer, kind)
 
 
 def hidden_order(family: str, d_model: int) -> Tensor | None:
-    """Our dimension for each of theirs, where those differ."""
+    """Return our dimension for each of theirs, or None if the order is the same."""
     if family not in ("marian", "pegasus"):
         return None
     return torch.cat([torch.arange(0, d_model, 2), torch.arange(1, d_model, 2)])

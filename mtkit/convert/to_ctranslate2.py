@@ -132,7 +132,7 @@ def _fill_norm(spec: Any, weights: Weights, name: str) -> None:
 
 
 def _write_vocabulary_map(shortlist: Shortlist, names: list[str], path: Path) -> None:
-    """A line for each source piece; the one with no piece lists those that are always allowed."""
+    """Give each source piece a line. The line with no piece lists those always allowed."""
     rows = [("", shortlist.always.tolist())]
     rows += [(names[p], [p, *row]) for p, row in enumerate(shortlist.translations.tolist())]
     lines = (f"{key}\t{' '.join(names[p] for p in row if p != PAD)}\n" for key, row in rows)

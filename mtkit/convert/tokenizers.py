@@ -33,7 +33,7 @@ class Vocabulary:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """Nothing, for a file that is not there."""
+    """Read a JSON file. One that is not there counts as empty."""
     try:
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
     except (ValueError, TypeError) as error:
@@ -54,8 +54,8 @@ def read_vocabulary(folder: Path, family: str, config: dict[str, Any]) -> Vocabu
 
     languages = {}
     if family in ("m2m_100", "mbart"):
-        found = filter(None, map(_LANGUAGE_TOKEN.fullmatch, ordinary))
-        languages = {each[1] or each[2]: each[0] for each in found}
+        matches = filter(None, map(_LANGUAGE_TOKEN.fullmatch, ordinary))
+        languages = {each[1] or each[2]: each[0] for each in matches}
         if not languages:
             raise MtkitError(f"The tokenizer in {folder} names no languages. Copy all its files.")
     controls = {
@@ -74,7 +74,7 @@ def read_vocabulary(folder: Path, family: str, config: dict[str, Any]) -> Vocabu
 
 
 def _t5_prompt(config: dict[str, Any], names: list[str]) -> Prompt:
-    codes = [found[1] for name in names if (found := re.fullmatch(r"<2([a-z]{2,3}(_\w+)?)>", name))]
+    codes = [code[1] for name in names if (code := re.fullmatch(r"<2([a-z]{2,3}(_\w+)?)>", name))]
     if codes:  # MADLAD-400
         return Prompt(
             source="<2{target}>", names={x: x for x in codes}, directions=(f"{ANY}-{ANY}",)
@@ -100,12 +100,12 @@ def _sentencepiece_models(folder: Path, family: str) -> list[bytes]:
 
 
 def _names(folder: Path, family: str, models: list[bytes]) -> dict[int, str]:
-    """Each piece, by their id."""
+    """List the pieces in the order of transformers' ids."""
     pieces = [[each.piece for each in parse(model).pieces] for model in models]
     whole = read_json(folder / "tokenizer.json")
     if (folder / "vocab.json").exists() or family == "marian":
         index = dict(json.loads((folder / "vocab.json").read_bytes()))
-        if any(sum(x in index for x in own) < _LEAST_SHARED * len(own) for own in pieces):
+        if any(sum(x in index for x in side) < _LEAST_SHARED * len(side) for side in pieces):
             raise MtkitError(
                 f"{folder / 'vocab.json'} does not fit the SentencePiece model beside it. "
                 "Copy both from the same model."

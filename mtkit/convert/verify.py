@@ -21,7 +21,7 @@ _LENGTHS = (2, 5, 9, 16)
 
 
 def probe_texts(model: ModelSpec, is_known: Callable[[str], bool] = bool) -> list[str]:
-    """Made of the model's own pieces, so that they suit any language."""
+    """Make texts of the model's own pieces, so that they suit any language."""
     subwords, random = model.subwords, np.random.default_rng(0)
     drawn = random.permutation(np.arange(EOS + 1, len(subwords)))[:2000].tolist()
     words = [word for piece in drawn if (word := subwords.decode([piece])).isalnum()]
@@ -39,13 +39,13 @@ def probe_pairs(model: ModelSpec) -> list[tuple[list[int], list[int]]]:
 
 @torch.no_grad()
 def logits(transformer: Transformer, source: Sequence[int], target: Sequence[int]) -> Tensor:
-    """(target pieces and EOS, vocabulary)"""
+    """Return (target pieces and EOS, vocabulary)."""
     batch = Batch.of(Sentences.of([source]), Sentences.of([target]), torch.device("cpu"))
     return transformer(batch.source, batch.target)
 
 
 def require_close(ours: Sequence[Tensor], theirs: Sequence[Tensor], library: str) -> float:
-    """Returns the largest difference."""
+    """Return the largest difference, unless it is too large."""
     gaps = [(one - other).abs().max() for one, other in zip(ours, theirs, strict=True)]
     largest = float(torch.stack(gaps).max())
     if not largest < _TOLERANCE * max(1, float(ours[0].abs().max()) / 20):
@@ -74,7 +74,7 @@ def load_transformers() -> ModuleType:
 def against_transformers(
     model: ModelSpec, ours: Transformer, folder: Path, ids: Sequence[int]
 ) -> float:
-    """From raw text to logits. `ids` is their id for each of our pieces."""
+    """Compare both from raw text to logits. `ids` has their id for each of our pieces."""
     transformers, subwords = load_transformers(), model.subwords
     library = f"transformers {transformers.__version__}"
     theirs = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=torch.float32)
@@ -84,10 +84,10 @@ def against_transformers(
 
     def their_pieces(text: str, is_target: bool) -> list[int]:
         is_marian = is_target and hasattr(tokenizer, "spm_target")
-        found = tokenizer(
+        encoded = tokenizer(
             **{"text_target" if is_marian else "text": text}, add_special_tokens=False
         )
-        return list(found["input_ids"])
+        return list(encoded["input_ids"])
 
     def is_known(word: str) -> bool:
         """Where vocab.json lacks a piece, they write <unk>, and we find smaller pieces."""
@@ -98,13 +98,13 @@ def against_transformers(
         for is_target, encode in enumerate((subwords.encode, subwords.encode_target)):
             if their_pieces(text, bool(is_target)) != [ids[piece] for piece in encode([text])[0]]:
                 raise disagreement(library, "its tokenizer cuts text into other pieces")
-    start, expected, found = theirs.config.decoder_start_token_id, [], []
+    start, expected, actual = theirs.config.decoder_start_token_id, [], []
     for source, target in probe_pairs(model):
         inputs, shifted = [ids[x] for x in (*source, EOS)], [start, *(ids[x] for x in target)]
         output = theirs(input_ids=torch.tensor([inputs]), decoder_input_ids=torch.tensor([shifted]))
-        found.append(output.logits[0][:, ids[UNK:]])
+        actual.append(output.logits[0][:, ids[UNK:]])
         expected.append(logits(ours, source, target)[:, UNK:])
-    return require_close(expected, found, library)
+    return require_close(expected, actual, library)
 
 
 def write_sentencepiece(subwords: Subwords, folder: Path) -> None:

@@ -10,7 +10,16 @@ import sentencepiece
 import torch
 import transformers
 from opus_stand_in import save_marian
-from support import T5_LIKE, error_of, load_transformer, metrics, mtkit, random_model, write_corpus
+from support import (
+    ROOT,
+    T5_LIKE,
+    error_of,
+    load_transformer,
+    metrics,
+    mtkit,
+    random_model,
+    write_corpus,
+)
 
 from mtkit import Translator
 from mtkit.convert import to_ctranslate2, to_huggingface
@@ -61,8 +70,7 @@ def test_a_trained_model_translates_alike_in_both(trained, lines):
     assert greedy_in_ctranslate2("ct2", lines, use_vmap=True) == expected
     assert greedy_in_transformers("hf", lines) == expected
     card = Path("hf/README.md").read_text("utf-8")
-    assert all(x in card for x in ("name: train.en", "batch_tokens: 400", "has BLEU ", "|tok:13a|"))
-    assert str(trained.parent) not in card
+    assert all(x in card for x in ("pairs: ", "batch_tokens: 400", "has BLEU ", "|tok:13a|"))
     assert "--force" in error_of("export", trained, "--to", "huggingface", "--out", "hf")
     mtkit("export", trained, "--to", "huggingface", "--out", "hf", "--force")
     assert "holds other files" in error_of(
@@ -70,11 +78,21 @@ def test_a_trained_model_translates_alike_in_both(trained, lines):
     )
 
 
+@pytest.mark.parametrize("name", ["adam", "tuned", "both", "t5"])
+def test_an_export_names_no_file_or_folder_of_the_users_and_is_as_private_as_the_model(name):
+    stored = shutil.copytree(ROOT / "tests/released/0.2.0" / name, Path("private-run"))
+    find_model(stored).chmod(0o700)
+    mtkit("export", stored, "--to", "huggingface", "--out", "hf")
+    texts = Path("hf/README.md").read_text("utf-8") + Path("hf/config.json").read_text("utf-8")
+    assert [x for x in ("train.en", "train.de", "published", "private-run") if x in texts] == []
+    assert Path("hf").stat().st_mode & 0o777 == 0o700
+
+
 def random_folder(trained, **shape):
     model = ModelSpec.read(find_model(trained))
     transformer = random_model(len(model.subwords), **shape)
     Path("model").mkdir()
-    config = model.config.model_copy(update={"model": transformer.shape})
+    config = model.config.model_copy(update={"model": transformer.shape, "probe": ()})
     weights.save(ModelSpec(config, model.subwords), transformer.state_dict(), Path("model"))
 
 

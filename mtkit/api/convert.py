@@ -1,0 +1,41 @@
+"""Import a model from transformers, or export one to another library. Both check the result."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from mtkit.convert import from_huggingface, hub, to_ctranslate2, to_huggingface, verify
+from mtkit.model import weights
+from mtkit.store.model import MODEL_LAYOUT, WEIGHTS_FILE, ModelSpec
+from mtkit.util import progress
+from mtkit.util.errors import MtkitError
+from mtkit.util.files import atomic_folder, check_folder_replaceable
+
+_EXPORTERS = {"ctranslate2": to_ctranslate2, "huggingface": to_huggingface}
+
+
+def import_model(source: Path, out: Path, langs: str | None, force: bool) -> float | None:
+    """Return the largest difference in a logit, or None if transformers is not installed."""
+    check_folder_replaceable(out, MODEL_LAYOUT, force)
+    name = hub.hub_name(source)
+    if not (name or source.is_dir()):
+        raise MtkitError(f"{source} is not a folder.{hub.prefix_advice(source)}")
+    original = hub.download(name) if name else source
+    with atomic_folder(out, like=() if name else source) as folder:
+        model, ids = from_huggingface.convert(original, name or str(source), langs, folder)
+        if not find_spec("transformers"):
+            return None
+        with progress.track("Checking"):
+            return verify.against_transformers(model, weights.load(model, folder), original, ids)
+
+
+def export_model(folder: Path, to: str, out: Path, force: bool) -> float:
+    """Return the largest difference between the scores of the export and of the original."""
+    exporter, model = _EXPORTERS[to], ModelSpec.read(folder)
+    check_folder_replaceable(out, exporter.LAYOUT, force)
+    if model.subwords.constraint:
+        raise MtkitError(
+            f"{folder} is a parser, whose search only mtkit has. Use mtkit.Translator."
+        )
+    sources = [folder, folder / WEIGHTS_FILE]
+    with progress.track("Converting and checking"), atomic_folder(out, like=sources) as partial:
+        return float(exporter.export(model, weights.load(model, folder), partial))
