@@ -45,28 +45,26 @@ def attention(
     """Translate a sentence, and draw the attention of each layer and head."""
     check_image_path(out, force)
 
-    from mtkit.backends.base import SearchOptions
     from mtkit.backends.pytorch.backend import PyTorchBackend
     from mtkit.config.options import Options
     from mtkit.convert.hub import locate
     from mtkit.store.model import ModelSpec
-    from mtkit.translate.translator import segmenter_for
+    from mtkit.translate.translator import Translator
 
     folder = locate(model)
     loaded = ModelSpec.read(folder)
-    segmenter = segmenter_for(loaded, Options(langs=langs, split=False, protect=False))
-    line = segmenter.split(sentence, 1)
-    if len(line.segments) != 1 or len(line.segments[0].source) > _MOST_PIECES:
+    backend = PyTorchBackend.load([(loaded, folder)], None, False)
+    options = Options(langs=langs, split=False, protect=False)
+    translator = Translator(loaded, [lambda: backend], options)
+    encode = translator.segmenter(options).pair
+    (pieces, _), _ = encode(sentence, "", 1)
+    if not sentence.strip() or len(pieces) > _MOST_PIECES:
         raise UsageError(f"Give one sentence of 1 to {_MOST_PIECES} pieces.")
-    backend, search = PyTorchBackend.load([(loaded, folder)], None, False), loaded.config.search
-    found = backend.search(line.segments, SearchOptions(search.beam, search.alpha))
-    (best,) = segmenter.join(line, found, backend.attention)
-    pair, kinds = (
-        (line.segments[0].source, found[0][0].pieces),
-        [each.value for each in kind or Kind],
-    )
+    (translation,) = translator.translate([sentence])
+    pair, _ = encode(sentence, translation, 1)
+    kinds = [each.value for each in kind or Kind]
     source, target = map(loaded.subwords.names, pair)
     with progress.track("Drawing"):
         draw_attention(backend.all_attention(pair), source, target, kinds, layer or (), out)
-    print(best.text)
+    print(translation)
     log.info("Wrote %s.", out)

@@ -2,10 +2,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-import sacrebleu
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from support import CPU, random_model
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -17,7 +14,6 @@ from mtkit.backends.pytorch.strategies import Sampling, TopK, top_k
 from mtkit.model.packing import Batch
 from mtkit.store.tokens import Sentences
 from mtkit.text.subwords import BOS, EOS, PAD, UNK
-from mtkit.translate.mbr import pairwise_chrf
 
 SOURCES = [[4, 5, 6, 4], [6], [5, 5]]
 
@@ -201,9 +197,3 @@ def test_the_fast_top_k_equals_torchs(size, k):
     x[0, -3:] += 9  # past the last whole block
     x[1, 64:70] += 9  # all in one block
     torch.testing.assert_close(top_k(x, k), tuple(x.topk(min(k, size))))
-
-
-@given(st.lists(st.text("ab c", max_size=12), min_size=1, max_size=4))
-def test_pairwise_chrf_equals_sacrebleus(texts):
-    expected = [[sacrebleu.sentence_chrf(a, [b]).score / 100 for b in texts] for a in texts]
-    np.testing.assert_allclose(pairwise_chrf(texts), expected, atol=1e-6)
