@@ -65,6 +65,8 @@ def test_a_translation_starts_no_template_tag(name):
         "«Term»\n:   «Its meaning.»\n\n    «More of it.»\n",
         "«Text»[^long]\n\n[^long]: «First.»\n\n    «Second.»\n\n        code\n\n[^b]: «Word»\n",
         "$$\na = b\n- c\n$$\n\n«Where» \\(a\\) «is» $b$.",
+        "\\begin{align}\na &= b\n\\end{align}\n\n«A» ==«marked» *«word»*== «and» ^^«more»^^",
+        "> [!warning | inline] «A title»\n> «Text»",
         # Jekyll
         "«Text»\n{% highlight python %}\ndef f(a):\n\n    # one *pear*\n{% endhighlight %}\n«More»",
         "[«A link»]({{ site.url }}/a) «and» [«this»]({% link b.md %})",
@@ -132,6 +134,7 @@ def test_front_matter_stays_yaml(text):
         '+++\ntitle = "«A title»"\nslug = "a"\n[menu]\ntitle = "b"\n+++\n«Text»',
         "---\ntitle: «Cats»\nparent: «Animals»\n---\n«Text»",
         "---\ntitle: &name Cats\nid: *name\n---\n«Text»",
+        "---\ndescription: «With» <em>«lots»</em> &amp; «more»\n---\n«Text»",
         "---\ntitle: [broken\n---\n«Text»",
     ],
 )

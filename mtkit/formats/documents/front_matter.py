@@ -8,10 +8,11 @@ from contextlib import suppress
 import yaml
 
 from mtkit.formats.documents.base import MAX_PASSAGE, Document, Template
-from mtkit.formats.documents.tags import written
+from mtkit.formats.documents.tags import fixed, written
 
 _FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t]*\n(?!\n)(?:.*\n)*?(?:\1|\.\.\.)[ \t]*(?=\n|\Z)")
 _SHOWN = re.compile(r"(?i)(link|sub)?title|description|summary|sidebar_label")
+_HTML = re.compile(r"(</?\w[^<>]*>|&#?\w+;)")
 _TOML_STRING = re.compile(r"""^(\w+) *= *("(?:[^"\\\n]|\\.)*"|'[^'\n]*')""", re.MULTILINE)
 
 _Value = tuple[str, str, int, int]  # its key, its text, and where it starts and ends in the file
@@ -49,7 +50,9 @@ def _toml_values(text: str) -> Iterator[_Value]:
 
 
 def _translated(document: Document, value: str, raw: str, line: int) -> Callable[[], str]:
-    translated = document.add([value], line)
+    translated = document.add(
+        [fixed(x) if i % 2 else x for i, x in enumerate(_HTML.split(value))], line
+    )
 
     def write() -> str:
         if (text := written(translated(), str)) == value:

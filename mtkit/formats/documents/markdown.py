@@ -36,7 +36,10 @@ _MODULE_CODE = (  # MDX's imports and exports
     r"|export (?:[{*]|(?:const|let|var) (?:\w+ *=|[{\[])"
     r"|default |(?:async )?function \w+\(|class \w+ [{e])).*+(?:\n.++|\n++[ \t)}\]].*+)*+"
 )
-_MATH = r"^[ \t]*+\K(?:\$\$(?:(?!\$\$|\n\n)[\s\S])*+\$\$|\\\[\n(?:(?!\\[\[\]]|\n\n)[\s\S])*+\\\])"
+_MATH = (
+    r"^[ \t]*+\K(?:\$\$(?:(?!\$\$|\n\n)[\s\S])*+\$\$|\\\[\n(?:(?!\\[\[\]]|\n\n)[\s\S])*+\\\]"
+    r"|\\begin\{.*+(?:\n.++)*+)"
+)
 _TEMPLATE_SYNTAX = regex.compile(
     rf"{_CODE}|{SCRIPT}|(?P<module>{_MODULE_CODE})|(?P<fixed>{_MATH})|(?P<tag>{TEMPLATE_TAG})"
     r"""|(?P<word>\bdata:[\w/.+;=-]{0,99},[^\s)"'>]{200,})""",
@@ -53,7 +56,7 @@ _STARTS_BLOCK = re.compile(rf"(?i)<[!?]|</?(?:{'|'.join(block_names)}|pre|script
 
 _ALWAYS_ESCAPED = re.compile(r"[{\xa0]|<(?! )")  # templates and MDX take them for syntax
 _INLINE_SYNTAX = re.compile(
-    r"[\\`*\[\]<${\xa0]|(?<![^\W_])_|_(?![^\W_])|~(?!\w)|^~|&(?=#?\w+;)|!$|\+(?=\+)"
+    r"[\\`*\[\]<${\xa0]|(?<![^\W_])_|_(?![^\W_])|~(?!\w)|^~|&(?=#?\w+;)|!$|([+=^])(?=\1)"
 )
 _BLOCK_SYNTAX = re.compile(r"(?<=\d)[.)](?!\S)|^[^\w\s\\&]|^_|^[ie](?=mport|xport)")
 _ENTITIES = {"&": "&amp;", "<": "&lt;", "\xa0": "&nbsp;"}

@@ -19,9 +19,10 @@ _KEPT = regex.compile(
     rf"(?P<text>{MARKER})"
     rf"|(?P<fixed>\A\[[ xX]\] |{_ATTRIBUTES.pattern}|\n *(?:\d+[.)]|[-*+]) )"
     r"|(?P<mark>\^\[[^\[\]]*\]|\[\^[^\]\s]{1,99}\])"
-    rf"|(?P<word>{BRACES}(?:`[^`]+`)?|\+\+\w+(?:[-+]\w+)*\+\+"
+    rf"|(?P<word>{BRACES}(?:`[^`]+`)?|\+\+\w[\w-]*(?:\+(?:[\w-]+|\"[^\"]+\"))*\+\+"
     r"|\$\$[^$]+\$\$|(?<!\w)\$[^\s$\d`](?:[^$\n`]*[^\s$`])?\$(?!\w)|\\\((?:(?!\\\().)*?\\\))"
 )
+_HIGHLIGHT = regex.compile(r"(?<![=^])(==|\^\^)(?![\s=^])([^=^`]+)(?<!\s)\1")
 # What looks like a link and is none to CommonMark, such as a wiki's, or one defined elsewhere.
 _LIKE_A_LINK = regex.compile(
     r"(?P<word>!?\[\[[^\[\]]*\]\]|!?\[[^\[\]]*\](?:\([^()]*\)|\[[^\[\]]*\]))"
@@ -32,7 +33,8 @@ _SYNTAX_LINE = regex.compile(
     rf"(?:(?P<markers>(?:{MARKER} *)+)|\[[^\[\]]+\]: +\S+(?: +[\"'(].*)?|\*\[.+\]:.*"
     rf"|{_ATTRIBUTES.pattern}|\{{!.*!\}}|\[TOC\]|\[\[_?(?i:toc)_?\]\]|-+8<-+.*"
     rf"|:::+ ?(?:{PROSE_BLOCK.pattern})(?:\[(?P<title>.*)\].*| +(?P<title>[^{{}}]*))"
-    r"|:::.*|///+(?:[^|]*\|(?P<title>.*)|.*)|\[!\w+\][-+]?(?P<title>.*)"
+    r"|:::.*|///+(?:[^|]*\|[ #]*(?P<title>.*)|.*)"
+    r"|\[!\w[^\[\]]*\](?![(\[])[-+ #]*(?P<title>.*)"
     r"|#{1,6}(?P<title>\p{L}.*)|(?P<row>\|.*))"
 )
 # The first line of a block whose content is indented: a box, a tab, a footnote or a definition.
@@ -60,6 +62,7 @@ def markdown_parser(is_mdx: bool) -> MarkdownIt:
 
     inline = parser.inline.ruler
     inline.before("text", "kept", _keeping(_KEPT))
+    inline.before("text", "highlight", _highlight)
     inline.after("image", "like_a_link", _keeping(_LIKE_A_LINK))
     inline.at("backticks", _with_source(rules_inline.backtick))
     for name in ("link", "image", "autolink", "escape"):
@@ -118,6 +121,18 @@ def _html_block(state: StateBlock, line: int, end_line: int, silent: bool) -> bo
     block = state.src[start : start + 2000].partition("\n\n")[0]
     is_html = _line_text(state, line).startswith("<") and not _MARKDOWN_IN_HTML.search(block)
     return is_html and rules_block.html_block(state, line, end_line, silent)
+
+
+def _highlight(state: StateInline, silent: bool) -> bool:
+    """Read ==marked== and ^^inserted^^ text."""
+    if silent or not (match := _HIGHLIGHT.match(state.src, state.pos, state.posMax)):
+        return False
+    outer_end, (state.pos, state.posMax) = state.posMax, match.span(2)
+    state.push("highlight_open", "", 1).markup = match[1]
+    state.md.inline.tokenize(state)
+    state.push("highlight_close", "", -1).markup = match[1]
+    state.pos, state.posMax = match.end(), outer_end
+    return True
 
 
 def _keeping(pattern: "regex.Pattern[str]") -> _InlineRule:
