@@ -7,6 +7,7 @@ too, and lxml would believe a declared encoding that an editor has since changed
 import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
@@ -19,7 +20,7 @@ from mtkit.util.errors import MtkitError
 Element: TypeAlias = etree._Element
 
 MAX_UNIT_CHARACTERS = 30_000_000  # Trados puts the whole original document before the first unit
-_DECLARATION = re.compile(r"\A(\s*)<\?xml\s[^>]*>")
+_DECLARATION = re.compile(r"\A(\s*)<\?xml\s[^<>?]*\?>")
 _DOCTYPE = re.compile(
     r"(?:\s|<!--(?:(?!-->).)*-->)*<!DOCTYPE[^\[>]*(?:\[[^\]]*?<!ENTITY[\s%]+(\S+))?", re.DOTALL
 )
@@ -107,7 +108,8 @@ def _with_doctype(text: str, name: str) -> str:
 def _simplified(root: Element) -> Element:
     """Drop the namespaces from the names of elements, and turn HTML's entities into text."""
     for element in root.iter(etree.Element):
-        element.tag = _local(str(element.tag))
+        with suppress(ValueError):  # a:1 is a name, but 1 is none
+            element.tag = _local(str(element.tag))
     for entity in root.iter(etree.Entity):
         entity.tail = html.unescape(entity.text or "") + (entity.tail or "")
     etree.strip_elements(root, etree.Entity, with_tail=False)

@@ -27,6 +27,7 @@ _CHUNK_BYTES = 1 << 19
 _HEAD_BYTES = 20_000  # within which a file may declare its encoding
 _MOST_ZEROS = 8  # in a line of text; a binary file has more
 _NOT_TEXT = "zero bytes, so this is not plain text. Save it as UTF-8 text."
+_RIVALS = ("mac-roman", "cp850", "cp1251")  # what Windows-1252 must be likelier than
 _DECLARATION = re.compile(  # of XML, HTML and PO
     rb"""(?i)(?:<\?xml|<meta|"Content-Type:)[^<>]{0,80}?(?:encoding|charset)\s*=\s*["']?([\w.-]+)"""
 )
@@ -140,8 +141,8 @@ def _encoding_of(data: bytes, head: bytes, name: str, reading: Reading) -> str:
     elif declared := _declared_encoding(head):
         return declared
     elif is_western and not reading.mark_bad_bytes and _start_of_utf8(data) is None:
-        candidates = ["cp1252", "mac-roman"]
-        # Long stretches of ASCII would drown the few bytes that tell the two apart.
+        candidates = ["cp1252", *_RIVALS]
+        # Long stretches of ASCII would drown the few bytes that tell them apart.
         data = b" ".join(re.findall(rb".{0,30}[\x80-\xff]+.{0,30}", head + b"\n" + data))
     else:
         return "utf-8"
@@ -151,7 +152,7 @@ def _encoding_of(data: bytes, head: bytes, name: str, reading: Reading) -> str:
     if guess == "cp1252" and not reading.quiet:
         word = re.findall(r"\S{0,20}[^\0-\x7f]\S{0,20}", data.decode(guess, "replace"))[0]
         log.warning("%s is not UTF-8. Reading it as Windows-1252, which gives %r.", name, word)
-    return guess if guess and guess != "mac-roman" else "utf-8"
+    return guess if guess and guess not in _RIVALS else "utf-8"
 
 
 def _declared_encoding(head: bytes) -> str | None:

@@ -203,6 +203,7 @@ def test_variants_of_a_language():
             tmx([("<f0>a</f0>", "b")]).replace("srclang", 'creationtool="OmegaT" srclang'),
             [("a", "b")],
         ),
+        (tmx([("<x:1>a</x:1>", "b")], quote=str), [("a", "b")]),
         (tmx([("&#xD83D;&#xDE00;", "b")], quote=str), [("😀", "b")]),
         (xliff([("a", '<mrk mtype="x-sdl-deleted">old</mrk>b')], quote=str), [("a", "b")]),
         ('en\tde\n"a\tb\nc\td"\n', [('"a', "b"), ("c", 'd"')]),

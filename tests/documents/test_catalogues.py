@@ -287,6 +287,11 @@ def test_codes_that_hold_html_tags_are_pairs():
     assert units(unit(source), "a.xlf") == ["Go ‹on› to □ now"]
 
 
+def test_a_broken_declaration_is_refused():
+    with pytest.raises(MtkitError, match="line 1: the XML is broken"):
+        units('<?xml version="1.0>' + unit("a"), "a.xlf")
+
+
 def test_a_variable_named_like_a_break_is_a_word():
     source = 'Open <x id="INTERPOLATION" equiv-text="{{ tab.name }}"/> Now'
     assert units(unit(source), "a.xlf") == ["Open □ Now"]

@@ -114,6 +114,7 @@ def test_windows_1252_is_read_for_western_languages_with_a_warning(caplog):
     ("content", "language"),
     [
         ("Příliš".encode("cp1250"), "cs"),
+        ("Un été à la mer".encode("cp850"), "fr"),
         ("Здравствуйте".encode("cp1251"), "de"),
         ("für\n".encode() + "für".encode("cp1252"), "de"),
         ("für\n".encode("cp1252") + "für".encode(), "de"),
