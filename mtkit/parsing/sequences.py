@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from mtkit.parsing.trees import as_penn, from_sequence
+from mtkit.text.lines import normalize
 from mtkit.text.subwords import Subwords
 
 
 def source_chunks(subwords: Subwords, words: Sequence[str], longest: int) -> list[list[int]]:
     """Encode words in chunks of at most `longest` pieces. An overlong word loses its end."""
     chunks: list[list[int]] = []
-    for pieces in subwords.encode(words):
+    for pieces in subwords.encode(map(normalize, words)):
         if not chunks or len(chunks[-1]) + len(pieces) > longest:
             chunks.append([])
         chunks[-1] += pieces[:longest]

@@ -61,11 +61,11 @@ class Subwords:
     def encode_target(self, texts: Iterable[str]) -> list[list[int]]:
         return _encode(self._target_processor, texts)
 
-    def encode_with_ends(self, text: str, is_target: bool = False) -> tuple[list[int], list[int]]:
-        """The pieces of a normalised text, and the offset in it at which each ends."""
+    def encoded_ends(self, text: str, is_target: bool = False) -> list[int]:
+        """The offset in a normalised text at which each of its pieces ends."""
         processor = self._target_processor if is_target else self._processor
         encoded = processor.encode(text.replace(_SPACE_MARK, _STAND_IN), return_type=_WITH_OFFSETS)
-        return encoded["ids"], [end for _, end in encoded["offsets"]]
+        return [end for _, end in encoded["offsets"]]
 
     @cached_property
     def has_bytes(self) -> bool:
@@ -104,25 +104,23 @@ class Subwords:
 
         Each UNK becomes the next of `unknown`, or nothing.
         """
-        return self.decode_with_ends(pieces, unknown)[0]
+        return _as_line(self._target_processor.decode(self._filled(pieces, unknown)))
 
-    def decode_with_ends(
-        self, pieces: Sequence[int], unknown: Iterable[str] = ()
-    ) -> tuple[str, list[int]]:
-        """The same text, and the offset in it at which each piece ends."""
-        spelled: list[int] | list[str] = list(pieces)
-        if UNK in pieces:
-            fills, names = iter(unknown), self.names(pieces)
-            spelled = [
-                next(fills, "") or _NOTHING if piece == UNK else name
-                for piece, name in zip(pieces, names, strict=True)
-            ]
-        decoded = self._target_processor.decode(spelled, return_type=_WITH_OFFSETS)
+    def decoded_ends(self, pieces: Sequence[int], unknown: Iterable[str] = ()) -> list[int]:
+        """The offset in that text at which each piece ends."""
+        filled = self._filled(pieces, unknown)
+        decoded = self._target_processor.decode(filled, return_type=_WITH_OFFSETS)
         raw, ends = decoded["text"], [end for _, end in decoded["offsets"]]
-        text = _as_line(raw)
-        if len(text) != len(raw):
-            ends = [len(_as_line(raw[:end])) for end in ends]
-        return text, ends
+        return ends if _as_line(raw) == raw else [len(_as_line(raw[:end])) for end in ends]
+
+    def _filled(self, pieces: Sequence[int], unknown: Iterable[str]) -> list[int] | list[str]:
+        if UNK not in pieces:
+            return list(pieces)
+        fills, names = iter(unknown), self.names(pieces)
+        return [
+            next(fills, "") or _NOTHING if piece == UNK else name
+            for piece, name in zip(pieces, names, strict=True)
+        ]
 
     def starts_word(self, piece: int) -> bool:
         return str(self._processor.id_to_piece(piece)).startswith(_SPACE_MARK)

@@ -27,7 +27,8 @@ class TreePipeline(Pipeline):
 
     def start(self, source: Source, number: int, backend: Backend, search: SearchAgain) -> Pending:
         request, model, options = self._requests.of(source, number), self._model, self._options
-        words, longest = request.write(request.markup).split(), self._segmenter.longest(request)
+        words = (source if isinstance(source, str) else request.write(request.markup)).split()
+        longest = self._segmenter.longest(request)
         chunks = source_chunks(model.subwords, words, longest)
         segments = [
             Segment(x, output_limit(model, x), (), (number, i)) for i, x in enumerate(chunks)

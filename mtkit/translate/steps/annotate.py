@@ -54,7 +54,7 @@ class Group(NamedTuple):
     content: Markup
 
 
-@dataclass
+@dataclass(slots=True)
 class Annotated:
     """A request's text with no tags. All offsets of the later steps count in this `text`."""
 

@@ -27,7 +27,7 @@ _IMPROVABLE = (*UNFIT, Severity.FLAW)
 _HYPOTHESES = 5  # of a second search
 
 
-@dataclass
+@dataclass(slots=True)
 class Draft:
     """A translation of a line. `parts` and `faults` have an entry for each sentence."""
 
@@ -49,7 +49,7 @@ class Draft:
         return sorted((fault.severity for fault in self.faults[index]), reverse=True)
 
 
-@dataclass
+@dataclass(slots=True)
 class Drafter:
     line: Annotated
     sentences: list[Sentence]

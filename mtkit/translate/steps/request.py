@@ -22,7 +22,7 @@ Source: TypeAlias = "str | Markup | Unit"
 _LANGUAGE_TAG = re.compile(r"\s*(>>(\w+)<<) *")
 
 
-@dataclass
+@dataclass(slots=True)
 class Request:
     """All that is known about one line before the model reads it."""
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 SearchAgain = Callable[[Sequence[Segment], int], list[list[Hypothesis]]]
 
 
-@dataclass
+@dataclass(slots=True)
 class Output:
     """One translation of one sentence. With no `searcher`, it is a copy."""
 
@@ -35,7 +35,7 @@ class Output:
     searcher: "Searcher | None" = None
     score: float = 0.0
     pieces: Sequence[int] = ()
-    piece_ends: Sequence[int] = ()  # in `text`
+    piece_ends: Callable[[], Sequence[int]] = tuple  # gives their offsets in `text`
     damaged_word: str = ""  # it has lost a character, which the vocabulary lacks
     is_cut: bool = False
     doubts: tuple[Doubt, ...] = ()
@@ -50,7 +50,7 @@ class Output:
         return self.alignment.shares(start, end)
 
 
-@dataclass
+@dataclass(slots=True)
 class Searcher:
     """The model, prompted for one request."""
 
@@ -92,10 +92,11 @@ class Searcher:
             language, score = self.request.direction.target, partial(self.score, sentence)
             fills = fill_unknown(subwords, pieces, sentence, language, score)
             damaged_word = word_with_gap(subwords, pieces, fills)
-        text, ends = subwords.decode_with_ends(pieces, fills)
-        text, offsets = self._respelled(sentence, text)
-        if not isinstance(offsets, range):
-            ends = [offsets[end] for end in ends]
+        text, offsets = self._respelled(sentence, subwords.decode(pieces, fills))
+
+        def ends() -> list[int]:
+            return [offsets[end] for end in subwords.decoded_ends(pieces, fills)]
+
         is_cut = len(hypothesis.pieces) >= output_limit(self.model, sentence.pieces, prompted)
         return Output(sentence, text, self, hypothesis.score, pieces, ends, damaged_word, is_cut)
 
@@ -119,9 +120,13 @@ class Searcher:
 
     def forced(self, sentence: Sentence, text: str) -> Output:
         """Treat a given text as the model's translation of a sentence."""
-        pieces, ends = self.model.subwords.encode_with_ends(text, is_target=True)
-        room = self.model.max_pieces - len(self.request.prompt[1])
-        return Output(sentence, text, self, 0.0, pieces[:room], [*ends[:room][:-1], len(text)])
+        subwords, room = self.model.subwords, self.model.max_pieces - len(self.request.prompt[1])
+        pieces = subwords.encode_target([text])[0][:room]
+
+        def ends() -> list[int]:
+            return [*subwords.encoded_ends(text, is_target=True)[: len(pieces) - 1], len(text)]
+
+        return Output(sentence, text, self, 0.0, pieces, ends)
 
     def score(self, sentence: Sentence, texts: Sequence[str]) -> list[float]:
         """The log-probability of each text as the sentence's translation."""
@@ -132,8 +137,8 @@ class Searcher:
         (cross,) = self.backend.attention([self._pair(output)])
         columns, rows = map(len, self.request.prompt)
         sentence = output.sentence
-        ends = sentence.piece_ends[: len(sentence.pieces)]
-        return Alignment(cross[..., rows:, columns:], sentence.text, ends, output.piece_ends)
+        ends = sentence.piece_ends(), output.piece_ends()
+        return Alignment(cross[..., rows:, columns:], sentence.text, *ends)
 
     def _pair(self, output: Output) -> Pair:
         source, target = self.request.prompt
@@ -165,8 +170,8 @@ class _SentenceModel:
         searcher, sentences, segments = self.searcher, [], []
         room = searcher.model.max_pieces - max(map(len, searcher.request.prompt)) - 1
         for source, start in requests:
-            pieces, ends = searcher.model.subwords.encode_with_ends(source)
-            sentence = replace(self.sentence, text=source, pieces=pieces[:room], piece_ends=ends)
+            (pieces,) = searcher.model.subwords.encode([source])
+            sentence = replace(self.sentence, text=source, pieces=pieces[:room])
             (forced,) = searcher.model.subwords.encode_target([start])
             sentences.append(sentence)
             segments.append(searcher.segment(sentence, forced=forced[:room]))

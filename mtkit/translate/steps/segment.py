@@ -16,7 +16,7 @@ from mtkit.text.markup import Tag
 from mtkit.text.numbers import number_edits
 from mtkit.text.placeables import StandIns
 from mtkit.text.sentences import split_sentences
-from mtkit.text.subwords import UNK
+from mtkit.text.subwords import UNK, Subwords
 from mtkit.translate.steps.annotate import LETTER, MASK, Annotated, Slot, is_inside_word
 from mtkit.translate.steps.request import Request
 
@@ -25,7 +25,7 @@ _LEADING_PUNCTUATION = re.compile(rf" ?[^\w{MASK} ]+")
 _NAME, _NUMBER = Tag("word"), Tag("word", "%d")
 
 
-@dataclass
+@dataclass(slots=True)
 class Sentence:
     """A sentence as the model reads it, or a fragment of one."""
 
@@ -37,9 +37,13 @@ class Sentence:
     stand_ins: list[tuple[Slot, str]]
     offsets: Sequence[int]  # in `text`, of each annotated offset from `start` to `end`
     pieces: list[int]  # without words it has none, and is copied
-    piece_ends: list[int]  # in `text`
+    subwords: Subwords
     is_fragment: bool = False
     is_spaced: bool = True  # whether a space parts it from what comes before
+
+    def piece_ends(self) -> list[int]:
+        """The offset in `text` at which each piece ends. Most sentences never need these."""
+        return self.subwords.encoded_ends(self.text)[: len(self.pieces)]
 
     @property
     def has_words(self) -> bool:
@@ -126,8 +130,10 @@ class Segmenter:
         if style:
             text, _ = edited(self._truecase(masked, style, line.request.direction.source), edits)
             style = style if text != original else None
-        pieces, ends = self._subwords.encode_with_ends(text)
-        return Sentence(start, end, original, text, style, stand_ins, offsets, pieces, ends)
+        (pieces,) = self._subwords.encode([text])
+        return Sentence(
+            start, end, original, text, style, stand_ins, offsets, pieces, self._subwords
+        )
 
     def _slots(self, line: Annotated, start: int, end: int, hidden: Collection[str]) -> list[Slot]:
         """The line's own slots, and one for each word that is hidden or unreadable."""
@@ -164,12 +170,13 @@ class Segmenter:
 
     def _cuts(self, sentence: Sentence, longest: int) -> Iterator[int]:
         """Where to cut an overlong sentence: between words if possible, and never in a slot."""
-        pieces, first, last_cut = sentence.pieces, 0, sentence.start
+        pieces, ends = sentence.pieces, sentence.piece_ends()
+        first, last_cut = 0, sentence.start
         while len(pieces) - first > longest:
             stops = range(first + longest, first, -1)
             inside_word = first + max(longest - 2, 1)  # a chunk gains a piece for its space
             first = next((x for x in stops if self._subwords.starts_word(pieces[x])), inside_word)
-            cut = sentence.start + bisect_left(sentence.offsets, sentence.piece_ends[first - 1])
+            cut = sentence.start + bisect_left(sentence.offsets, ends[first - 1])
             if last_cut + 1 < cut < sentence.end:
                 yield (last_cut := cut)
 

@@ -18,7 +18,7 @@ _EMPTY_COST = 10.0  # in log P: a gap stays empty only if that is far likelier t
 
 def unknown_in(sentence: Sentence) -> list[str]:
     """The text of each UNK among a sentence's pieces."""
-    spans = zip(sentence.pieces, pairwise([0, *sentence.piece_ends]), strict=False)
+    spans = zip(sentence.pieces, pairwise([0, *sentence.piece_ends()]), strict=False)
     return [sentence.text[start:end].strip() for piece, (start, end) in spans if piece == UNK]
 
 

@@ -19,6 +19,7 @@ from mtkit.translate.steps.unknown import unknown_in
 
 _LONG_PIECES, _LEAST_SHARE = 12, 0.4
 _LOOP = re.compile(r"(.{1,12}?)\1{3}", re.DOTALL)
+_SIGN = re.compile(r"[#-&*/:<-@\[-`{-~]|www")  # with none of these, a text has no syntax
 _MAY_BE_LOST = re.compile("[`´«»¿¡\xad\u200b-\u201f‹›「-』]")  # quotes, dashes and invisible marks
 
 
@@ -108,11 +109,10 @@ def placement_faults(line: Annotated, projection: Projection, items: Markup) -> 
 
 def reading_faults(line: Annotated, markup: Markup) -> Iterator[Fault]:
     """Read the finished translation back, as a line and as its document's format would."""
-    items = [
-        x for text in markup if isinstance(text, str) for x in with_placeables(text, line.keep)
-    ]
+    texts = [x for x in markup if isinstance(x, str) and (line.offsets or _SIGN.search(x))]
+    items = [item for text in texts for item in with_placeables(text, line.keep)]
     accepts = line.request.accepts
-    if _syntax(items) != _syntax(line.items):
+    if items and _syntax(items) != _syntax(line.items):
         message = "the translation's placeholders differ from those of its source."
     elif accepts and not accepts(markup):
         message = "the translation would break the file's syntax."
