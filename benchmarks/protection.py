@@ -1,4 +1,4 @@
-"""How well tags, terms and capitals survive translation, and what protecting them costs.
+"""How well words are aligned, how tags, terms and capitals survive, and what that costs.
 
 Settings were chosen on the first half of each set, and the second half is reported.
 """
@@ -18,8 +18,15 @@ from measure import PUBLIC_DATA, machine
 from sacrebleu import corpus_bleu, corpus_chrf
 
 from mtkit import Translator
-from mtkit.text.lines import read_lines
+from mtkit.backends.choice import backends_for
+from mtkit.text.lines import normalize, read_lines
 from mtkit.translate.glossary import Glossary
+from mtkit.translate.steps.annotate import annotate
+from mtkit.translate.steps.links import word_links
+from mtkit.translate.steps.project import project
+from mtkit.translate.steps.request import Requests
+from mtkit.translate.steps.search import Searcher
+from mtkit.translate.steps.segment import Segmenter
 
 Item = TypeVar("Item")
 
@@ -41,14 +48,14 @@ def tags(translator: Translator, data: Path, second: bool) -> None:
     pairs = [(source, target) for source, target in zip(*sides, strict=True) if "<" in source]
     sources, references = ([parsed(line) for line in side] for side in zip(*pairs, strict=True))
     outputs = [parsed(line) for line in translator.translate([source for source, _ in pairs])]
-    own = sum(
+    complete = sum(
         Counter(x.tag for x in source.iter()) == Counter(x.tag for x in output.iter())
         for source, output in zip(sources, outputs, strict=True)
     )
     bare = translator.translate(list(map(text_of, sources)), protect=False)
     wanted = [list(map(text_of, references))]
     scores = (corpus_bleu(texts, wanted).score for texts in (list(map(text_of, outputs)), bare))
-    print(f"Well formed, with their own tags: {own} of {len(pairs)} lines")
+    print(f"Well formed, with their own tags: {complete} of {len(pairs)} lines")
     print("BLEU without the tags: {:.2f}; of the bare text: {:.2f}".format(*scores))
 
     spans: list[tuple[str, ...]] = []  # the n-th of a name in source, output and reference
@@ -64,6 +71,32 @@ def tags(translator: Translator, data: Path, second: bool) -> None:
         f"chrF of {len(spans)} spans: {ours:.1f}; translated alone: {theirs:.1f}; ratio "
         f"{ours / theirs:.2f}"
     )
+
+
+def alignment(translator: Translator, data: Path, second: bool) -> None:
+    """The alignment error rate (Och and Ney 2003), when the model is forced to write the French."""
+    pairs, gold = (
+        half(list(read_lines(data / f"word-alignment/enfr.{x}")), second)
+        for x in ("src-tgt", "gold")
+    )
+    model = translator.model
+    options = translator.options.updated({"langs": "en-fr", "split": False, "protect": False})
+    backend = backends_for([(model, translator.folders[0])], options, None)[0]()
+    requests, segmenter = Requests(model, options), Segmenter(model, options)
+    right = total = 0
+    for pair, marked in zip(pairs, gold, strict=True):
+        source, target = map(normalize, pair.split("|||"))
+        line = annotate(requests.of(source, 1), False, ())
+        (sentence,) = segmenter.sentences(line)
+        searcher = Searcher(model, line.request, backend, lambda *_: [], False)
+        links = set(word_links(line, project(line, [searcher.forced(sentence, target)]).items))
+        sure, possible = (
+            {(int(i) - 1, int(j) - 1) for i, j in re.findall(rf"(\d+)[{marks}](\d+)", marked)}
+            for marks in ("-", "-p")
+        )
+        right += len(links & sure) + len(links & possible)
+        total += len(links) + len(sure)
+    print(f"Alignment error rate on {len(pairs)} pairs: {100 * (1 - right / total):.1f}")
 
 
 def terms(translator: Translator, data: Path, second: bool) -> None:
@@ -118,17 +151,17 @@ def cost(translator: Translator, data: Path, second: bool) -> None:
     outputs: dict[bool, list[str]] = {True: [], False: []}
     seconds = {True: 0.0, False: 0.0}
     for start in range(0, len(sources), 300):  # in turns, since a machine's speed drifts
-        for protect, found in outputs.items():
+        for protect, texts in outputs.items():
             began = time.monotonic()
-            found += translator.translate(sources[start : start + 300], protect=protect)
+            texts += translator.translate(sources[start : start + 300], protect=protect)
             seconds[protect] += time.monotonic() - began
-    for protect, found in outputs.items():
-        bleu, speed = corpus_bleu(found, [references]).score, len(found) / seconds[protect]
+    for protect, texts in outputs.items():
+        bleu, speed = corpus_bleu(texts, [references]).score, len(texts) / seconds[protect]
         print(f"newstest2013, protect={protect}: BLEU {bleu:.2f}, {speed:.1f} lines/s")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (tags, terms, capitals, cost)}
+    parts = {part.__name__: part for part in (alignment, tags, terms, capitals, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--model", default="google-t5/t5-small")

@@ -158,14 +158,13 @@ class Translator:
         self, document: "Document", task: Task, options: Options, warn: bool = True
     ) -> bytes:
         translations: list[Markup] = []
-        warnings: list[tuple[int, str]] = []
         for start in range(0, len(document.units), _UNITS_AT_ONCE):
             units = document.units[start : start + _UNITS_AT_ONCE]
             for unit, (best, *_) in zip(units, self.candidates(units, task, options), strict=True):
                 translations.append(best.markup)
-                warnings += [(unit.line, doubt.message) for doubt in best.warnings]
+                document.warnings += [(unit.line, doubt.message) for doubt in best.warnings]
         content = document.render(translations)
-        for number, message in sorted({*warnings, *document.warnings}) if warn else ():
+        for number, message in sorted(set(document.warnings)) if warn else ():
             log.warning("%s, line %d: %s", document.name, number, message)
         return content
 

@@ -36,6 +36,7 @@ def translate(line, script, **options):
     ("line", "read", "wrong", "right", "expected"),
     [
         ("in room 204", "in room 204", "im Raum 240", "im Raum 204", "im Raum 204"),
+        ("in room 204", "in room 204", "204 Raum 204", "im Raum 204", "im Raum 204"),
         ("made by %s", "made by 34", "34", "von 34", "von %s"),
         ("made by %s", "made by 34", "gemacht", "von 34", "von %s"),
         ("made by %s", "made by 34", "34 von 34", "von 34", "von %s"),
@@ -47,6 +48,10 @@ def translate(line, script, **options):
 )
 def test_the_next_hypothesis_replaces_a_broken_one(line, read, wrong, right, expected):
     assert translate(line, {read: [wrong, wrong, right]}) == (expected, [])
+
+
+def test_a_stand_in_and_the_number_after_it_are_not_one_number():
+    assert translate("%d 204 cats", {"34 204 cats": ["34 204 Katzen"]}) == ("%d 204 Katzen", [])
 
 
 def test_named_placeholders_may_change_places():

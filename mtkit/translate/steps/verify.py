@@ -1,6 +1,7 @@
 """Compare a translation with its source, and list what is wrong with it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -19,6 +20,7 @@ from mtkit.translate.steps.unknown import unknown_in
 
 _LONG_PIECES, _LEAST_SHARE = 12, 0.4
 _LOOP = re.compile(r"(.{1,12}?)\1{3}", re.DOTALL)
+_LONG_NUMBER = re.compile(r"\b[1-9]\d{2,}")
 _SIGN = re.compile(r"[#-&*/:<-@\[-`{-~]|www")  # with none of these, a text has no syntax
 _MAY_BE_LOST = re.compile("[`´«»¿¡\xad\u200b-\u201f‹›「-』]")  # quotes, dashes and invisible marks
 
@@ -62,9 +64,14 @@ def sentence_faults(output: Output, languages: tuple[str, str]) -> Iterator[Faul
         message = f"the model's vocabulary cannot spell {', '.join(map(repr, words))}."
         yield fault(Severity.BROKEN, "character", message, words)
     original, masked = sentence.masked(sentence.original), sentence.masked(text)
-    if DIGIT.search(original) and (numbers := changed_numbers(original, masked, languages)):
-        message = f"the translation lacks the number {', '.join(numbers)}."
-        yield fault(Severity.BROKEN, "number", message, numbers)
+    if DIGIT.search(original):
+        if numbers := changed_numbers(original, masked, languages):
+            message = f"the translation lacks the number {', '.join(numbers)}."
+            yield fault(Severity.BROKEN, "number", message, numbers)
+        before, after = (Counter(_LONG_NUMBER.findall(x)) for x in (original, masked))
+        if numbers := [number for number in before if after[number] > before[number]]:
+            message = f"the translation repeats the number {', '.join(numbers)}."
+            yield fault(Severity.FLAW, "number", message)
     if LETTER.search(original) and not LETTER.search(masked):
         yield fault(Severity.BROKEN, "cut", "a sentence's translation has no words.")
     elif len(source) >= _LONG_PIECES and len(pieces) < _LEAST_SHARE * len(source):
