@@ -21,7 +21,7 @@ from mtkit.store.comparison import group_runs
 from mtkit.store.run import RUN_FILE
 from mtkit.text.languages import base_language, language_of_file
 from mtkit.util.errors import MtkitError, UsageError
-from mtkit.util.files import check_file_replaceable, write_text
+from mtkit.util.files import Paths, as_paths, check_file_replaceable, write_text
 
 References = TextOrFile | Sequence[TextOrFile]
 
@@ -87,7 +87,7 @@ def load_scorer(
     paper: bool = False,
     lowercased: bool = False,
     comet: str | Path | None = None,
-    glossary: str | Path | Sequence[str | Path] | None = None,
+    glossary: Paths = None,
     source: TextOrFile | None = None,
     trees: bool = False,
     per_line: bool = False,
@@ -112,7 +112,7 @@ def load_scorer(
     given_source = [] if source is None else [read_text(source, "the source", source_lang)]
     texts = iter(aligned([*references, *systems, *given_source]))
     references, systems = ([next(texts) for _ in group] for group in (references, systems))
-    sources = next((text.lines for text in texts), None)
+    sources = next((text.sources or text.lines for text in texts), references[0].sources)
     for text in (*references, *systems):
         warn_if_tokenized(text)
 
@@ -122,13 +122,13 @@ def load_scorer(
     if paper or lowercased:
         chosen += _moses_metrics(reference, lang, paper, lowercased)
     if comet:
-        if sources is None:
+        if not sources:
             raise UsageError("--comet needs the text that was translated. Add --source FILE.")
         chosen.append(Comet(comet, sources))
     if glossary:
         if not lang:
             raise UsageError("--glossary needs the target language. Add --lang, as in --lang de.")
-        chosen.append(TermAccuracy(Path(str(glossary)), (source_lang, lang), sources, reference))
+        chosen.append(TermAccuracy(as_paths(glossary), (source_lang, lang), sources, reference))
     return Scorer(chosen, references, per_line), systems
 
 
@@ -139,11 +139,11 @@ class TermAccuracy(Metric):
     name, label = "term_accuracy", "Terms used, %"
 
     def __init__(
-        self, path: Path, languages: tuple[str, str], sources: Lines | None, reference: Text
+        self, paths: list[Path], languages: tuple[str, str], sources: Lines, reference: Text
     ) -> None:
         from mtkit.translate.glossary import Glossary  # slow to import
 
-        self._glossary = Glossary.of(path, languages)
+        self._glossary = Glossary.of(paths, languages)
         find = self._glossary.in_source if sources else self._glossary.in_reference
         self._terms = [find(line) for line in sources or reference.lines]
         if not (count := sum(map(len, self._terms))):

@@ -71,7 +71,11 @@ def score(
         bool, Option("--trees", help="Score parses against gold trees, as EVALB does.")
     ] = False,
     glossary: Annotated[
-        Path | None, Option(metavar="FILE", help="Add the share of these terms that were used.")
+        list[Path] | None,
+        Option(
+            metavar="FILE",
+            help="Add the share of these terms that were used. Repeat it for several.",
+        ),
     ] = None,
     source: Annotated[
         Path | None,

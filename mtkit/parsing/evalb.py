@@ -71,11 +71,6 @@ def read_parses(lines: Sequence[str], name: str, gold: Sequence[str], gold_name:
     return list(parses.values())
 
 
-def score_trees(name: str, lines: list[str], gold_name: str, gold: list[str]) -> dict[str, int]:
-    counts = count_brackets(lines[0], gold[0])
-    return {"precision": counts.predicted, "recall": counts.gold}
-
-
 def _trees_by_line(lines: Sequence[str], name: str) -> dict[int, Tree]:
     """To EVALB, all that starts on one line is one sentence."""
     return {

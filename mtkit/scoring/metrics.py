@@ -16,7 +16,6 @@ import sacrebleu
 from numpy.typing import NDArray
 
 from mtkit.parsing.evalb import count_brackets
-from mtkit.store.model import Validation
 from mtkit.text.languages import PARSING, base_language
 from mtkit.util.errors import UsageError, missing_extra
 
@@ -194,21 +193,6 @@ class BracketF1(Metric):
 def validation_metric(language: str, reference: Lines = ()) -> Metric:
     """Choose the metric by which training judges a model that writes this language."""
     return BracketF1() if language == PARSING[1] else Bleu(language, reference)
-
-
-def validation_of(
-    perplexity: float, outputs: list[str], references: list[str], language: str
-) -> Validation:
-    metric = validation_metric(language, references)
-    return Validation(
-        perplexity=perplexity,
-        score=metric.corpus_score(outputs, [references]),
-        metric="f1" if metric.name == "f1" else "bleu",
-        signature=metric.signature(),
-    )
-
-
-bleu_metric = Bleu
 
 
 def is_unspaced(lines: Lines) -> bool:

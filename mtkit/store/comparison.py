@@ -1,13 +1,13 @@
 """Runs side by side: which of them differ only in their seed, and how each did."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+from mtkit.config.settings import spelt
 from mtkit.store.run import (
     AVERAGE,
     all_runs,
@@ -22,6 +22,19 @@ from mtkit.util.errors import DamagedError, MtkitError
 from mtkit.util.files import is_locked
 
 log = logging.getLogger(__name__)
+
+# These keys change how fast a run is, or what it logs, and not what it learns.
+INCIDENTAL_KEYS = {
+    "train.bucket_view",
+    "train.compile",
+    "train.gpu_attention",
+    "train.gpu_loss",
+    "train.log_every",
+    "train.micro_batch_tokens",
+    "train.overlap_exchange",
+    "train.recompute",
+    "train.tensorboard",
+}
 
 RunState = Literal["running", "finished", "stopped", "diverged"]
 
@@ -81,39 +94,47 @@ def find_runs(paths: Iterable[Path]) -> list[Path]:
 
 def group_runs(runs: Sequence[Path]) -> list[RunGroup]:
     """The groups come in the order of their first runs."""
-    recipes = {run: read_run_recipe(run).flat() for run in runs}
-    # Data is what it holds, wherever its folder lies.
-    identities = {
-        run: recipe | {"seed": None, "data": read_run_info(run).data}
-        for run, recipe in recipes.items()
-    }
+    settings = {run: _settings(run) for run in runs}
     differing = [
-        key for key in identities[runs[0]] if len({str(x[key]) for x in identities.values()}) > 1
+        key for key in settings[runs[0]] if len({x[key].identity for x in settings.values()}) > 1
     ]
-    members = defaultdict(list)
-    for run, identity in identities.items():
-        members[tuple(str(identity[key]) for key in differing)].append(run)
-    return [
-        RunGroup(
-            {key: recipes[group[0]][key] for key in differing},
-            [_summarize(run, recipes[run]["seed"]) for run in group],
-        )
-        for group in members.values()
-    ]
+    groups: dict[tuple[str, ...], RunGroup] = {}
+    for run, values in settings.items():
+        identity = tuple(values[key].identity for key in differing)
+        new_group = RunGroup({key: values[key].shown for key in differing}, [])
+        groups.setdefault(identity, new_group).runs.append(_summarize(run))
+    return list(groups.values())
 
 
 def format_keys(keys: dict[str, Any]) -> str:
-    return " ".join(f"{key}={'null' if value is None else value}" for key, value in keys.items())
+    return " ".join(f"{key}={spelt(value)}" for key, value in keys.items())
 
 
-def _summarize(run: Path, seed: int) -> RunSummary:
+class _Setting(NamedTuple):
+    shown: Any
+    identity: str
+
+
+def _settings(run: Path) -> dict[str, _Setting]:
+    """Return all that decides a run's result, but for its seed."""
+    recipe, info = read_run_recipe(run).flat(), read_run_info(run)
+    values = {key: x for key, x in recipe.items() if key not in {"seed", *INCIDENTAL_KEYS}}
+    settings = {key: _Setting(x, str(x)) for key, x in (values | {"code": info.code}).items()}
+    # Data and a starting model are what they hold, wherever their folders lie.
+    settings["data"] = _Setting(recipe["data"], info.data)
+    if info.launches and (weights := info.launches[0].init_sha256):
+        settings["init"] = _Setting(recipe["init"], weights)
+    return settings
+
+
+def _summarize(run: Path) -> RunSummary:
     lines = read_metrics(run)
     validations = [line for line in lines if line.get("valid_perplexity") and line["step"]]
     metric = "f1" if any("valid_f1" in line for line in lines) else "bleu"
     last = lines[-1] if lines else {}
     return RunSummary(
         run,
-        seed,
+        read_run_recipe(run).seed,
         metric,
         score=max((line[f"valid_{metric}"] for line in validations), default=None),
         perplexity=min((line["valid_perplexity"] for line in validations), default=None),

@@ -25,8 +25,8 @@ from mtkit.data import noise
 from mtkit.data.splicing import spliced
 from mtkit.store.model import Validation
 from mtkit.store.prepared import Prepared, read_meta
-from mtkit.store.run import find_model
-from mtkit.training.verdict import verdict
+from mtkit.store.run import State, find_model
+from mtkit.training.verdict import judge
 
 
 def texts(subwords, sentences):
@@ -146,19 +146,21 @@ def test_a_run_that_lost_a_header_gets_advice_that_works(trained, name):
 
 
 @pytest.mark.parametrize(
-    ("perplexities", "start", "words"),
+    ("perplexities", "start", "kind"),
     [
-        ([9, 5, 4, 4.5], 0, "over-fitted"),
-        ([9, 6, 5, 4], 0, "still improving"),
-        ([9, 4.1, 4, 4], 0, "levelled off"),
-        ([5, 4], 31, "below its starting"),
+        ([9, 5, 4, 4.5], 0, "over_fitted"),
+        ([9, 6, 5, 4], 0, "improving"),
+        ([9, 4.1, 4, 4], 0, "levelled_off"),
+        ([5, 4], 31, "no_gain"),
     ],
 )
-def test_the_verdict(perplexities, start, words):
+def test_the_verdict(perplexities, start, kind):
     lines = [{"step": 100 * i, "valid_perplexity": x} for i, x in enumerate(perplexities, 1)]
-    assert words in verdict(
-        lines, Validation(perplexity=3, score=start), Validation(perplexity=4, score=30)
-    )
+    scores = {
+        "start": Validation(perplexity=3, score=start),
+        "best": Validation(perplexity=4, score=30),
+    }
+    assert judge(lines, State(step=400, **scores), warmup=100).kind == kind
 
 
 def test_runs_and_scores_group_seeds(small, data):
@@ -230,9 +232,9 @@ def test_distillation_learns_the_teachers_text_and_repeats_no_work(trained, demo
     )
     assert taught.read_text("utf-8").count("\n") == 150
     assert mtkit("translate", "--model=runs/tiny/model", "--shortlist", stdin="The dog.").out
-    again = mtkit(*call).err
-    assert "+ mtkit translate" not in again
-    assert "has ended already" in again
+    written = taught.stat().st_mtime_ns
+    assert "has ended already" in mtkit(*call).err
+    assert taught.stat().st_mtime_ns == written
 
 
 def test_back_translation_adds_tagged_pairs(demo_pairs):
