@@ -82,7 +82,8 @@ async def languages(request: Request) -> list[dict[str, Any]]:
         targets.setdefault(source, []).append(target)
         targets.setdefault(target, [])
     return [
-        {"code": code, "name": english_name(code), "targets": own} for code, own in targets.items()
+        {"code": code, "name": english_name(code), "targets": codes}
+        for code, codes in targets.items()
     ]
 
 
@@ -96,7 +97,7 @@ async def detect(request: Request) -> list[dict[str, Any]]:
 
 
 @router.post("/translate_file", openapi_extra=described(File, "multipart/form-data"))
-async def translate_file(request: Request) -> dict[str, str]:
+async def translate_file(request: Request) -> dict[str, Any]:
     """Translate a document. The answer says where to fetch it."""
     asked = await _read(request, File)
     if not isinstance(asked.file, UploadFile):
@@ -107,10 +108,11 @@ async def translate_file(request: Request) -> dict[str, str]:
     content, source = await asked.file.read(), None if asked.source == "auto" else asked.source
     await asked.file.close()
     work = partial(service_of(request).translate_file, content, name, source, asked.target)
-    translated = await while_awaited(request, work)
+    translated, warnings = await while_awaited(request, work)
     token = request.app.state.downloads.add(translated)
     new_name = output_name(name, asked.target)
-    return {"translatedFileUrl": f"{request.base_url}download_file/{token}/{quote(new_name)}"}
+    url = f"{request.base_url}download_file/{token}/{quote(new_name)}"
+    return {"translatedFileUrl": url} | ({"warnings": warnings} if warnings else {})
 
 
 @router.get("/download_file/{token}/{name}")

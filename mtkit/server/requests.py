@@ -26,7 +26,7 @@ def service_of(request: Request) -> Service:
 
 
 async def read_fields(request: Request) -> dict[str, Any]:
-    """From the query, and from a body that is JSON or a form. A repeated field is a list."""
+    """Read the fields from the query, and from a body that is JSON or a form. A repeated field is a list."""
     kind, body = request.headers.get("content-type", "").lower(), await request.body()
     pairs: list[tuple[str, Any]] = list(request.query_params.multi_items())
     stated = {}
@@ -45,7 +45,9 @@ async def read_fields(request: Request) -> dict[str, Any]:
     for name, value in pairs:
         lists.setdefault(name, []).append(value)
     given = {name: value for name, value in stated.items() if value is not None}
-    return {name: own[0] if len(own) == 1 else own for name, own in lists.items()} | given
+    return {
+        name: values[0] if len(values) == 1 else values for name, values in lists.items()
+    } | given
 
 
 def checked(schema: type[Fields], fields: dict[str, Any]) -> Fields:
@@ -57,7 +59,7 @@ def checked(schema: type[Fields], fields: dict[str, Any]) -> Fields:
 
 
 def described(schema: type[BaseModel], *kinds: str) -> dict[str, Any]:
-    """For OpenAPI, which sees no body that a route reads by itself."""
+    """Describe a body for OpenAPI, which sees no body that a route reads by itself."""
     kinds = kinds or ("application/json", "application/x-www-form-urlencoded")
     return {"requestBody": {"content": {x: {"schema": schema.model_json_schema()} for x in kinds}}}
 

@@ -7,11 +7,12 @@ from functools import lru_cache
 
 from mtkit.config.options import Options
 from mtkit.config.prompt import Direction
-from mtkit.formats.documents.base import Document
 from mtkit.formats.documents.formats import open_document
+from mtkit.formats.documents.tags import plain
 from mtkit.server.limits import Limits, Refusal
 from mtkit.text.languages import closest_language, identify, known_as, language_tag
 from mtkit.text.markup import Markup, Tag
+from mtkit.translate.doubts import Doubt
 from mtkit.translate.translator import Translation, Translator
 from mtkit.util.errors import UsageError
 from mtkit.util.progress import Task
@@ -24,7 +25,7 @@ _SAMPLE_CHARACTERS = 2000
 
 @dataclass(frozen=True)
 class Order:
-    """One request, in neither protocol's words."""
+    """A request for translation, in terms that both protocols share."""
 
     texts: list[str]
     source: str | None  # by default each text's is detected
@@ -55,9 +56,9 @@ class Service:
         self.limits = limits
         self._routes: dict[Direction, tuple[Translator, str]] = {}
         for translator in translators:
-            for own in translator.model.all_directions():
-                tags = Direction(*map(language_tag, own))
-                self._routes.setdefault(tags, (translator, str(own)))
+            for direction in translator.model.all_directions():
+                tags = Direction(*map(language_tag, direction))
+                self._routes.setdefault(tags, (translator, str(direction)))
         self._find = lru_cache(4096)(self._find_direction)
         if langs:
             pairs = (each.strip().partition("-") for each in langs.split(","))
@@ -70,20 +71,20 @@ class Service:
         if any(each.options.glossary for each in translators):
             if len(self._routes) > 1:
                 raise UsageError("A glossary is for one direction. Name that with --langs.")
-            translator, own_langs = next(iter(self._routes.values()))
-            translator.segmenter(translator.options.updated({"langs": own_langs}))  # to fail now
+            translator, its_langs = next(iter(self._routes.values()))
+            translator.segmenter(translator.options.updated({"langs": its_langs}))  # to fail now
 
     @property
     def directions(self) -> list[Direction]:
         return list(self._routes)
 
     def detect(self, text: str, among: Sequence[str]) -> tuple[str, float]:
-        """One of those languages, unless the text is clearly in another."""
-        found = identify(text[:_SAMPLE_CHARACTERS])
-        best = max(among, key=lambda code: found.get(known_as(code) or "", 0))
-        probability = found.get(known_as(best) or "", 1)
+        """Choose the likeliest of these languages, unless the text is clearly in another."""
+        probabilities = identify(text[:_SAMPLE_CHARACTERS])
+        best = max(among, key=lambda code: probabilities.get(known_as(code) or "", 0))
+        probability = probabilities.get(known_as(best) or "", 1)
         if probability < _NO_CHANCE and len(text.split(maxsplit=_ENOUGH_WORDS)) > _ENOUGH_WORDS:
-            return next(iter(found.items()))
+            return next(iter(probabilities.items()))
         return best, probability
 
     def translate(self, order: Order, task: Task) -> list[Answer]:
@@ -96,24 +97,27 @@ class Service:
                 if order.source is None and closest_language(order.target, [source]):
                     continue  # these texts are in the target language already
                 translator, options = self._route(source, order)
-                own = [each for each in answers if each.source == source]
+                in_language = [each for each in answers if each.source == source]
                 (_translate_markup if order.format else _translate_lines)(
-                    translator, options, order, own, task
+                    translator, options, order, in_language, task
                 )
             return answers
 
     def translate_file(
         self, content: bytes, name: str, source: str | None, target: str, task: Task
-    ) -> bytes:
+    ) -> tuple[bytes, list[str]]:
+        """Give the translated file and the warnings about it."""
         self.limits.check_file(content)
         if source is None:
-            units = open_document(content, name, (self._sources_for(target)[0], target)).units
-            sample = " ".join(x for unit in units[:200] for x in unit.markup if isinstance(x, str))
+            document = open_document(content, name, (self._sources_for(target)[0], target))
+            sample = " ".join(plain(unit.markup) for unit in document.units[:200])
             source = self._source_of(sample, None, target)[0]
         translator, options = self._route(source, Order([], source, target))
         document = open_document(content, name, translator.segmenter(options).direction)
-        with self.limits.admitting([_text_of(document)], is_file=True):
-            return translator.translate_document(document, task, options, warn=False)
+        text = "".join(plain(unit.markup) for unit in document.units)
+        with self.limits.admitting([text], is_file=True):
+            translated = translator.translate_document(document, task, options, warn=False)
+        return translated, [f"line {line}: {text}" for line, text in sorted(set(document.warnings))]
 
     def _source_of(self, text: str, source: str | None, target: str) -> tuple[str, float]:
         if source:
@@ -121,19 +125,19 @@ class Service:
         return self.detect(text, self._sources_for(target))
 
     def _sources_for(self, target: str) -> list[str]:
-        found = _closest(target, {each.target for each in self._routes})
-        if not found:
+        served = _closest(target, {each.target for each in self._routes})
+        if not served:
             raise Refusal(
                 400, f"The target language {target[:20]!r} is not served. See /languages."
             )
-        return [each.source for each in self._routes if each.target == found]
+        return [each.source for each in self._routes if each.target == served]
 
     def _direction(self, source: str, target: str) -> Direction:
-        if not (found := self._find(source[:40], target[:40])):
+        if not (direction := self._find(source[:40], target[:40])):
             raise Refusal(
                 400, f"No model here translates {source[:20]!r} to {target[:20]!r}. See /languages."
             )
-        return found
+        return direction
 
     def _find_direction(self, source: str, target: str) -> Direction | None:
         first = _closest(source, {each.source for each in self._routes})
@@ -142,24 +146,20 @@ class Service:
 
     def _route(self, source: str, order: Order) -> tuple[Translator, Options]:
         translator, langs = self._routes[self._direction(source, order.target)]
-        own, count = translator.options, 1 + order.alternatives
+        options, count = translator.options, 1 + order.alternatives
         changes = {
             "langs": langs,
             "nbest": count,
-            "split": own.split and order.split,
-            "beam": own.beam and max(own.beam, count),
+            "split": options.split and order.split,
+            "beam": options.beam and max(options.beam, count),
         }
-        return translator, own.updated(
+        return translator, options.updated(
             changes | {"align": order.align and translator.can_align(langs)}
         )
 
 
 def _closest(code: str, known: set[str]) -> str | None:
     return closest_language(code, sorted(known)) if _CODE.fullmatch(code) else None
-
-
-def _text_of(document: Document) -> str:
-    return "".join(x for unit in document.units for x in unit.markup if isinstance(x, str))
 
 
 def _translate_markup(
@@ -172,21 +172,20 @@ def _translate_markup(
         )
         for x in answers
     ]
-    markups = [unit.markup for each in documents for unit in each.units]
-    found = iter(translator.candidates(markups, task, options))
+    units = [unit for document in documents for unit in document.units]
+    results = iter(translator.candidates(units, task, options))
     for answer, document in zip(answers, documents, strict=True):
-        own = [next(found) for _ in document.units]
+        nbests = [next(results) for _ in document.units]
         ranks = range(options.nbest)
         _fill(
             answer,
             [
-                document.render([x[min(rank, len(x) - 1)].markup for x in own]).decode()
+                document.render([x[min(rank, len(x) - 1)].markup for x in nbests]).decode()
                 for rank in ranks
             ],
         )
-        answer.warnings = [
-            x if isinstance(x, str) else ": ".join(x) for best, *_ in own for x in best.warnings
-        ]
+        answer.warnings = [doubt for best, *_ in nbests for doubt in best.warnings]
+        answer.warnings += [Doubt("kept", message) for _, message in document.warnings]
 
 
 def _translate_lines(
@@ -198,25 +197,25 @@ def _translate_lines(
     for index, parts in enumerate(cuts):
         if len(parts) > 1 and not order.splits_lines:
             lines[index] = [[Tag("space", x) if i % 2 else x for i, x in enumerate(parts)]]
-    found = iter(
-        translator.search_block([x for own in lines for x in own], task, options, warn=False)
+    results = iter(
+        translator.search_block([x for each in lines for x in each], task, options, warn=False)
     )
     for answer, parts, sources in zip(answers, cuts, lines, strict=True):
-        own = [next(found) for _ in sources]
+        nbests = [next(results) for _ in sources]
         before, _, after = (
             answer.text.partition(answer.text.strip()) if parts[0] else (answer.text, "", "")
         )
-        breaks = [*parts[1 : 2 * len(own) - 1 : 2], after]
+        breaks = [*parts[1 : 2 * len(nbests) - 1 : 2], after]
         texts = (
             before
             + "".join(
-                x[min(rank, len(x) - 1)].text + end for x, end in zip(own, breaks, strict=True)
+                x[min(rank, len(x) - 1)].text + end for x, end in zip(nbests, breaks, strict=True)
             )
             for rank in range(options.nbest)
         )
         _fill(answer, list(texts))
-        answer.warnings = [warning for best, *_ in own for warning in best.warnings]
-        answer.alignment = _links(parts[::2], [best for best, *_ in own])
+        answer.warnings = [warning for best, *_ in nbests for warning in best.warnings]
+        answer.alignment = _links(parts[::2], [best for best, *_ in nbests])
 
 
 def _fill(answer: Answer, texts: list[str]) -> None:

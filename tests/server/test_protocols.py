@@ -134,6 +134,8 @@ def test_a_file_is_translated_and_fetched(server, trained):
     assert call(url) == (200, b"Der Hund sieht eine Katze.\r\n")
     url = upload("a.json", rb'{"a": "The dog sees a cat.\ud83d"}')[1]["translatedFileUrl"]
     assert call(url) == (200, rb'{"a": "Der Hund sieht eine Katze.\ud83d"}')
+    (warning,) = upload("a.md", b"{{< abc >}}The dog.{{< /abc >}}")[1]["warnings"]
+    assert warning.startswith("line 1: the block 'abc'")
     assert call(f"{server.url}/download_file/guess/a.md")[0] == 404
     assert [
         upload(*each)[0] for each in (("a.exe", b"a"), ("a.docx", b"PK"), ("a.json", b"[" * 9999))
