@@ -36,6 +36,7 @@ class DocumentsResult:
     """What became of each file."""
 
     translated: dict[Path, int] = field(default_factory=dict)  # each output's count of passages
+    warnings: dict[Path, list[tuple[int, str]]] = field(default_factory=dict)  # by source and line
     copied: list[Path] = field(default_factory=list)  # the sources that were copied untranslated
     left_out: list[Path] = field(default_factory=list)
     failed: dict[Path, str] = field(default_factory=dict)  # each source's error message
@@ -79,6 +80,7 @@ def translate_files(
                     content = translator.translate_document(document, task, translator.options)
                 write_bytes(target, content, like=source)
                 result.translated[target] = len(document.units)
+                result.warnings[source] = sorted(set(document.warnings))
             else:
                 _copy(source, target)
                 result.copied.append(source)

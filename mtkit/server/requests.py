@@ -26,7 +26,7 @@ def service_of(request: Request) -> Service:
 
 
 async def read_fields(request: Request) -> dict[str, Any]:
-    """Read the fields from the query, and from a body that is JSON or a form. A repeated field is a list."""
+    """Read the query, and a body that is JSON or a form. A repeated field is a list."""
     kind, body = request.headers.get("content-type", "").lower(), await request.body()
     pairs: list[tuple[str, Any]] = list(request.query_params.multi_items())
     stated = {}

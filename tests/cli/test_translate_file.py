@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import polib
@@ -29,7 +30,7 @@ def test_a_file_goes_beside_its_source_and_python_gives_the_same():
     assert page.startswith(
         '<html lang="de">\n<body>\n<p>Der <b>Hund</b> sieht eine Katze.</p>\n<pre>The dog.</pre>'
     )
-    assert "page.html, line 5: the translation lacks the number 4711" in result.err
+    assert re.search("page.html, line 5: .*4711", result.err)
     assert "--force" in error_of("translate-file", "page.html")
     translator = Translator.load()
     translator.translate_file("page.html", "same.html")

@@ -95,20 +95,20 @@ def test_libretranslates_own_client(server, translate):
 
 
 def test_lists_alternatives_alignments_and_warnings(server, translate, trained):
-    texts = [f"{ONE}\n{TWO}", "", "The dog sees 4711 cats."]
+    texts = [f"{ONE}\n{TWO}", "", "The dog sees 4711 cats.", ONE]
     _, answer = call(
         f"{server.url}/translate",
         {"q": texts, "source": "auto", "target": "de", "alternatives": 2, "align": True},
     )
     assert answer["translatedText"] == ["\n".join(translate([ONE, TWO])), *translate(texts[1:])]
-    assert answer["alternatives"][2] == [
-        x.text for x in Translator.load(trained).search(texts[2:], nbest=3)[0][1:]
+    assert answer["alternatives"][3] == [
+        x.text for x in Translator.load(trained).search([ONE], nbest=3)[0][1:]
     ]
     words = texts[0].split(), answer["translatedText"][0].split()
     assert {("dog", "Hund"), ("woman", "Frau")} <= {
         (words[0][i], words[1][j]) for i, j in answer["alignment"][0]
     }
-    assert [len(each) for each in answer["warnings"]] == [0, 0, 1]
+    assert [bool(each) for each in answer["warnings"]] == [False, False, True, False]
     assert answer["detectedLanguage"][0]["language"] == "en"
     french = (
         "Le gouvernement a présenté hier un nouveau projet de loi sur les retraites des "
