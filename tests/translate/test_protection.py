@@ -261,6 +261,7 @@ def test_no_word_crosses_a_tab_a_block_or_a_templates_tag(line, expected):
         ("the dog<sup><a>1</a></sup> sees cats", "cats sees dog<sup><a>1</a></sup> the"),
         ("it has 10<sup>6</sup> cells", "cells 10<sup>6</sup> has it"),
         ("it is H<sub>2</sub>O now", "now H<sub>2</sub>O is it"),
+        ("the 1<sup>st</sup> dog", "dog 1<sup>st</sup> the"),
         ("it has <b>5</b> cells", "cells <b>5</b> has it"),
         ('see <i class="icon"></i>the dog', 'dog <i class="icon"></i>the see'),
     ],

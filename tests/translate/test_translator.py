@@ -208,11 +208,11 @@ def test_ten_times_the_input_takes_the_same_memory(monkeypatch):
     monkeypatch.setattr("mtkit.api.lines._BLOCK_CHARACTERS", 1 << 15)
     peaks = []
     for count in (4, 40):
-        Path("in").write_text((ONE + " " * 8000 + "\n") * 4 * count)
+        Path("in").write_text((ONE + " " * 80_000 + "\n") * 4 * count)
         peaks.append(
             peak_memory(lambda: mtkit("translate", "in", "--beam=1", "--output=out", "--force"))
         )
-    assert peaks[1] < peaks[0] + 300_000  # of 1,300,000 bytes
+    assert peaks[1] < peaks[0] + 300_000  # of 13,000,000 bytes
 
 
 def test_translate_file_keeps_its_source_private_and_whole(translator):

@@ -20,6 +20,7 @@ LETTER, DIGIT = re.compile(r"[^\W\d_]"), re.compile(r"\d")
 # What a raised or lowered number belongs to, as in 10<sup>6</sup>, m<sup>2</sup> or H<sub>2</sub>O.
 _BASE = r"\b(?:\d(?:[\d.,]{0,20}\d)?|[A-Z][A-Za-z]?|[kcm]m|[a-z])\b"
 _BASE_AT_START, _BASE_AT_END = re.compile(_BASE), re.compile(rf"(?<!['’]){_BASE}\Z")
+_ORDINALS = (["st"], ["nd"], ["rd"], ["th"], ["er"], ["e"])  # as in 1<sup>st</sup>
 _BEFORE_FOOTNOTE = re.compile(r"[A-Za-zÀ-ԯ.,;:!?)”\"]\Z")
 
 
@@ -162,7 +163,8 @@ def _grouped(items: Markup) -> list[str | Group]:
 def _kind_of_pair(before: str | Group, inside: list[str | Group]) -> str | None:
     """What a pair of tags is as a whole, unless the model is to read what it holds."""
     if any(isinstance(x, str) and LETTER.search(x) for x in inside):
-        return None
+        is_ordinal = isinstance(before, str) and before[-1:].isdigit() and inside in _ORDINALS
+        return "word" if is_ordinal else None
     text, kinds = "".join(x for x in inside if isinstance(x, str)), set(map(_kind, inside))
     if "word" in kinds:
         return "word"

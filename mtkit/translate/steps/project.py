@@ -15,13 +15,14 @@ import numpy as np
 
 from mtkit.text.languages import space_of
 from mtkit.text.markup import Markup, Tag
-from mtkit.translate.steps.annotate import LETTER, Annotated, Slot, Span
+from mtkit.translate.steps.annotate import LETTER, MASK, Annotated, Slot, Span
 from mtkit.translate.steps.search import Output
 
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7af"  # and Korean, whose particles join any word
 _VOWEL_SIGNS = "\u0300-\u036f\u0591-\u05c7\u064b-\u0670\u0900-\u0963\u0971-\u0dff"
 _WORD = (
-    rf"(\s?)((?:[^\W{_UNSPACED}]|[{_VOWEL_SIGNS}]|(?<=\d)[.,\xa0\u202f](?=\d))+"
+    rf"(\s?)({MASK}+|www\.[\w.]*\w|"
+    rf"(?:[^\W{_UNSPACED}]|[{_VOWEL_SIGNS}]|(?<=\d)[.,\xa0\u202f](?=\d))+"
     r"|\S[\u0e31-\u0e3a\u0e47-\u0e4e\u17b6-\u17d3]*)"
 )
 # Shares of a word that come from some text of the source:
@@ -33,7 +34,7 @@ _CERTAIN = 10.0  # for a slot, which must stay inside its pair
 _SHORTEST_PART = 3  # letters, of a compound
 
 
-@dataclass
+@dataclass(eq=False)
 class Word:
     """A word of a translation, or a punctuation mark."""
 
@@ -79,7 +80,7 @@ class Projection:
     def _with_slots(self, output: Output) -> list[Word]:
         """Cut an output into words, and give each slot of its sentence one of them."""
         sentence, missing = output.sentence, []
-        words = [Word(x[2], x[1], output, *x.span(2)) for x in re.finditer(_WORD, output.text)]
+        words, originals = _words(output, output.text), _words(output, sentence.text)
         for slot, stand_in in sentence.stand_ins:
             copies = [word for word in words if word.text == stand_in and not word.slot]
             if not copies:
@@ -87,7 +88,7 @@ class Projection:
                 continue
             best = int(np.argmax(_shares(copies, slot.start, slot.end))) if copies[1:] else 0
             copies.pop(best).slot = slot
-            if copies and sum(x[1] == stand_in for x in re.findall(_WORD, sentence.text)) == 1:
+            if copies and sum(word.text == stand_in for word in originals) == 1:
                 words = [word for word in words if word not in copies]
                 self.guessed.append(slot)
         for slot in missing:
@@ -185,9 +186,9 @@ class Projection:
         """A mark stays with its word. A break goes where most of what came before it ends."""
         text, start = self._line.text, span.start
         if span.leads:
-            neighbour = re.match(r" ?[\w\ue000]+", text[start : start + 50])
+            neighbour = re.match(rf" ?[\w{MASK}]+", text[start : start + 50])
         else:
-            neighbour = re.match(r"[\w\ue000]+", text[max(start - 50, 0) : start][::-1])
+            neighbour = re.match(rf"[\w{MASK}]+", text[max(start - 50, 0) : start][::-1])
         if neighbour and not span.separates:
             length = neighbour.end()
             ends = (start, start + length) if span.leads else (start - length, start)
@@ -199,6 +200,12 @@ class Projection:
             if self._space and not word.space and word.text[0].isalnum():
                 gains[index] = -math.inf  # as after the apostrophe of l'eau
         return int(gains.argmax())
+
+
+def _words(output: Output, text: str) -> list[Word]:
+    """Cut a text into words. A stand-in is one word, whatever it is made of."""
+    matches = re.finditer(_WORD, output.sentence.masked(text))
+    return [Word(text[slice(*x.span(2))], x[1], output, *x.span(2)) for x in matches]
 
 
 def _shares(words: Sequence[Word], start: int, end: int) -> list[float]:

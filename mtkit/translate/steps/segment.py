@@ -22,6 +22,7 @@ from mtkit.translate.steps.request import Request
 
 Edit = tuple[int, int, str]  # a start, an end, and the text that replaces what lies between
 _LEADING_PUNCTUATION = re.compile(rf" ?[^\w{MASK} ]+")
+_JOINING = r"A-Za-zÀ-ԯḀ-ῼ\d"  # digits, and the letters of scripts with spaces and case
 _NAME, _NUMBER = Tag("word"), Tag("word", "%d")
 
 
@@ -55,7 +56,7 @@ class Sentence:
         if not self.stand_ins:
             return text
         stand_ins = "|".join(re.escape(stand_in) for _, stand_in in self.stand_ins)
-        pattern = rf"(?a)(?<!\d[.,])\b(?:{stand_ins})\b(?![.,]\d)"
+        pattern = rf"(?<![{_JOINING}])(?<!\d[.,])(?:{stand_ins})(?![{_JOINING}]|[.,]\d)"
         return re.sub(pattern, lambda match: MASK * len(match[0]), text)
 
     def offset(self, annotated_offset: int) -> int:
@@ -197,7 +198,7 @@ def edited(text: str, edits: Sequence[Edit]) -> tuple[str, Sequence[int]]:
 
 def words_with(text: str, characters: str) -> list[str]:
     """The words of a text that hold one of these characters."""
-    word = rf"(?:[A-Za-zÀ-ԯ\d{re.escape(characters)}]|(?<=\d)[.,](?=\d))+"
+    word = rf"(?:[{_JOINING}{re.escape(characters)}]|(?<=\d)[.,](?=\d))+"
     words = re.findall(word, text) if characters else []
     return [word for word in words if not set(word).isdisjoint(characters)]
 

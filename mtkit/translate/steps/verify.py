@@ -11,7 +11,15 @@ from mtkit.text.numbers import changed_numbers
 from mtkit.text.placeables import Literal, is_ordered, with_placeables
 from mtkit.text.subwords import UNK
 from mtkit.translate.doubts import Doubt, Kind
-from mtkit.translate.steps.annotate import DIGIT, LETTER, Annotated, Slot, Span, is_inside_word
+from mtkit.translate.steps.annotate import (
+    DIGIT,
+    LETTER,
+    MASK,
+    Annotated,
+    Slot,
+    Span,
+    is_inside_word,
+)
 from mtkit.translate.steps.project import Projection
 from mtkit.translate.steps.render import as_markup
 from mtkit.translate.steps.search import Output
@@ -156,7 +164,7 @@ def _pairs(spans: Sequence[Span]) -> Iterator[Span]:
 
 def _holds_a_word(line: Annotated, span: Span) -> bool:
     """A pair around a part of a word, such as an initial, may lose its place to a neighbour."""
-    words = re.compile(r"[\w\ue000]+").finditer(line.text, span.start, span.end)
+    words = re.compile(rf"[\w{MASK}]+").finditer(line.text, span.start, span.end)
     return any(not any(is_inside_word(line.text, edge) for edge in x.span()) for x in words)
 
 
