@@ -145,7 +145,7 @@ def test_the_papers_recipes_spell_out_each_key_whose_default_is_not_the_papers()
 
 def test_a_collapse_stops_the_run_and_the_printed_command_undoes_it(good):
     best = max(metrics(good, "valid_bleu"))
-    keys = ["train.lr=0.15", "train.steps=400", "train.save_every=10", "train.cooldown=0"]
+    keys = ["train.lr=0.06", "train.steps=400", "train.save_every=10", "train.cooldown=0"]
     message = error_of("train", good / "recipe.yaml", *keys)
     assert "has collapsed" in message
     assert metrics(good, "step")[-1] <= 330

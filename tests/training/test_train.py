@@ -225,7 +225,8 @@ def test_a_dry_run_writes_nothing_and_foretells_the_run(small):
     assert float(figure["FLOPs"]) == pytest.approx(metrics(RUN, "flops")[-1], rel=0.02)
     assert float(figure["Epochs"]) == pytest.approx(metrics(RUN, "epoch")[-1], abs=0.05)
     assert int(figure["Tokens per update"]) == pytest.approx(metrics(RUN, "tokens")[-1] / 30, 0.02)
-    assert size_on_disk(RUN) < float(figure["Disk"]) * 1e3 < 2 * size_on_disk(RUN)
+    unit = 1e6 if " MB in " in rows["Disk"] else 1e3
+    assert size_on_disk(RUN) < float(figure["Disk"]) * unit < 2 * size_on_disk(RUN)
     assert "timed steps" in rows["Duration"]
     assert "B in each process" in rows["Memory"]
 
