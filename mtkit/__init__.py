@@ -7,6 +7,7 @@ from mtkit.util.errors import MtkitError as MtkitError
 
 if TYPE_CHECKING:
     from mtkit.api.average import average as average
+    from mtkit.api.evaluate import evaluate as evaluate
     from mtkit.api.prepare import prepare as prepare
     from mtkit.api.score import compare as compare
     from mtkit.api.score import compare_seeds as compare_seeds
@@ -25,6 +26,7 @@ _HOMES = {
     "prepare": "api.prepare",
     "train": "api.train",
     "average": "api.average",
+    "evaluate": "api.evaluate",
     **dict.fromkeys(("score", "compare", "compare_seeds"), "api.score"),
     **dict.fromkeys(("distil", "back_translate"), "api.synthetic"),
     **dict.fromkeys(("Scores", "Translation", "Translator"), "translate.translator"),

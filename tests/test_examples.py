@@ -25,10 +25,23 @@ RUNS = {
 }
 
 
-def blocks(page, kind="sh|python|yaml"):
-    return re.findall(
-        rf"^```({kind})\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL
-    )
+LAST_RELEASE = "c612721"
+
+
+def blocks(text):
+    return re.findall(r"^```(sh|python|yaml)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def pages():
+    """Today's, and those of the last release that have a line of code which today's lack."""
+    for page in PAGES:
+        today = blocks(page.read_text("utf-8"))
+        if any(kind != "yaml" for kind, _ in today):
+            yield pytest.param(page.name, today, id=page.name)
+        command = ["git", "-C", ROOT, "show", f"{LAST_RELEASE}:{page.relative_to(ROOT)}"]
+        then = blocks(subprocess.run(command, capture_output=True, check=False).stdout.decode())
+        if any(line not in page.read_text("utf-8") for _, x in then for line in x.splitlines()):
+            yield pytest.param(page.name, then, id=f"released {page.name}")
 
 
 def write_named_files(pairs):
@@ -87,24 +100,22 @@ def t5(tmp_path_factory, demo_pairs):
     return folder / "imported"
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "sh|python")], ids=lambda page: page.name
-)
-def test_a_pages_examples_run(page, demo_pairs, data, trained, t5):
+@pytest.mark.parametrize(("page", "examples"), list(pages()))
+def test_a_pages_examples_run(page, examples, demo_pairs, data, trained, t5):
     write_named_files(demo_pairs[9000:])
     shutil.copytree(data, "data/wmt14-ende")
-    if page.name in RUNS:
-        shutil.copytree(trained, RUNS[page.name])
-    if page.name == "models.md":
+    if page in RUNS:
+        shutil.copytree(trained, RUNS[page])
+    if page == "models.md":
         from opus_stand_in import save_marian
 
         Path("Helsinki-NLP").mkdir()
         save_marian(Path("Helsinki-NLP/opus-mt-en-de"), demo_pairs[:500])
     shutil.copytree(t5, "google-t5/t5-small")  # a local folder comes before the hub
-    if page.name == "experiments.md":
+    if page == "experiments.md":
         shutil.copytree(data, "data/mine")
 
-    for kind, code in blocks(page):
+    for kind, code in examples:
         if kind == "python":
             exec(code, {})
         elif kind == "yaml":

@@ -182,9 +182,7 @@ class Job:
         found = list(
             enumerate(translator.search_block(block.sources, task, warn=False), block.before + 1)
         )
-        warnings = [
-            (number, x.partition(": ")[2]) for number, own in found for x in own[0].warnings
-        ]
+        warnings = [(number, x.message) for number, own in found for x in own[0].warnings]
         return Results([self._formatted(*each) for each in found], warnings)
 
     def _formatted(self, number: int, found: list[Translation]) -> str:
@@ -223,9 +221,10 @@ class Job:
 
 
 def warn_of_no_match(glossary: object) -> None:
+    files = glossary if isinstance(glossary, list | tuple) else [glossary]
     log.warning(
         "No term of %s occurs in the text. Check its languages and the order of its columns.",
-        glossary,
+        " or ".join(map(str, files)),
     )
 
 

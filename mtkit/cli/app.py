@@ -7,6 +7,7 @@ import typer
 from mtkit import __version__
 from mtkit.cli.attention import attention
 from mtkit.cli.average import average
+from mtkit.cli.evaluate import evaluate
 from mtkit.cli.export import export
 from mtkit.cli.import_ import import_
 from mtkit.cli.options import Command
@@ -30,8 +31,8 @@ app = typer.Typer(
 )
 _CLASSES = {"prepare": PrepareCommand, "serve": ServeCommand}
 for command in (
-    *(prepare, train, average, translate, score, translate_file, serve, runs, plot, attention),
-    *(distil, back_translate, shortlist, export, import_),
+    *(prepare, train, average, translate, score, evaluate, translate_file, serve, runs, plot),
+    *(attention, distil, back_translate, shortlist, export, import_),
 ):
     name = command.__name__.strip("_").replace("_", "-")
     # A summary that is given is wrapped in the list of commands, and any other is cut short.

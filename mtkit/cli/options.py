@@ -34,14 +34,21 @@ Beam = Annotated[int | None, count("Beam size; 1 is greedy. By default the model
 Alpha = Annotated[float | None, number("Length penalty. By default the model's.")]
 Split = Annotated[bool, Option(help="Translate each sentence of a line by itself.")]
 Protect = Annotated[bool, Option(help="Keep tags, placeholders, addresses and capitals.")]
+Keep = Annotated[
+    list[str] | None, Option(metavar="REGEX", help="Leave what matches as it is; repeatable.")
+]
 Terms = Annotated[
-    Path | None, Option(metavar="FILE", help="Terms to use: TSV, CSV, xlsx, TBX or OmegaT's.")
+    list[Path] | None,
+    Option(metavar="FILE", help="Terms to use: TSV, CSV, xlsx, TBX or OmegaT's; repeatable."),
 ]
 NoRepeat = Annotated[int | None, count("Let no run of N pieces occur twice.")]
 BackendName = Annotated[
     str | None, Option(metavar="NAME", help="native or pytorch. By default the fastest that can.")
 ]
 Half = Annotated[bool, Option(help="Multiply in 16 bits on a GPU.")]
+CudaGraphs = Annotated[
+    bool, Option("--cuda-graphs", help="On a GPU, replay each step of search as one CUDA graph.")
+]
 Fast = Annotated[
     bool, Option("--fast", help="Use the approximations that suit the model and device.")
 ]
@@ -56,7 +63,7 @@ def search_options(context: Context) -> dict[str, Any]:
     from mtkit.config.options import Options
 
     given = context.params.items()
-    chosen = {name: x for name, x in given if name in Options.model_fields and x is not None}
+    chosen = {name: x for name, x in given if name in Options.model_fields and x not in (None, ())}
     Options().updated(chosen)
     return chosen
 

@@ -16,8 +16,8 @@ ANSWERS = [
     for release in RELEASES
     for each in map(json.loads, (release / "answers.jsonl").read_text().splitlines())
 ]
-# These vary with the machine, or with a version.
-VARYING = ("seconds", "tokens_per_second", "signature", "format_version")
+# These vary with the machine, or with a version. Word alignments may improve.
+VARYING = ("seconds", "tokens_per_second", "signature", "format_version", "alignment")
 
 
 def copy(release):
