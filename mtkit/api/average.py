@@ -3,7 +3,6 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 from mtkit.store import run as runs
@@ -46,8 +45,6 @@ def average(
     count = last or best or recipe.average.checkpoints
     by_score = best or (not last and recipe.average.choose == "best")
     members = (runs.best_checkpoints if by_score else runs.last_checkpoints)(checkpoints, count)
-    top = runs.best_checkpoints(checkpoints, 1)
-    members = top if compares and len(members) == 1 else members
     if len(members) < count and not compares:
         log.warning("%s has only %d of the %d checkpoints wanted.", run, len(members), count)
     elif count > recipe.average.checkpoints:
@@ -60,28 +57,13 @@ def average(
     if folder.resolve().is_relative_to((run / runs.CHECKPOINTS).resolve()):
         raise UsageError(f"{folder} lies among the run's checkpoints. Choose another --out.")
 
-    import torch
+    from mtkit.training.averaging import write_best
 
-    from mtkit.training import averaging
-
-    data = averaging.validation_data(run, recipe)
-    with (
-        torch.random.fork_rng(devices=[]),
-        atomic_folder(folder, like=run) as written,
-        TemporaryDirectory(prefix=".mtkit-", dir=written.parent) as mean,
-    ):
-        if len(members) > 1:
-            averaging.write_mean(members, Path(mean))
-            candidates = [averaging.validated("average", Path(mean), data)]
-        else:
-            candidates = [averaging.validated("checkpoint", members[0].path, data)]
-        if compares:
-            if len(members) > 1:
-                candidates.append(averaging.validated("checkpoint", top[0].path, data))
-            reached = max(x.validation.score if x.validation else 0 for x in candidates)
-            candidates += averaging.starting_model(run, recipe, data, reached)
-        winner = max(candidates, key=lambda each: each.validation.rank if each.validation else ())
-        averaging.write_winner(winner, members[0], recipe, checkpoints[-1].step, written)
-    steps = read_config(folder).steps
-    scores: dict[str, Validation] = {x.kind: x.validation for x in candidates if x.validation}
-    return AverageResult(folder, run, winner.kind, steps, winner.validation, scores)
+    with atomic_folder(folder, like=run) as written:
+        winner, *others = write_best(run, members, compares, written)
+    scores: dict[str, Validation] = {
+        each.kind: each.validation for each in (winner, *others) if each.validation
+    }
+    return AverageResult(
+        folder, run, winner.kind, read_config(folder).steps, winner.validation, scores
+    )

@@ -5,8 +5,10 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal
 
+import torch
 from safetensors.torch import load_file
 
 from mtkit.config.prompt import SEVERAL
@@ -15,7 +17,14 @@ from mtkit.convert.hub import locate
 from mtkit.model import weights
 from mtkit.store.model import WEIGHTS_FILE, ModelSpec, Validation, read_config, verified_weights
 from mtkit.store.prepared import Prepared
-from mtkit.store.run import Checkpoint, read_run_info, starting_validation
+from mtkit.store.run import (
+    Checkpoint,
+    best_checkpoints,
+    read_run_info,
+    read_run_recipe,
+    require_checkpoints,
+    starting_validation,
+)
 from mtkit.training.validation import validate_stored
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError
@@ -32,7 +41,32 @@ class Candidate:
     validation: Validation | None
 
 
-def write_mean(checkpoints: Sequence[Checkpoint], folder: Path) -> None:
+def write_best(
+    run: Path, members: Sequence[Checkpoint], compares: bool, out: Path
+) -> list[Candidate]:
+    """Fill the empty folder `out` with the average of `members`, or if `compares` with a model
+    that validates better. Returns all that were considered, the best first."""
+    recipe, checkpoints = read_run_recipe(run), require_checkpoints(run)
+    data, candidates = _validation_data(run, recipe), []
+    with (
+        torch.random.fork_rng(devices=[]),  # building a model draws weights
+        TemporaryDirectory(prefix=".mtkit-", dir=out.parent) as mean,
+    ):
+        if len(members) > 1:
+            _write_mean(members, Path(mean))
+            candidates.append(_validated("average", Path(mean), data))
+        if compares or len(members) == 1:
+            (single,) = best_checkpoints(checkpoints, 1) if compares else members
+            candidates.append(_validated("checkpoint", single.path, data))
+        if compares:
+            reached = max(each.validation.score if each.validation else 0 for each in candidates)
+            candidates += _starting_model(run, recipe, data, reached)
+        candidates.sort(key=lambda x: x.validation.rank if x.validation else (), reverse=True)
+        _write_winner(candidates[0], checkpoints[-1], recipe, out)
+    return candidates
+
+
+def _write_mean(checkpoints: Sequence[Checkpoint], folder: Path) -> None:
     """Fill the empty `folder`. Two models are in memory, however many are averaged."""
     first, *others = checkpoints
     model = ModelSpec.read(first.path)
@@ -51,7 +85,7 @@ def write_mean(checkpoints: Sequence[Checkpoint], folder: Path) -> None:
     weights.save(replace(model, config=model.config.model_copy(update=changes)), mean, folder)
 
 
-def validation_data(run: Path, recipe: Recipe) -> Prepared | None:
+def _validation_data(run: Path, recipe: Recipe) -> Prepared | None:
     """The data that the run was trained on, unless that has moved or changed."""
     info = read_run_info(run)
     for folder in (recipe.data, *filter(None, [info.data_folder])):
@@ -68,7 +102,7 @@ def validation_data(run: Path, recipe: Recipe) -> Prepared | None:
     return None
 
 
-def validated(kind: Kind, folder: Path, data: Prepared | None) -> Candidate:
+def _validated(kind: Kind, folder: Path, data: Prepared | None) -> Candidate:
     """Without the data, a checkpoint keeps the scores that training gave it."""
     if not data:
         return Candidate(kind, folder, read_config(folder).validation)
@@ -76,7 +110,7 @@ def validated(kind: Kind, folder: Path, data: Prepared | None) -> Candidate:
         return Candidate(kind, folder, validate_stored(folder, data))
 
 
-def starting_model(
+def _starting_model(
     run: Path, recipe: Recipe, data: Prepared | None, best: float
 ) -> list[Candidate]:
     """The model that the run was fine-tuned from, with its own vocabulary, if it translates the
@@ -105,15 +139,15 @@ def starting_model(
             model.prompt_for(langs)
     except MtkitError:
         return []
-    return [validated("start", folder, data)]
+    return [_validated("start", folder, data)]
 
 
-def write_winner(winner: Candidate, like: Checkpoint, recipe: Recipe, step: int, out: Path) -> None:
-    """Fill the empty folder `out`. The model gets the run's search and its default direction."""
-    model, languages = ModelSpec.read(winner.folder), read_config(like.path).languages
+def _write_winner(winner: Candidate, newest: Checkpoint, recipe: Recipe, out: Path) -> None:
+    """The model gets the run's search and its default direction."""
+    model, languages = ModelSpec.read(winner.folder), read_config(newest.path).languages
     changes: dict[str, object] = {
         "validation": winner.validation,
-        "averaged_at": step,
+        "averaged_at": newest.step,
         "search": recipe.search,
     }
     if SEVERAL not in languages:
