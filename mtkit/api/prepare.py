@@ -17,8 +17,7 @@ from mtkit.store.report import Report
 from mtkit.text.languages import PARSING
 from mtkit.text.subwords import SUBWORDS_FILE
 from mtkit.util.errors import UsageError
-
-Paths = str | Path | Sequence[str | Path] | None
+from mtkit.util.files import Paths, as_paths
 
 
 class PrepareResult(Report):
@@ -31,15 +30,18 @@ def prepare(
     name: str | Path,
     *,
     langs: str | Sequence[str] | None = None,
-    train: Paths = None,
-    valid: Paths = None,
-    test: Paths = None,
+    train: Paths | None = None,
+    valid: Paths | None = None,
+    test: Paths | None = None,
     trees: bool = False,
     columns: str | Sequence[str | int] | None = None,
-    back_translated: Paths = None,
+    back_translated: Paths | None = None,
     weights: str | Sequence[float] | None = None,
     temperature: float | None = None,
     language_filter: bool = False,
+    similarity_filter: bool | None = None,
+    allow_suspect: bool = False,
+    audit: str | Path | None = None,
     out: str | Path | None = None,
     mirror: str | Path | None = None,
     vocab_size: int | None = None,
@@ -54,7 +56,7 @@ def prepare(
     if (trim_vocab or extend_vocab) and not vocab_from:
         raise UsageError("--trim-vocab and --extend-vocab change the subwords of --vocab-from.")
     if trees:
-        if langs or columns or back_translated or language_filter or not train:
+        if langs or columns or back_translated or language_filter or similarity_filter or not train:
             raise UsageError("--trees needs --train, and takes no option about languages.")
         langs = "-".join(PARSING)
 
@@ -63,12 +65,12 @@ def prepare(
             raise UsageError("Your own files need both --langs and --train.")
         description = describe_files(
             ",".join(dict.fromkeys(_with_commas(langs).replace(" ", "").split(","))),
-            _paths(train),
-            _paths(valid),
-            _paths(test),
+            as_paths(train),
+            as_paths(valid),
+            as_paths(test),
             columns=None if columns is None else _with_commas(columns),
             weights=None if weights is None else _with_commas(weights),
-            back_translated=_paths(back_translated),
+            back_translated=as_paths(back_translated),
         )
         base = Path()
     else:
@@ -77,7 +79,11 @@ def prepare(
     description = _overridden(
         description,
         {"vocab_size": vocab_size, "temperature": temperature},
-        {"language_filter": language_filter or None},
+        {
+            "language_filter": language_filter or None,
+            "similarity_filter": similarity_filter,
+            "allow_suspect": allow_suspect or None,
+        },
     )
 
     borrowed = None
@@ -92,13 +98,10 @@ def prepare(
         base=base,
         mirror=str(mirror) if mirror else os.environ.get("MTKIT_MIRROR"),
         borrowed=borrowed,
+        audit=Path(audit) if audit else None,
         force=force,
     )
     return PrepareResult(**dict(report), path=out)
-
-
-def _paths(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths or ()))
 
 
 def _with_commas(values: str | Sequence[object]) -> str:

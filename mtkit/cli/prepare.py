@@ -9,7 +9,7 @@ from mtkit.cli.console import log, print_table, printable, suggest
 from mtkit.cli.options import Command
 
 if TYPE_CHECKING:
-    from mtkit.store.report import Report
+    from mtkit.store.report import Example, Report
 
 _RECIPE_FOR = {
     "demo": "demo",
@@ -17,8 +17,7 @@ _RECIPE_FOR = {
     "wmt14-ende": "big",
     "wmt14-enfr": "big-enfr",
 }
-_SHOWN_CHARACTERS = 36
-_MOST_CORPORA = 10
+_SHOWN_CORPORA, _SHOWN_EXAMPLES = 10, 2
 _LABELS = {"held_out": "  held out for validation"}
 
 
@@ -43,8 +42,9 @@ def prepare(
         list[Path] | None,
         Option(
             metavar="PATH...",
-            help="Your training text: `corpus` for corpus.en and corpus.de, or one file with both "
-            "languages (TSV, CSV, xlsx, JSON Lines, Parquet, TMX, XLIFF, zip).",
+            help="Your training text: `corpus` for corpus.en and corpus.de, one file with both "
+            "languages (TSV, CSV, xlsx, JSON Lines, Parquet, TMX, XLIFF, PO, MO, zip), or a folder "
+            "of memories or catalogues.",
         ),
     ] = None,
     valid: Annotated[
@@ -79,6 +79,17 @@ def prepare(
     language_filter: Annotated[
         bool, Option("--language-filter", help="Drop pairs with a side in another language.")
     ] = False,
+    similarity_filter: Annotated[
+        bool | None,
+        Option(help="Drop pairs that are no translations. On by default, except for benchmarks."),
+    ] = None,
+    allow_suspect: Annotated[
+        bool, Option("--allow-suspect", help="Go on with a corpus that looks swapped or shifted.")
+    ] = False,
+    audit: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write every training pair and its verdict, as TSV."),
+    ] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="By default data/NAME.")] = None,
     mirror: Annotated[
         str | None,
@@ -105,7 +116,9 @@ def prepare(
         int | None,
         Option(metavar="N", min=1, max=100_000, help="To those, add N pieces for a new language."),
     ] = None,
-    force: Annotated[bool, Option("--force", help="Replace a prepared folder.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Replace a prepared folder and an audit file.")
+    ] = False,
     json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Download, clean and encode parallel text."""
@@ -124,6 +137,9 @@ def prepare(
         weights=weights,
         temperature=temperature,
         language_filter=language_filter,
+        similarity_filter=similarity_filter,
+        allow_suspect=allow_suspect,
+        audit=audit,
         out=out,
         mirror=mirror,
         vocab_size=vocab_size,
@@ -170,25 +186,26 @@ def print_report(report: "Report") -> None:
     print_table(shown, "<>")
 
     rows = [("Pieces", "mean", "median", "95%", "longest", "per word")]
-    for side, of in (("source", report.source_lengths), ("target", report.target_lengths)):
-        figures = str(of.median), str(of.p95), str(of.longest)
-        rows.append((side, f"{of.mean:.1f}", *figures, f"{of.pieces_per_word:.2f}"))
+    for side, lengths in (("source", report.source_lengths), ("target", report.target_lengths)):
+        figures = str(lengths.median), str(lengths.p95), str(lengths.longest)
+        rows.append((side, f"{lengths.mean:.1f}", *figures, f"{lengths.pieces_per_word:.2f}"))
     print()
     print_table(rows, "<>>>>>")
 
-    for corpus in report.corpora[:_MOST_CORPORA]:
-        examples = [
-            (f"  {reason}", f"line {each.line:,}", _quoted(each.source), _quoted(each.target))
-            for reason, found in corpus.examples.items()
-            for each in found[:2]
-            if reason != "held_out"
-        ]
-        if examples or len(report.corpora) > 1:
+    for corpus in report.corpora[:_SHOWN_CORPORA]:
+        reasons = [reason for reason in corpus.examples if reason != "held_out"]
+        if reasons or len(report.corpora) > 1:
             print(f"\n{printable(corpus.name)}: kept {corpus.kept:,} of {corpus.read:,}")
-        if examples:
-            print_table(examples, "<><<")
+        for reason in reasons:
+            for example in corpus.examples[reason][:_SHOWN_EXAMPLES]:
+                _print_example(reason, example, corpus.name)
 
 
-def _quoted(text: str) -> str:
-    """`repr` also keeps a control character from reaching the terminal."""
-    return repr(text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + "…")
+def _print_example(reason: str, example: "Example", corpus_name: str) -> None:
+    heading = f"  {reason}, line {example.line:,}"
+    if not corpus_name.startswith(example.file):
+        heading += f" of {printable(example.file)}"
+    if example.failed_side:
+        heading += f": the {example.failed_side} looks like {example.looks_like}"
+    # `repr` keeps a control character from reaching the terminal.
+    print(f"{heading}\n    {example.source!r}\n    {example.target!r}")

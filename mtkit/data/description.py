@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 from pydantic import Field, PositiveInt, TypeAdapter, field_validator, model_validator
 
 from mtkit.config.settings import RECIPES, Settings, find_settings, load_settings
-from mtkit.text.languages import split_pair
+from mtkit.text.languages import PARSING, split_pair
 
 DATASETS = RECIPES / "datasets"
 
@@ -40,8 +40,10 @@ class Download(Settings):
 
 
 class Corpus(Settings):
-    """Two files, or one with both sides. Each is a member of `archive`, else a download's name,
-    else a local path."""
+    """A corpus is two files, one file with both sides, or a folder of memories and catalogues.
+
+    Each file is a member of `archive`, else a download's name, else a local path.
+    """
 
     source: str | None = None
     target: str | None = None
@@ -76,7 +78,12 @@ class Cleaning(Settings):
     max_ratio: Annotated[float, Field(ge=1)] = 3.0
     drop_duplicates: bool = True
     drop_bad_bytes: bool = False
+    drop_held_out: bool = True  # else only the very pairs of the validation and test sets
     language_filter: bool = False
+    similarity_filter: bool = False
+    allow_suspect: bool = False
+    # For each language, what to write in place of a character.
+    characters: dict[str, dict[Annotated[str, Field(min_length=1)], str]] = Field(default={})
 
 
 class Description(Settings):
@@ -107,6 +114,9 @@ class Description(Settings):
                 raise ValueError(f"no corpus of `train` has {langs}. Add one.")
             if max(len(_of(langs, each)) for each in (self.valid, self.test)) > 1:
                 raise ValueError(f"give at most one `valid` and one `test` for {langs}.")
+        for language in self.cleaning.characters:
+            if language not in self.langs.replace(",", "-").split("-"):
+                raise ValueError(f"cleaning.characters has {language}, but `langs` has not.")
         return self
 
     @field_validator("valid", "test", mode="before")
@@ -121,7 +131,7 @@ class Description(Settings):
         return self.langs.split(",")
 
     def parts(self) -> list["Description"]:
-        """One for each direction, with at most one `valid` and `test`."""
+        """Make a description for each direction, with at most one `valid` and `test`."""
         return [
             self.model_copy(
                 update={
@@ -145,8 +155,12 @@ class Description(Settings):
 
     @property
     def languages(self) -> tuple[str, str]:
-        """Of the first direction."""
+        """The source and target language of the first direction."""
         return split_pair(self.directions[0])
+
+    @property
+    def is_treebank(self) -> bool:
+        return self.languages == PARSING
 
     @property
     def corpora(self) -> list[Corpus]:
@@ -169,6 +183,6 @@ def _of(langs: str, corpora: Corpus | list[Corpus] | None) -> list[Corpus]:
 
 
 def load_description(name: str) -> tuple[Description, Path]:
-    """A built-in or a user's description, and its file."""
+    """Read a built-in or a user's description, and return it with its file."""
     path = find_settings(name, DATASETS)
     return load_settings(Description, path, DATASETS), path

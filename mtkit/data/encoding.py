@@ -1,146 +1,196 @@
-"""The last stage of `prepare`: encode the clean text on every core, and write the folder."""
+"""The last stage of `prepare`: encode the pairs, filter them, and write the folder."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import compress
 from pathlib import Path, PurePath
 
 import numpy as np
 
-from mtkit.config.prompt import SEVERAL
-from mtkit.data.clean_text import CleanText
-from mtkit.data.cleaning import Pairs, split_pairs
-from mtkit.data.description import Cleaning, Description, listed
-from mtkit.data.diagnostics import SAMPLE_PAIRS
-from mtkit.data.kinds import kind_of
+from mtkit.config.prompt import SEVERAL, Prompt
+from mtkit.data.audit import report_corpus
+from mtkit.data.cleaning import PairTable, split_pairs
+from mtkit.data.description import Description
+from mtkit.data.diagnostics import Problem
 from mtkit.data.shortlist import learn_shortlist
-from mtkit.data.vocabulary import LINEAGE_FILE, Borrowed, Lineage, fit_warnings
-from mtkit.parsing.subwords import ParserSubwords, read_subwords
+from mtkit.data.similarity import MIN_PAIRS, judge_pairs
+from mtkit.data.vocabulary import LINEAGE_FILE, Lineage
+from mtkit.parsing.subwords import read_subwords
 from mtkit.store.prepared import META_FILE, Meta, Share, array_names, text_names
-from mtkit.store.report import REASONS, REPORT_FILE, CorpusReport, Drops, Lengths, Report
+from mtkit.store.report import REPORT_FILE, VERDICTS, Lengths, Report, Verdict
 from mtkit.store.tokens import Integers, Sentences, TokenArray, write_tokens
 from mtkit.text.subwords import BOS, Subwords
 from mtkit.util import progress
-from mtkit.util.errors import MtkitError
 from mtkit.util.files import checksum
 from mtkit.util.processes import parallel_map
 
 # No source has BOS otherwise, so it serves as the tag with any vocabulary, and no text spells it.
 BACK_TRANSLATED = BOS
-Starts = tuple[list[int], list[int]]  # the pieces that tell the model its languages
+_RATIO_SLACK = 20  # bytes, so that a short line may differ more than a long one
+_BLOCK_PAIRS = 20_000
 
 
-def assemble(
+class EncodedPairs:
+    """The pieces of a table's kept pairs. Row i of both arrays is the pair `pairs[i]`."""
+
+    def __init__(self, table: PairTable, subwords_folder: Path, folder: Path) -> None:
+        """Encode on every core, into `folder`."""
+        self.table, self.pairs, self.subwords = table, table.kept(), read_subwords(subwords_folder)
+        names, size = ("source", "target"), len(self.subwords)
+        # Workers read the model themselves, once; its time stamp tells them when it is another.
+        encode = partial(_encode, subwords_folder, subwords_folder.stat().st_mtime_ns)
+        with (
+            write_tokens(folder, names[0], size) as add_sources,
+            write_tokens(folder, names[1], size) as add_targets,
+            progress.track("Encoding", "pairs", len(self.pairs)) as task,
+        ):
+            for sources, targets in parallel_map(encode, table.blocks(self.pairs)):
+                add_sources(sources)
+                add_targets(targets)
+                task.done += len(sources.lengths)
+        self.sides = [TokenArray.open(folder, name, size) for name in names]
+
+    def kept_rows(self, corpus: slice = slice(0, None)) -> Integers:
+        return np.searchsorted(self.pairs, self.table.kept(corpus))
+
+    def drop_bad_pairs(self) -> None:
+        """Apply the rules that need pieces, or that compare a pair with the rest of its corpus."""
+        table, description = self.table, self.table.description
+        for side in self.sides:
+            pieces = np.diff(side.offsets) - 1
+            table.verdicts[self.pairs[pieces > description.cleaning.max_length]] = Verdict.TOO_LONG
+        if description.is_treebank:
+            return
+        # A corpus is judged by its own habits, but those that are too small are judged together.
+        corpora = list(map(table.kept, table.corpora))
+        groups = [pairs for pairs in corpora if len(pairs) >= MIN_PAIRS]
+        if small := [pairs for pairs in corpora if 0 < len(pairs) < MIN_PAIRS]:
+            groups.append(np.concatenate(small))
+        for pairs in groups:
+            if description.cleaning.similarity_filter and len(pairs) >= MIN_PAIRS:
+                self._drop_dissimilar(pairs)
+            self._drop_uneven(pairs)
+
+    def _drop_uneven(self, pairs: Integers) -> None:
+        sizes = self.table.records["bytes"][pairs].astype(np.float32)
+        usual_ratio = np.median(sizes[:, 1] / sizes[:, 0])
+        sizes *= np.sqrt([usual_ratio, 1 / usual_ratio])
+        ratios = (sizes.max(axis=1) + _RATIO_SLACK) / (sizes.min(axis=1) + _RATIO_SLACK)
+        self._drop(pairs[ratios > self.table.description.cleaning.max_ratio], Verdict.LENGTH_RATIO)
+
+    def _drop_dissimilar(self, pairs: Integers) -> None:
+        rows, seed = np.searchsorted(self.pairs, pairs), self.table.description.seed
+        scores, verdicts = judge_pairs(self.sides, rows, self.subwords, seed)
+        has_other_numbers = self.table.records["has_other_numbers"][pairs]
+        verdicts[has_other_numbers & (verdicts == Verdict.KEPT)] = Verdict.OTHER_NUMBERS
+        self.table.scores[pairs] = scores
+        self._drop(pairs, verdicts)
+
+    def _drop(self, pairs: Integers, verdicts: Integers | Verdict) -> None:
+        """Set the verdicts, except on the pairs that the user has confirmed."""
+        is_confirmed = self.table.records["is_confirmed"][pairs]
+        self.table.verdicts[pairs] = np.where(is_confirmed, Verdict.KEPT, verdicts)
+
+    def training_blocks(self, prompt: Prompt | None) -> Iterator[tuple[Sentences, Sentences]]:
+        """Yield the kept pairs, each with the pieces that tell the model what kind it is."""
+        description = self.table.description
+        starts: tuple[list[int], list[int]] = ([], [])
+        if prompt:
+            starts = prompt.pieces(self.subwords, prompt.direction(description.langs))
+        for corpus, pairs in zip(description.train, self.table.corpora, strict=True):
+            rows = self.kept_rows(pairs)
+            for at in range(0, len(rows), _BLOCK_PAIRS):
+                sources, targets = (side.take(rows[at : at + _BLOCK_PAIRS]) for side in self.sides)
+                # A source that has its own tag, such as >>deu<<, keeps that one.
+                firsts = sources.tokens[sources.lengths.cumsum() - sources.lengths]
+                tags = list(filter(self.subwords.is_language_tag, np.unique(firsts).tolist()))
+                sources = _prefixed(sources, starts[0], ~np.isin(firsts, tags))
+                sources = _prefixed(sources, [BACK_TRANSLATED] * corpus.back_translated)
+                yield sources, _prefixed(targets, starts[1])
+
+
+def write_prepared(
     folder: Path,
     description: Description,
-    texts: Sequence[CleanText],
+    directions: Sequence[EncodedPairs],
     subwords_folder: Path,
     inputs: str,
-    borrowed: Borrowed | None,
+    overlap: tuple[int, int],
+    problems: Sequence[Problem],
 ) -> Report:
-    """`texts` has one for each direction."""
-    subwords, directions = read_subwords(subwords_folder), description.directions
+    """`overlap` counts the validation sources and the test sources that training has."""
+    subwords, names = directions[0].subwords, array_names(description.directions)
     lineage = Lineage.model_validate_json((subwords_folder / LINEAGE_FILE).read_bytes())
+    tables = [direction.table for direction in directions]
     subwords.write(folder)
-    corpora: list[CorpusReport] = []
-    shares: list[list[Share]] = []
-    warnings = list(_borrowing_warnings(description, texts, subwords, borrowed))
-    words, tokens, longest = np.zeros(2, dtype=np.int64), np.zeros(2, dtype=np.int64), 0
-    histograms = np.zeros((2, description.cleaning.max_length + 2), dtype=np.int64)  # of pieces
     with ExitStack() as stack:
-        writers = (write_tokens(folder, name, len(subwords)) for name in array_names(directions))
-        adders = list(map(stack.enter_context, writers))
-        task = stack.enter_context(progress.track("Encoding", "pairs", sum(x.kept for x in texts)))
-        for part, text in zip(description.parts(), texts, strict=True):
-            _write_evaluation_sets(folder, part.langs, directions, text)
-            starts: Starts = ([], [])
-            if prompt := lineage.prompt:
-                starts = prompt.pieces(subwords, prompt.direction(part.langs))
-            shares.append([])
-            for index, corpus in enumerate(part.train):
-                kept, drops = 0, text.corpora[index].drops.model_copy(deep=True)
-                for block in encode(
-                    text.blocks(index),
-                    subwords_folder,
-                    part.cleaning,
-                    starts,
-                    corpus.back_translated,
-                ):
-                    for side, sentences in enumerate(block.sides):
-                        adders[side](sentences)
-                        np.add.at(histograms[side], block.lengths[side], 1)
-                        tokens[side] += len(sentences.tokens)
-                        longest = max(longest, int(sentences.lengths.max(initial=0)))
-                    words += block.words
-                    kept += len(block.sides[0].lengths)
-                    drops.merge(block.drops)
-                    task.done += len(block.sides[0].lengths) + block.drops.counts.total()
-                label = f" ({part.langs})" * (len(directions) > 1)
-                corpora.append(_corpus_report(corpus.name + label, kept, drops))
-                name, held_out = PurePath(corpus.name).name + label, text.held_out_share
-                shares[-1].append(
-                    Share(name=name, pairs=kept, weight=corpus.weight, held_out=held_out)
-                )
-            own = corpora[-len(part.train) :]
-            if not any(corpus.kept for corpus in own):
-                raise nothing_left(part, sum((Counter(x.dropped) for x in own), Counter[str]()))
-            warnings += _warnings(part, text, own)
-
-    arrays = (TokenArray.open(folder, name, len(subwords)) for name in array_names(directions))
+        adders = [stack.enter_context(write_tokens(folder, x, len(subwords))) for x in names]
+        for direction in directions:
+            _write_held_out_sets(folder, direction.table, description.directions)
+            for block in direction.training_blocks(lineage.prompt):
+                for add, sentences in zip(adders, block, strict=True):
+                    add(sentences)
+    source, target = (TokenArray.open(folder, name, len(subwords)) for name in names)
     with progress.track("Learning the shortlist"):
-        learn_shortlist(next(arrays), next(arrays), subwords).write(folder)
-    valid_seen, test_seen = (
-        sum(
-            x in text.evaluation_sources
-            for text in texts
-            for x in split_pairs(getattr(text, part))[0]
-        )
-        for part in ("valid", "test")
-    )
-    report = Report(
-        read=sum(corpus.read for corpus in corpora),
-        kept=sum(corpus.kept for corpus in corpora),
-        dropped={reason: sum(corpus.dropped[reason] for corpus in corpora) for reason in REASONS},
-        corpora=corpora,
-        valid_pairs=sum(len(text.valid) for text in texts),
-        test_pairs=sum(len(text.test) for text in texts),
-        valid_sources_in_train=valid_seen,
-        test_sources_in_train=test_seen,
-        vocab_size=len(subwords),
-        source_lengths=Lengths.of(histograms[0], words[0]),
-        target_lengths=Lengths.of(histograms[1], words[1]),
-        warnings=warnings,
-    )
-    languages = description.languages if len(directions) == 1 else (SEVERAL, SEVERAL)
+        learn_shortlist(source, target, subwords).write(folder)
+
+    is_multilingual = len(tables) > 1
+    corpora, shares = [], []
+    for table in tables:
+        label, own_shares = f" ({table.description.langs})" * is_multilingual, []
+        for corpus, pairs in zip(table.description.train, table.corpora, strict=True):
+            corpora.append(report_corpus(table, pairs, corpus.name + label))
+            name, kept = PurePath(corpus.name).name + label, corpora[-1].kept
+            own_shares.append(
+                Share(name=name, pairs=kept, weight=corpus.weight, held_out=table.held_out_share)
+            )
+        shares.append(own_shares)
+    languages = (SEVERAL, SEVERAL) if is_multilingual else description.languages
     Meta(
         source_language=languages[0],
         target_language=languages[1],
-        directions=tuple(directions) if len(directions) > 1 else (),
+        directions=tuple(description.directions) if is_multilingual else (),
         vocab_size=len(subwords),
-        pairs=report.kept,
+        pairs=len(source),
         corpora=tuple(_tempered(shares, description.temperature)),
-        source_tokens=tokens[0],
-        target_tokens=tokens[1],
-        longest=longest,
+        source_tokens=len(source.tokens),
+        target_tokens=len(target.tokens),
+        longest=max(np.diff(side.offsets).max() for side in (source, target)),
         max_length=description.cleaning.max_length,
         inputs=inputs,
         checksums={path.name: checksum(path) for path in sorted(folder.iterdir())},
         **dict(lineage),
     ).write(folder / META_FILE)
+
+    report = Report(
+        read=sum(corpus.read for corpus in corpora),
+        kept=len(source),
+        dropped={x: sum(corpus.dropped[x] for corpus in corpora) for x in VERDICTS[1:]},
+        corpora=corpora,
+        valid_pairs=sum(len(table.valid) for table in tables),
+        test_pairs=sum(len(table.test) for table in tables),
+        valid_sources_in_train=overlap[0],
+        test_sources_in_train=overlap[1],
+        vocab_size=len(subwords),
+        source_lengths=_lengths(directions, 0),
+        target_lengths=_lengths(directions, 1),
+        warnings=[problem.message for problem in problems],
+        warning_kinds=[problem.kind for problem in problems],
+    )
     report.write(folder / REPORT_FILE)
     return report
 
 
-def _write_evaluation_sets(
-    folder: Path, langs: str, directions: list[str], text: CleanText
-) -> None:
-    for part, pairs in (("valid", text.valid), ("test", text.test)):
-        for name, lines in zip(
-            text_names(part, langs, directions), split_pairs(pairs), strict=True
-        ):
+def _lengths(directions: Sequence[EncodedPairs], side: int) -> Lengths:
+    pieces = [each.sides[side].lengths(each.kept_rows()) - 1 for each in directions]
+    words = sum(each.table.records["words"][each.table.kept(), side].sum() for each in directions)
+    return Lengths.of(np.bincount(np.concatenate(pieces)), int(words))
+
+
+def _write_held_out_sets(folder: Path, table: PairTable, directions: list[str]) -> None:
+    for part, pairs in (("valid", table.valid), ("test", table.test)):
+        names = text_names(part, table.description.langs, directions)
+        for name, lines in zip(names, split_pairs(pairs), strict=True):
             if lines:
                 (folder / name).write_bytes(("\n".join(lines) + "\n").encode())
 
@@ -153,106 +203,22 @@ def _tempered(directions: list[list[Share]], temperature: float) -> Iterator[Sha
         yield from (share.model_copy(update={"weight": share.weight * factor}) for share in shares)
 
 
-def _borrowing_warnings(
-    description: Description,
-    texts: Sequence[CleanText],
-    subwords: Subwords,
-    borrowed: Borrowed | None,
-) -> Iterator[str]:
-    if borrowed and not isinstance(subwords, ParserSubwords):
-        yield from fit_warnings(description, texts, subwords)
-    share = max(text.held_out_share for text in texts)
-    for earlier in [x for x in borrowed.tuned_on if x.held_out < share][:1] if borrowed else ():
-        yield (
-            f"That model was fine-tuned on {earlier.name}. If this text shares pairs with it, the "
-            "validation set may hold some, and its score be too high. Give --valid, of new text."
-        )
-
-
-def nothing_left(description: Description, dropped: Counter[str]) -> MtkitError:
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items() if count)
-    return MtkitError(
-        f"Too few pairs of {description.train[0].name} are left to train on "
-        f"(dropped: {reasons or 'none'}). Give more text, with one sentence on each line."
-    )
-
-
-def _corpus_report(name: str, kept: int, drops: Drops) -> CorpusReport:
-    return CorpusReport(
-        name=name,
-        read=kept + drops.counts.total(),
-        kept=kept,
-        dropped={reason: drops.counts[reason] for reason in REASONS},
-        examples={reason: drops.examples[reason] for reason in REASONS if drops.counts[reason]},
-    )
-
-
-def _warnings(
-    description: Description, text: CleanText, corpora: list[CorpusReport]
-) -> Iterator[str]:
-    samples = []
-    for index, (report, clean) in enumerate(zip(corpora, text.corpora, strict=True)):
-        samples.append((report.name, list(text.sample(SAMPLE_PAIRS, index))))
-        if clean.shift:
-            yield f"{report.name} {clean.shift}"
-        if malformed := report.dropped["malformed"]:
-            yield (
-                f"{report.name} has {progress.format_count(malformed, 'row')} with too many cells, "
-                f"first at line {report.examples['malformed'][0].line:,}. Such rows are dropped. "
-                "To keep them, put each cell that holds the separator in quotes."
-            )
-    for corpus, pairs in ((description.valid, text.valid), (description.test, text.test)):
-        samples += [(each.name, pairs[:SAMPLE_PAIRS]) for each in listed(corpus)]
-    for name, pairs in samples:
-        yield from (
-            f"{name} {sign}" for sign in kind_of(description.languages).examine(*split_pairs(pairs))
-        )
-
-
-@dataclass(frozen=True)
-class Encoded:
-    sides: tuple[Sentences, Sentences]
-    lengths: Integers  # (2, pairs) in pieces of the text itself
-    words: tuple[int, int]
-    drops: Drops
-
-
-def encode(
-    blocks: Iterable[Pairs],
-    subwords_folder: Path,
-    settings: Cleaning,
-    starts: Starts,
-    back_translated: bool,
-) -> Iterator[Encoded]:
-    # Workers read the model themselves, once; its time stamp tells them when it is another.
-    key = (subwords_folder, subwords_folder.stat().st_mtime_ns)
-    return parallel_map(partial(_encode_block, key, settings, starts, back_translated), blocks)
+def _prefixed(
+    sentences: Sentences, prefix: list[int], where: np.ndarray | bool = True
+) -> Sentences:
+    if not prefix:
+        return sentences
+    added = np.broadcast_to(where, len(sentences.lengths)) * len(prefix)
+    places = np.repeat(sentences.lengths.cumsum() - sentences.lengths, added)
+    tokens = np.insert(sentences.tokens, places, np.resize(prefix, len(places)))
+    return Sentences(tokens, sentences.lengths + added)
 
 
 @lru_cache(maxsize=1)
-def _subwords(folder: Path, _written: int) -> Subwords:
+def _cached_subwords(folder: Path, _written: int) -> Subwords:
     return read_subwords(folder)
 
 
-def _encode_block(
-    key: tuple[Path, int], settings: Cleaning, starts: Starts, tagged: bool, pairs: Pairs
-) -> Encoded:
-    subwords, texts = _subwords(*key), split_pairs(pairs.text)
-    sources, targets = subwords.encode(texts[0]), subwords.encode_target(texts[1])
-    lengths = np.array([list(map(len, sources)), list(map(len, targets))], dtype=np.int64)
-    longer, shorter = lengths.max(axis=0), lengths.min(axis=0)
-    fits = longer <= settings.max_length
-    # With EOS counted, a one-piece "Yes" may still face a translation of a few pieces.
-    is_even = longer + 1 <= settings.max_ratio * (shorter + 1)
-    pairs.keep(fits, "too_long")
-    pairs.keep(is_even[fits], "length_ratio")
-    keep = (fits & is_even).tolist()
-    tag = [BACK_TRANSLATED] * tagged
-    if tag or any(starts):  # a source that has its own tag, such as >>deu<<, keeps that one
-        sources = [
-            tag + starts[0] * (not x or not subwords.is_language_tag(x[0])) + x for x in sources
-        ]
-        targets = [starts[1] + target for target in targets]
-    source, target = (Sentences.of(list(compress(side, keep))) for side in (sources, targets))
-    words = [sum(text.count(" ") + 1 for text in compress(side, keep)) for side in texts]
-    return Encoded((source, target), lengths[:, fits & is_even], (words[0], words[1]), pairs.drops)
+def _encode(folder: Path, written: int, lines: list[bytes]) -> tuple[Sentences, Sentences]:
+    subwords, (sources, targets) = _cached_subwords(folder, written), split_pairs(lines)
+    return Sentences.of(subwords.encode(sources)), Sentences.of(subwords.encode_target(targets))

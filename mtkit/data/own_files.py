@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from mtkit.data.description import Corpus, Description, split_directions
-from mtkit.data.kinds import kind_of
+from mtkit.data.description import Cleaning, Corpus, Description, listed, split_directions
+from mtkit.data.sources import files_at
 from mtkit.formats.corpus.archives import is_zip, zip_members
 from mtkit.formats.corpus.pairs import SUFFIXES, require_languages
-from mtkit.text.languages import COMPRESSED_SUFFIXES
+from mtkit.parsing.treebank import MAX_TREE_PIECES
+from mtkit.text.languages import COMPRESSED_SUFFIXES, PARSING
 from mtkit.util.errors import MtkitError, UsageError
 
 _EVALUATION = re.compile(r"(?<![a-z])(test|dev|val|valid|validation)(?![a-z])", re.IGNORECASE)
@@ -26,7 +28,7 @@ def describe_files(
     weights: str | None = None,
     back_translated: Sequence[Path] = (),
 ) -> Description:
-    """Each path is the prefix of two files, one file with both sides, or a zip of either.
+    """Each path is the prefix of two files, one file with both sides, a zip, or a folder.
 
     With several directions, a path serves each one whose languages it has.
     """
@@ -34,41 +36,34 @@ def describe_files(
         directions = split_directions(langs)
     except ValueError as error:
         raise UsageError(f"--langs: {error}") from None
-    kind, is_one = kind_of(directions[0]), len(directions) == 1
+    is_treebank, is_one = directions[0] == PARSING, len(directions) == 1
     chosen = [name.strip() for name in columns.split(",")] if columns is not None else None
     if chosen and (len(chosen) != 2 or not all(chosen) or chosen[0] == chosen[1] or not is_one):
         raise UsageError("--columns takes one direction's two names or numbers: 2,3.")
 
-    def files_at(path: Path, languages: tuple[str, str]) -> list[dict[str, str]]:
-        if not kind.takes_folders:
-            return _in_zip(path, languages) if _is_zip(path) else [_at(path, languages)]
-        if not any(file.is_file() for file in kind.files_at(path)):
-            raise MtkitError(f"{path} does not exist, or holds no files. Check the path.")
-        return [{"file": str(path)}]
-
     def corpora_at(path: Path, **keys: object) -> list[Corpus]:
-        found, errors = [], []
+        corpora, errors = [], []
         for languages in directions:
             try:
-                own = files_at(path, languages)
-                if not is_one and set(own[0]) == {"file"}:
-                    require_languages(path, languages)
+                members = _members(path, languages)
+                if not is_one and set(members[0]) == {"file"}:
+                    _require_in_any(files_at(path), languages)
             except MtkitError as error:
                 errors.append(error)
             else:
                 named = {"columns": chosen} if is_one else {"langs": "-".join(languages)}
-                found += [Corpus.model_validate(files | named | keys) for files in own]
-        if not found:
+                corpora += [Corpus.model_validate(files | named | keys) for files in members]
+        if not corpora:
             raise errors[0]
-        return found
+        return corpora
 
     def one_each(paths: Path | Sequence[Path] | None) -> Corpus | list[Corpus] | None:
         paths = [paths] if isinstance(paths, Path) else paths or []
-        found = list(dict.fromkeys(corpus for path in paths for corpus in corpora_at(path)))
-        if len({corpus.langs for corpus in found}) < len(found):
+        corpora = list(dict.fromkeys(corpus for path in paths for corpus in corpora_at(path)))
+        if len({corpus.langs for corpus in corpora}) < len(corpora):
             named = " and ".join(map(str, paths))
             raise MtkitError(f"{named} holds several corpora. Name one for each direction.")
-        return (found[0] if is_one else found) if found else None
+        return (corpora[0] if is_one else corpora) if corpora else None
 
     paths = [(path, False) for path in train] + [(path, True) for path in back_translated]
     corpora = [
@@ -78,14 +73,44 @@ def describe_files(
     ]
     for missing in [] if is_one else sorted(set(langs.split(",")) - {x.langs for x in corpora}):
         raise MtkitError(f"No path of --train has {missing}. Add one, or correct --langs.")
-    # `--train corpus.*` names each corpus twice.
-    return Description(
+    description = Description(
         langs=langs,
-        cleaning=kind.cleaning,
-        train=list(dict.fromkeys(corpora)),
+        cleaning=Cleaning(max_length=MAX_TREE_PIECES) if is_treebank else Cleaning(),
+        train=list(dict.fromkeys(corpora)),  # `--train corpus.*` names each corpus twice
         valid=one_each(valid),
         test=one_each(test),
     )
+    _refuse_undeclared_test_sets(description)
+    return description
+
+
+def _members(path: Path, languages: tuple[str, str]) -> list[dict[str, str]]:
+    """Return the files of each corpus at `path`, under the keys of a description."""
+    if languages != PARSING:
+        return _in_zip(path, languages) if _is_zip(path) else [_at(path, languages)]
+    if not any(file.is_file() for file in files_at(path, is_treebank=True)):
+        raise MtkitError(f"{path} does not exist, or holds no files. Check the path.")
+    return [{"file": str(path)}]
+
+
+def _require_in_any(files: list[Path], languages: tuple[str, str]) -> None:
+    for file in files[:-1]:
+        with suppress(MtkitError):
+            return require_languages(file, languages)
+    return require_languages(files[-1], languages)
+
+
+def _refuse_undeclared_test_sets(description: Description) -> None:
+    """A folder's test.tmx would be trained on, unless --valid or --test keeps its text out."""
+    held_out = [*listed(description.valid), *listed(description.test)]
+    declared = {file.resolve() for x in held_out if x.file for file in files_at(Path(x.file))}
+    for folder in (Path(x.file) for x in description.train if x.file and not x.archive):
+        for file in files_at(folder):
+            if file != folder and _EVALUATION.search(file.name) and file.resolve() not in declared:
+                raise MtkitError(
+                    f"{folder} holds {file.name}, which should not be trained on. Give it as "
+                    "--valid or --test, or name the files to train on."
+                )
 
 
 def _weights(text: str | None, count: int) -> list[float]:
@@ -110,7 +135,7 @@ def _endings(language: str) -> list[str]:
 
 
 def _prefix(name: str, languages: tuple[str, str]) -> str | None:
-    """`corpus` for corpus.en.gz"""
+    """Return `corpus` for corpus.en.gz."""
     endings = (ending for language in languages for ending in _endings(language))
     return next((name.removesuffix(each) for each in endings if name.endswith(each)), None)
 
@@ -120,25 +145,30 @@ def _at(path: Path, languages: tuple[str, str]) -> dict[str, str]:
     if prefix is None:
         return {"file": str(path)}
     if path.is_dir() and not any(Path(prefix + x).is_file() for x in _endings(languages[0])):
-        raise MtkitError(f"{path} is a folder. Name the files in it, as in {path}/*.tmx.")
+        if files_at(path):
+            return {"file": str(path)}
+        raise MtkitError(
+            f"{path} is a folder with no TMX, XLIFF, PO or MO file. Name the files in it, "
+            f"as in {path}/*.tsv."
+        )
     sides = {}
     for side, language in zip(("source", "target"), languages, strict=True):
         names = [prefix + ending for ending in _endings(language)]
-        found = [name for name in names if Path(name).is_file()]
-        if not found:
+        existing = [name for name in names if Path(name).is_file()]
+        if not existing:
             missing = str(path) if path.suffix.lower() in SUFFIXES else names[0]
             raise MtkitError(
                 f"{missing} does not exist, compressed or not. Give a file with both languages, "
                 f"or the prefix of two: `corpus` for corpus.{languages[0]} and .{languages[1]}."
             )
-        sides[side] = found[0]
+        sides[side] = existing[0]
     return sides
 
 
 def _in_zip(path: Path, languages: tuple[str, str]) -> list[dict[str, str]]:
     """OPUS's zips hold NAME.de-en.en and NAME.de-en.de, beside files that we pass over."""
     names = zip_members(path)
-    found = [
+    corpora = [
         {"source": source, "target": target}
         for prefix in dict.fromkeys(_prefix(name, languages) for name in names)
         for ending in _ENDINGS
@@ -146,18 +176,18 @@ def _in_zip(path: Path, languages: tuple[str, str]) -> list[dict[str, str]]:
         if source in names and target in names
     ]
     endings = tuple(suffix + packing for suffix in SUFFIXES for packing in _PACKINGS)
-    found = found or [{"file": name} for name in names if name.lower().endswith(endings)]
+    corpora = corpora or [{"file": name} for name in names if name.lower().endswith(endings)]
     texts = [name for name in names if name.endswith(".txt") and not name.startswith("_")]
-    found = found or [{"file": name} for name in texts if len(texts) == 1]
-    firsts = [next(iter(files.values())) for files in found]
-    if len(found) > 1 and (held_out := next(filter(_EVALUATION.search, firsts), None)):
+    corpora = corpora or [{"file": name} for name in texts if len(texts) == 1]
+    firsts = [next(iter(files.values())) for files in corpora]
+    if len(corpora) > 1 and (held_out := next(filter(_EVALUATION.search, firsts), None)):
         raise MtkitError(
             f"{path} holds {held_out}, which should not be trained on. Unpack it, and name its "
             "files under --train, --valid and --test."
         )
-    if not found:
+    if not corpora:
         raise MtkitError(
             f"{path} holds no NAME.{languages[0]} with NAME.{languages[1]}, and no file with both, "
             f"but: {', '.join(names[:8]) or 'nothing'}. Check --langs."
         )
-    return [files | {"archive": str(path)} for files in found]
+    return [files | {"archive": str(path)} for files in corpora]

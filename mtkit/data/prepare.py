@@ -1,4 +1,4 @@
-"""From a description to a prepared folder: unpack, clean, learn the subwords, encode.
+"""From a description to a prepared folder: unpack, clean, learn the subwords, encode, filter.
 
 Each stage leaves its result in a work folder, so an interrupted command goes on where it was.
 """
@@ -7,19 +7,19 @@ import glob
 import hashlib
 import logging
 import shutil
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from mtkit import __version__
-from mtkit.data.clean_text import CleanText, write_clean_text
+from mtkit.data.audit import write_audit
+from mtkit.data.cleaning import PairTable, drop_held_out_text, write_table
 from mtkit.data.description import Description
-from mtkit.data.encoding import assemble, nothing_left
-from mtkit.data.kinds import kind_of
+from mtkit.data.diagnostics import check_corpora
+from mtkit.data.encoding import EncodedPairs, write_prepared
 from mtkit.data.sources import Sources
-from mtkit.data.vocabulary import LINEAGE_FILE, Borrowed, make_vocabulary
+from mtkit.data.vocabulary import LINEAGE_FILE, Borrowed, borrowing_problems, make_vocabulary
 from mtkit.store.prepared import META_FILE, Prepared, read_meta
 from mtkit.store.report import REPORT_FILE, Report, read_report
 from mtkit.store.shortlist import SHORTLIST_FILE
@@ -27,9 +27,13 @@ from mtkit.text.subwords import SUBWORDS_FILE, TARGET_SUBWORDS_FILE
 from mtkit.util.errors import MtkitError
 from mtkit.util.files import (
     Layout,
+    atomic_file,
     atomic_folder,
+    check_file_replaceable,
     check_folder_replaceable,
     exclusive,
+    hidden_beside,
+    make_folder,
     remove_folder,
     remove_leftovers,
 )
@@ -57,27 +61,34 @@ def prepare(
     base: Path = Path(),
     mirror: str | None = None,
     borrowed: Borrowed | None = None,
+    audit: Path | None = None,
     force: bool = False,
 ) -> Report:
     """Write the prepared folder `out`, with borrowed subwords or with newly learned ones."""
     if borrowed:
-        kind_of(description.languages).check_subwords(borrowed.subwords)
-    work = out.resolve().with_name(f".{out.resolve().name}.work")
+        borrowed.check_fits(description)
+    work = hidden_beside(out.resolve(), "work")
     sources = Sources(description, base, mirror, work)
-    inputs = _hash_inputs(sources, borrowed)
-    if not force and _LAYOUT.is_in(out) and read_meta(out).inputs == inputs:
+    files = sources.local_files()
+    inputs = _hash_inputs(description, files, borrowed)
+    is_current = not force and _LAYOUT.is_in(out) and read_meta(out).inputs == inputs
+    if is_current and not audit:
         Prepared.open(out, thoroughly=True)
         log.info("%s is up to date.", out)
         return read_report(out)
-    check_folder_replaceable(out, _LAYOUT, force)
-    if any(out.resolve() in path.resolve().parents for path in sources.local_files()):
+    check_folder_replaceable(out, _LAYOUT, force or is_current)
+    if any(out.resolve() in path.resolve().parents for path in files):
         raise MtkitError(f"{out} holds files that this command reads. Choose another --out.")
+    if audit:
+        check_file_replaceable(audit, "--audit", force, files)
+        if audit.resolve().is_relative_to(out.resolve()):
+            raise MtkitError(f"{out} is replaced as a whole. Choose an --audit outside it.")
 
+    make_folder(work, like=files)
     with exclusive(work, f"Another command is preparing {out}. Wait for it to end."):
         _forget_other_inputs(work, inputs)
         remove_leftovers(work.parent, glob.escape(out.resolve().name))
         parts = {work / f"clean-{part.langs}": part for part in description.parts()}
-        subwords_folder = work / "subwords"
         with _discarding_on_error(work, unless=sources.unpacked):
             if not all(folder.exists() for folder in parts):
                 sources.check_free_disk()
@@ -87,45 +98,62 @@ def prepare(
             for folder, part in parts.items():
                 if _is_due(folder, "cleaning"):
                     sources.unpack()
-                    write_clean_text(replace(sources, description=part), folder)
+                    write_table(replace(sources, description=part), folder)
             shutil.rmtree(sources.unpacked, ignore_errors=True)
-            texts = [_open_text(folder, part) for folder, part in parts.items()]
+            tables = [PairTable(folder, part) for folder, part in parts.items()]
+            problems = [problem for table in tables for problem in check_corpora(table)]
+            overlap = _hold_out(tables)
 
-            if _is_due(subwords_folder, "learning the subwords"):
+            if _is_due(subwords_folder := work / "subwords", "learning the subwords"):
                 with atomic_folder(subwords_folder) as folder:
-                    subwords, lineage = make_vocabulary(description, texts, borrowed)
+                    subwords, lineage = make_vocabulary(description, tables, borrowed)
                     subwords.write(folder)
                     (folder / LINEAGE_FILE).write_text(lineage.model_dump_json(), "utf-8")
 
-            with atomic_folder(out) as folder:
-                report = assemble(folder, description, texts, subwords_folder, inputs, borrowed)
+            encoded = []
+            for folder, table in zip(parts, tables, strict=True):
+                encoded.append(EncodedPairs(table, subwords_folder, folder))
+                encoded[-1].drop_bad_pairs()
+                table.require_pairs()
+            if borrowed:
+                problems += borrowing_problems(tables, encoded[0].subwords, borrowed)
+            with atomic_folder(out, like=files) as folder:
+                report = write_prepared(
+                    folder, description, encoded, subwords_folder, inputs, overlap, problems
+                )
+            if audit:
+                with atomic_file(audit, like=files) as file:
+                    write_audit(file, tables)
         remove_folder(work)
     return report
 
 
-def _open_text(folder: Path, part: Description) -> CleanText:
-    text = CleanText(folder, part.seed)
-    if not part.valid and text.kept:  # never from a machine's output
-        text.hold_out([i for i, corpus in enumerate(part.train) if not corpus.back_translated])
-    if not text.valid or text.kept <= (0 if part.valid else len(text.valid)):
-        raise nothing_left(part, sum((each.drops.counts for each in text.corpora), Counter[str]()))
-    return text
+def _hold_out(tables: Sequence[PairTable]) -> tuple[int, int]:
+    """Give each direction a validation set, and keep all held-out text from training."""
+    directions = [table.description.languages for table in tables]
+    for index, table in enumerate(tables):
+        table.require_pairs()
+        if not table.description.valid:  # the reverse of a direction holds out the same pairs
+            table.hold_out(side=int(directions[index][::-1] in directions[:index]))
+    overlap = drop_held_out_text(tables)
+    for table in tables:
+        table.require_pairs()
+    return overlap
 
 
-def _hash_inputs(sources: Sources, borrowed: Borrowed | None) -> str:
-    # Without defaults, so that a key that a later release adds leaves the folder up to date.
-    digest = hashlib.sha256(sources.description.model_dump_json(exclude_defaults=True).encode())
-    for path in sources.local_files():
+def _hash_inputs(description: Description, files: list[Path], borrowed: Borrowed | None) -> str:
+    """The version is among them, since another release may keep other pairs."""
+    digest = hashlib.sha256((__version__ + description.model_dump_json()).encode())
+    for path in files:
         digest.update(f"{path.stat().st_size} {path.stat().st_mtime_ns}".encode())
     if borrowed:
         digest.update(borrowed.subwords.model + (borrowed.subwords.target_model or b""))
-        changes = borrowed.prompt, borrowed.trim, borrowed.extend
-        digest.update(repr(changes).encode() if any(changes) else b"")
+        digest.update(repr((borrowed.prompt, borrowed.trim, borrowed.extend)).encode())
     return digest.hexdigest()[:16]
 
 
 def _forget_other_inputs(work: Path, inputs: str) -> None:
-    stamp = work / f"{__version__}-{inputs}"
+    stamp = work / inputs
     if not stamp.exists():
         for stage in work.iterdir():
             if stage.is_dir():

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -12,16 +12,16 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from mtkit.config.prompt import TAG, Direction, Prompt
-from mtkit.data.clean_text import CleanText
-from mtkit.data.cleaning import split_pairs
+from mtkit.data.cleaning import PairTable, split_pairs
 from mtkit.data.description import Description
-from mtkit.data.kinds import ParallelText, kind_of
-from mtkit.parsing.subwords import read_subwords
-from mtkit.store.model import CONFIG_FILE, ModelSpec
-from mtkit.store.prepared import META_FILE, Share, read_meta
+from mtkit.data.diagnostics import Problem
+from mtkit.parsing.subwords import ParserSubwords, read_subwords
+from mtkit.parsing.treebank import learn_parser_subwords
+from mtkit.store.model import CONFIG_FILE, ModelSpec, TrainedOn
+from mtkit.store.prepared import META_FILE, read_meta
 from mtkit.text import pieces
 from mtkit.text.languages import likeliest_language, space_of
-from mtkit.text.subwords import SUBWORDS_FILE, UNK, Subwords
+from mtkit.text.subwords import SUBWORDS_FILE, UNK, Subwords, learn_subwords
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError
 from mtkit.util.processes import in_subprocess
@@ -43,13 +43,13 @@ class Borrowed:
 
     subwords: Subwords
     prompt: Prompt | None = None
-    tuned_on: Sequence[Share] = ()  # the corpora of that model's fine-tuning
+    tuned_on: Sequence[TrainedOn] = ()  # the corpora of that model's fine-tuning
     trim: bool = False
     extend: int = 0
 
     @classmethod
     def read(cls, folder: Path) -> "Borrowed":
-        """From a model's or a prepared folder."""
+        """Read the subwords of a model or of a prepared folder."""
         if (folder / CONFIG_FILE).exists():
             model = ModelSpec.read(folder)
             origin = model.config.origin
@@ -65,6 +65,12 @@ class Borrowed:
             f"{folder} has no whole {SUBWORDS_FILE}. Name a model, a run or a prepared folder."
         )
 
+    def check_fits(self, description: Description) -> None:
+        if isinstance(self.subwords, ParserSubwords) != description.is_treebank:
+            raise MtkitError(
+                "A parser and a translation model share no subwords. Check --vocab-from."
+            )
+
 
 class Lineage(BaseModel):
     """What the prepared folder says of its subwords."""
@@ -79,9 +85,9 @@ def subwords_hash(subwords: Subwords) -> str:
 
 
 def make_vocabulary(
-    description: Description, texts: Sequence[CleanText], borrowed: Borrowed | None
+    description: Description, tables: Sequence[PairTable], borrowed: Borrowed | None
 ) -> tuple[Subwords, Lineage]:
-    """`texts` has one for each direction."""
+    """Learn or borrow the subwords for these tables, of which each direction has one."""
     pairs = [part.languages for part in description.parts()]
     earlier = borrowed.prompt if borrowed else None
     if len(pairs) > 1 and not (earlier and earlier.source):
@@ -90,22 +96,18 @@ def make_vocabulary(
     words = [word for each in directions if prompt for word in chain(*prompt.words(each))]
     tokens = list(dict.fromkeys(words)) if prompt and prompt.uses_tokens else []
     if not borrowed:
-        learned = _learn_from(texts, description.vocab_size - len(tokens), kind_of(pairs[0]))
-        return pieces.edited(learned, controls=tokens) if tokens else learned, Lineage(
-            prompt=prompt
-        )
+        learned = _learn_from(tables, description.vocab_size - len(tokens))
+        subwords = pieces.edited(learned, controls=tokens) if tokens else learned
+        return subwords, Lineage(prompt=prompt)
 
-    subwords, by_language = borrowed.subwords, _by_language(pairs, texts, _EXTENSION_PAIRS)
+    subwords, by_language = borrowed.subwords, _by_language(tables, _EXTENSION_PAIRS)
     if borrowed.extend:
-        poor = [x for x, lines in by_language.items() if _fault(subwords, x, lines)] or list(
-            by_language
-        )
-        lines = (
-            [y for x in by_language if (x in poor) == wanted for y in by_language[x]]
-            for wanted in (True, False)
-        )
+        poor = [x for x, lines in by_language.items() if _fault(subwords, x, lines)]
+        poor = poor or list(by_language)
+        poor_lines = [line for language in poor for line in by_language[language]]
+        other_lines = [line for x, lines in by_language.items() if x not in poor for line in lines]
         with progress.track(f"Learning {borrowed.extend:,} more subwords"):
-            subwords = pieces.extended(subwords, next(lines), next(lines), borrowed.extend)
+            subwords = pieces.extended(subwords, poor_lines, other_lines, borrowed.extend)
     new = [token for token in tokens if not subwords.pieces_named([token])]
     related = (
         dict(_related(earlier, prompt, directions, pairs, by_language))
@@ -116,7 +118,8 @@ def make_vocabulary(
     if borrowed.trim:
         used = {x for each in directions if prompt for x in chain(*prompt.pieces(subwords, each))}
         with progress.track("Trimming the vocabulary"):
-            for sources, targets in chain(*map(_all_text, texts)):
+            blocks = (chain([table.valid], table.blocks(table.kept())) for table in tables)
+            for sources, targets in map(split_pairs, chain(*blocks)):
                 used.update(chain(*subwords.encode(sources), *subwords.encode_target(targets)))
         subwords = pieces.trimmed(subwords, used)
         prompt = prompt and prompt.only(directions)
@@ -124,16 +127,26 @@ def make_vocabulary(
     return subwords, Lineage(prompt=prompt, derived_from=origin, related=related)
 
 
-def fit_warnings(
-    description: Description, texts: Sequence[CleanText], subwords: Subwords
-) -> Iterator[str]:
-    pairs = [part.languages for part in description.parts()]
-    for language, lines in _by_language(pairs, texts, _FIT_PAIRS).items():
-        if fault := _fault(subwords, language, lines):
-            yield (
+def borrowing_problems(
+    tables: Sequence[PairTable], subwords: Subwords, borrowed: Borrowed
+) -> Iterator[Problem]:
+    for language, lines in _by_language(tables, _FIT_PAIRS).items():
+        if not isinstance(subwords, ParserSubwords) and (
+            fault := _fault(subwords, language, lines)
+        ):
+            yield Problem(
+                "vocabulary",
                 f"The vocabulary fits the text in {language} badly: {fault}. "
-                "Add --extend-vocab 4000 to learn pieces for it."
+                "Add --extend-vocab 4000 to learn pieces for it.",
             )
+    share = max(table.held_out_share for table in tables)
+    if any(corpus.held_out < share for corpus in borrowed.tuned_on):
+        yield Problem(
+            "tuned_before",
+            "That model was fine-tuned before. If this text shares pairs with what it saw then, "
+            "the validation set may hold some, and its score be too high. "
+            "Give --valid, of new text.",
+        )
 
 
 def _fault(subwords: Subwords, language: str, lines: Sequence[str]) -> str | None:
@@ -148,14 +161,14 @@ def _fault(subwords: Subwords, language: str, lines: Sequence[str]) -> str | Non
     return None
 
 
-def _by_language(
-    pairs: Sequence[tuple[str, str]], texts: Sequence[CleanText], count: int
-) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for pair, text in zip(pairs, texts, strict=True):
-        for language, lines in zip(pair, split_pairs(text.sample(count)), strict=True):
-            found.setdefault(language, []).extend(lines)
-    return found
+def _by_language(tables: Sequence[PairTable], count: int) -> dict[str, list[str]]:
+    """Draw `count` pairs of each direction, and sort their sides by language."""
+    texts: dict[str, list[str]] = {}
+    for table in tables:
+        sides = split_pairs(table.sample(count))
+        for language, lines in zip(table.description.languages, sides, strict=True):
+            texts.setdefault(language, []).extend(lines)
+    return texts
 
 
 def _related(
@@ -165,7 +178,7 @@ def _related(
     pairs: Sequence[tuple[str, str]],
     by_language: dict[str, list[str]],
 ) -> Iterator[tuple[str, str]]:
-    """Each new language's token, with that of the known language that its text looks most like."""
+    """Pair each new language's token with that of the known language that looks most like it."""
     for code, language in zip(chain(*directions), chain(*pairs), strict=True):
         if prompt.uses_tokens and code in prompt.names and code not in earlier.names:
             near = likeliest_language(" ".join(by_language[language][:200]), earlier.names)
@@ -174,17 +187,9 @@ def _related(
                 yield next(tokens), next(tokens)
 
 
-def _all_text(text: CleanText) -> Iterator[tuple[list[str], list[str]]]:
-    yield split_pairs(text.valid)
-    for corpus in range(len(text.corpora)):
-        yield from (split_pairs(block.text) for block in text.blocks(corpus))
-
-
-def _learn_from(texts: Sequence[CleanText], size: int, kind: ParallelText) -> Subwords:
-    learn, is_large = (
-        partial(_learn, texts, size, kind),
-        sum(x.kept for x in texts) > SAMPLE_PAIRS / 4,
-    )
+def _learn_from(tables: Sequence[PairTable], size: int) -> Subwords:
+    learn = partial(_learn, tables, size)
+    is_large = sum(len(table.kept()) for table in tables) > SAMPLE_PAIRS / 4
     with progress.track(f"Learning {size:,} subwords"):
         subwords = Subwords(in_subprocess(learn) if is_large else learn())
     if len(subwords) < size:
@@ -192,7 +197,9 @@ def _learn_from(texts: Sequence[CleanText], size: int, kind: ParallelText) -> Su
     return subwords
 
 
-def _learn(texts: Sequence[CleanText], size: int, kind: ParallelText) -> bytes:
-    lines: Iterable[bytes] = chain(*(text.sample(SAMPLE_PAIRS // len(texts)) for text in texts))
-    pairs = (split_pairs([line]) for line in lines)
-    return kind.learn_subwords(((source, target) for (source,), (target,) in pairs), size)
+def _learn(tables: Sequence[PairTable], size: int) -> bytes:
+    lines = chain(*(table.sample(SAMPLE_PAIRS // len(tables)) for table in tables))
+    pairs = (line[:-1].decode().partition("\t")[::2] for line in lines)
+    if tables[0].description.is_treebank:
+        return learn_parser_subwords(pairs, size)
+    return learn_subwords(chain.from_iterable(pairs), size)

@@ -1,55 +1,66 @@
 """report.json: what `prepare` kept, dropped and noticed."""
 
-from collections import Counter
+from enum import IntEnum, auto
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from mtkit.store.header import Header, read_header
 from mtkit.store.tokens import Integers
 
 REPORT_FILE = "report.json"
-# Why a pair is dropped, in the order of the checks; it counts under the first that applies.
-REASONS = (
+
+
+class Verdict(IntEnum):
+    """What became of a training pair. It counts under the first reason that applies."""
+
+    KEPT = 0
+    MALFORMED = auto()
+    EMPTY = auto()
+    BAD_BYTES = auto()
+    TOO_LONG = auto()
+    REJECTED = auto()
+    WRONG_LANGUAGE = auto()
+    DUPLICATE = auto()
+    HELD_OUT = auto()
+    IN_VALID_OR_TEST = auto()
+    LENGTH_RATIO = auto()
+    COPIED = auto()
+    MISALIGNED = auto()
+    CUT_SHORT = auto()
+    OTHER_NUMBERS = auto()
+
+
+VERDICTS = [verdict.name.lower() for verdict in Verdict]  # as users read them
+WarningKind = Literal[
+    "swapped",
+    "shifted",
+    "misaligned",
+    "identical_sides",
+    "few_texts",
+    "tokenised",
+    "tags",
+    "spellings",
     "malformed",
-    "empty",
-    "bad_bytes",
-    "too_long",
-    "wrong_language",
-    "in_valid_or_test",
-    "duplicate",
-    "held_out",
-    "length_ratio",
-)
-_EXAMPLES, _EXAMPLE_CHARACTERS = 3, 200
+    "vocabulary",
+    "tuned_before",
+]
 
 
 class Example(BaseModel):
+    file: str = ""
     line: int
     source: str
     target: str
-
-
-class Drops(BaseModel):
-    counts: Counter[str] = Counter()
-    examples: dict[str, list[Example]] = {}
-
-    def add(self, reason: str, line: int, source: str, target: str) -> None:
-        self.counts[reason] += 1
-        if self.counts[reason] <= _EXAMPLES:
-            source, target = source[:_EXAMPLE_CHARACTERS], target[:_EXAMPLE_CHARACTERS]
-            example = Example(line=line, source=source, target=target)
-            self.examples.setdefault(reason, []).append(example)
-
-    def merge(self, other: "Drops") -> None:
-        self.counts.update(other.counts)
-        for reason, examples in other.examples.items():
-            self.examples[reason] = (self.examples.get(reason, []) + examples)[:_EXAMPLES]
+    # Under the language filter: `source` or `target`, and the language that it reads as.
+    failed_side: str | None = None
+    looks_like: str | None = None
 
 
 class Lengths(BaseModel):
-    """Of one side's training sentences, in pieces."""
+    """The lengths of one side's training sentences, in pieces."""
 
     mean: float
     median: int
@@ -85,13 +96,14 @@ class Report(Header):
     corpora: list[CorpusReport]  # in the order of their pairs in the arrays
     valid_pairs: int
     test_pairs: int
-    # Their sentences whose source is also trained on, with another translation.
+    # Their sentences whose source training has too, on either side of any direction.
     valid_sources_in_train: int
     test_sources_in_train: int
     vocab_size: int
     source_lengths: Lengths
     target_lengths: Lengths
     warnings: list[str]
+    warning_kinds: list[WarningKind] = Field(default=[])  # one for each warning
 
 
 def read_report(folder: Path) -> Report:

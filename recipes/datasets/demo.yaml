@@ -3,6 +3,8 @@
 langs: en-de
 vocab_size: 800
 generator: demo
+cleaning:
+  similarity_filter: false
 
 train:
   - {source: train.en, target: train.de}

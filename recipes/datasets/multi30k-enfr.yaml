@@ -4,6 +4,12 @@
 langs: en-fr
 vocab_size: 8000
 
+cleaning:
+  # A benchmark trains on its published set, and the report tells how that overlaps the test set.
+  drop_held_out: false
+  similarity_filter: false
+  allow_suspect: true
+
 downloads:
   - url: https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw/train.en.gz
     sha256: d79cfa999dd4c51d2cb42499b6796d5a882c3a8a961923c25a898c90f8bbd56f

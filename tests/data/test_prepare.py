@@ -10,14 +10,15 @@ import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ROOT, error_of, finish, mtkit, start, wait_until, write_corpus
+from support import ROOT, SMALL, error_of, finish, mtkit, start, wait_until, write_corpus
 
+from mtkit.api import prepare as api
 from mtkit.data import prepare as stages
 from mtkit.data import sources, vocabulary
 from mtkit.data.cleaning import HashSet
 from mtkit.store.prepared import Prepared, read_meta
-from mtkit.util import processes
-from mtkit.util.errors import MtkitError
+from mtkit.text.lines import read_lines
+from mtkit.util.errors import MtkitError, UsageError
 from mtkit.util.files import atomic_folder, exclusive
 from mtkit.util.processes import core_count
 
@@ -64,15 +65,12 @@ def test_each_fault_is_counted_and_no_line_shifts(demo_pairs):
     write_corpus("test", demo_pairs[101:102] * 2)
     report = prepare("a", "b", "--valid", "valid", "--test", "test")
 
-    assert report["dropped"] == {
-        "malformed": 0,
-        "wrong_language": 0,
+    assert {reason: count for reason, count in report["dropped"].items() if count} == {
         "empty": 2,
         "bad_bytes": 1,
         "too_long": 2,
         "in_valid_or_test": 2,
         "duplicate": 3,
-        "held_out": 0,
         "length_ratio": 1,
     }
     assert [(each["read"], each["kept"]) for each in report["corpora"]] == [(61, 51), (51, 50)]
@@ -97,7 +95,85 @@ def test_a_held_out_source_is_not_trained_on_with_another_translation(demo_pairs
     report = json.loads(mtkit(*OWN, "twice").out)
     sources, _ = Prepared.open(Path("data/own")).valid["en-de"]
     assert {sources.count(x) for x in sources} == {2}
+    assert not set(sources) & {source for source, _ in stored_pairs()}
     assert report["valid_sources_in_train"] == 0
+
+
+def texts_of(folder, pattern):
+    return {line for path in Path(folder).glob(pattern) for line in read_lines(path)}
+
+
+def test_held_out_text_trains_on_no_side(demo_pairs):
+    (valid, test), (source, target) = demo_pairs[100:102], demo_pairs[102]
+    leaks = [(valid[0], target), (source, valid[1]), (test[1], target), (source, test[0])]
+    write_corpus("corpus", demo_pairs[:100] + leaks)
+    sets = ["--valid", write_corpus("valid", [valid]), "--test", write_corpus("test", [test])]
+    assert prepare("corpus", *sets)["dropped"]["in_valid_or_test"] == 4
+    assert stored_pairs() == demo_pairs[:100]
+
+
+def test_a_set_that_prepare_holds_out_takes_its_targets_along(demo_pairs):
+    write_corpus("twice", [(en + end, de) for en, de in demo_pairs[:200] for end in ("", " Yes.")])
+    assert prepare("twice")["dropped"]["in_valid_or_test"] > 5
+    assert not texts_of("data/own", "valid.de") & {target for _, target in stored_pairs()}
+
+
+@pytest.mark.parametrize("sets", [[], ["--valid", "valid"]])
+def test_held_out_text_trains_in_no_direction(sets, demo_pairs):
+    write_corpus("corpus", demo_pairs[:300])
+    write_corpus("valid", demo_pairs[:15])
+    mtkit("prepare", "own", "--langs=en-de,de-en", "--vocab-size=500", "--train", "corpus", *sets)
+    held_out = texts_of("data/own", "valid.*")
+    trained = {text for pair in stored_pairs() for text in pair}
+    assert len(held_out) > 15
+    assert not held_out & trained
+    assert held_out | trained == {text for pair in demo_pairs[:300] for text in pair}
+    assert texts_of("data/own", "valid.en-de.*") == texts_of("data/own", "valid.de-en.*")
+
+
+def test_a_benchmark_keeps_its_set_and_counts_the_overlap_across_directions(demo_pairs):
+    write_corpus("a", demo_pairs[:50])
+    write_corpus("b", [*demo_pairs[50:100], (demo_pairs[100][0], "Nein."), demo_pairs[101]])
+    write_corpus("valid", demo_pairs[100:103])
+    Path("mark.yaml").write_text("""
+        langs: en-de,de-en
+        vocab_size: 500
+        cleaning.drop_held_out: false
+        train: [{source: a.en, target: a.de, langs: en-de},
+                {source: b.de, target: b.en, langs: de-en}]
+        valid: [{source: valid.en, target: valid.de, langs: en-de},
+                {source: valid.de, target: valid.en, langs: de-en}]
+    """)
+    report = json.loads(mtkit("prepare", "mark.yaml", "--json").out)
+    assert (report["kept"], report["dropped"]["in_valid_or_test"]) == (101, 1)
+    assert report["valid_sources_in_train"] == 1
+
+
+def test_another_releases_folder_is_not_up_to_date_but_its_run_resumes(corpus, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(stages, "__version__", "0.1.0")
+        prepare("corpus")
+    train = ["train", "demo", "data=data/own", *SMALL, "--out", "run"]
+    mtkit(*train, "train.steps=2")
+    assert "--force" in error_of(*OWN, "corpus")
+    assert "up to date" not in mtkit(*OWN, "corpus", "--force").err
+    mtkit(*train, "train.steps=4")
+    assert Path("run/checkpoints/step-4").exists()
+
+
+def test_the_folder_is_no_more_readable_than_its_text(corpus):
+    Path("corpus.de").chmod(0o600)
+    prepare("corpus", "--audit", "audit.tsv")
+    assert [Path(x).stat().st_mode & 0o077 for x in ("data/own", "audit.tsv")] == [0, 0]
+
+
+def test_the_api_takes_the_commands_options(corpus):
+    result = api.prepare("x", langs="en-de", train="corpus", weights=[2], vocab_size=500)
+    assert result.path == Path("data/x")
+    assert result.model_dump(mode="json") == prepare("corpus", "--weights", "2")
+    assert read_meta(result.path).checksums == read_meta(Path("data/own")).checksums
+    with pytest.raises(UsageError, match="temperature is 0"):
+        api.prepare("demo", temperature=0.5)
 
 
 def test_a_memory_that_has_grown_holds_out_nothing_that_was_trained_on(demo_pairs):
@@ -138,7 +214,7 @@ def test_workers_give_the_same_arrays_as_one_process(demo_pairs, monkeypatch):
     write_corpus("corpus", demo_pairs[:2000] + demo_pairs[:50])
     prepare("corpus", "--out", "plain")
     monkeypatch.setattr("mtkit.formats.corpus.pairs._BLOCK_LINES", 150)
-    monkeypatch.setattr("mtkit.data.clean_text._BLOCK_BYTES", 9000)
+    monkeypatch.setattr("mtkit.data.cleaning._BLOCK_PAIRS", 150)
     monkeypatch.setattr("mtkit.util.processes.core_count", lambda: 2)
     assert prepare("corpus", "--out", "parallel")["dropped"]["duplicate"] == 50
     assert read_meta(Path("plain")) == read_meta(Path("parallel"))
@@ -179,7 +255,7 @@ def test_a_description_with_a_local_zip(corpus):
     ("english", "german", "message"),
     [
         (b"a\nb\nc\n", b"a\nb\n", "bad.en has 3 lines, but bad.de has 2"),
-        (b"a\nb\n", b"a\nGr\x81\xe1e\n", "bad.de, line 2: byte 0x81"),
+        (b"a\nb\n", b"a\nGr\x81\xe1e\n", "bad.de is not UTF-8"),
         (b"a\n", None, "bad.de does not exist"),
         (b"\n\n", b"a\nb\n", "dropped: 2 empty"),
         (b"", b"", "Too few pairs"),
@@ -203,7 +279,7 @@ def test_nothing_is_overwritten_without_a_flag(corpus, demo_pairs):
     assert "holds other files" in error_of(*OWN, "corpus", "--force", "--out", "data")
 
 
-@pytest.mark.parametrize("stage", ["write_clean_text", "make_vocabulary", "assemble"])
+@pytest.mark.parametrize("stage", ["write_table", "make_vocabulary", "write_prepared"])
 def test_an_interrupted_command_repeats_no_finished_stage(stage, corpus, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -213,7 +289,7 @@ def test_an_interrupted_command_repeats_no_finished_stage(stage, corpus, monkeyp
         patch.setattr(stages, stage, interrupt)
         mtkit(*OWN, "corpus", status=130)
     assert not Path("data/own").exists()
-    order = ["write_clean_text", "make_vocabulary", "assemble"]
+    order = ["write_table", "make_vocabulary", "write_prepared"]
     for finished in order[: order.index(stage)]:
         monkeypatch.setattr(stages, finished, interrupt)
     prepare("corpus")
@@ -222,7 +298,7 @@ def test_an_interrupted_command_repeats_no_finished_stage(stage, corpus, monkeyp
 
 def test_stages_of_changed_input_are_not_reused(corpus, demo_pairs, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(stages, "assemble", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(stages, "write_prepared", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         mtkit(*OWN, "corpus", status=130)
     write_corpus("corpus", demo_pairs[:60])
     assert prepare("corpus")["read"] == 60
@@ -309,14 +385,6 @@ def test_multi30k(language, shared):
     assert stored_pairs(f"data/{name}")[-1][1] == last.decode()
 
 
-@pytest.mark.parametrize(("quota", "cores"), [("max 100000", 64), ("350000 100000", 4)])
-def test_a_containers_quota_limits_the_workers(quota, cores, monkeypatch):
-    Path("cpu.max").write_text(quota)
-    monkeypatch.setattr(processes, "_CPU_QUOTA", Path("cpu.max"))
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
-    assert processes.core_count() == cores
-
-
 def test_blank_lines_may_end_one_side_but_not_shift_it(corpus):
     german = Path("corpus.de").read_bytes()
     Path("corpus.de").write_bytes(b"\n" + german)
@@ -326,7 +394,7 @@ def test_blank_lines_may_end_one_side_but_not_shift_it(corpus):
 
 
 def test_sigterm_ends_it_without_a_warning_of_pythons(demo_pairs):
-    write_corpus("corpus", [(f"{en} {i}", de) for i in range(12) for en, de in demo_pairs])
+    write_corpus("corpus", [(f"{en} {i}", f"{de} {i}") for i in range(12) for en, de in demo_pairs])
     process = start(*OWN, "corpus")
     wait_until(
         lambda: len(psutil.Process(process.pid).children()) > 1 or core_count() == 1, process

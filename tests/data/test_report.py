@@ -9,7 +9,7 @@ import pytest
 from support import error_of, mtkit, write_corpus
 from writers import raw_tsv
 
-from mtkit.data.diagnostics import examine, find_shift
+from mtkit.data.diagnostics import examine_lengths, examine_text
 from mtkit.store.prepared import Prepared
 from mtkit.text.lines import read_lines
 from mtkit.text.subwords import BOS
@@ -33,7 +33,7 @@ def test_each_drop_has_an_example_with_its_line(demo_pairs):
         "duplicate": good[0],
         "length_ratio": ("Dog", " ".join(target for _, target in good[:4])),
     }
-    Path("a.tsv").write_text(raw_tsv([*good, *faulty.values(), (test[1][0], good[0][1])]), "utf-8")
+    Path("a.tsv").write_text(raw_tsv([*good, *faulty.values()]), "utf-8")
     flags = [
         "--train",
         "a.tsv",
@@ -49,12 +49,14 @@ def test_each_drop_has_an_example_with_its_line(demo_pairs):
         reason: [each["line"] for each in found] for reason, found in corpus["examples"].items()
     }
     assert lines == {reason: [len(good) + 2 + index] for index, reason in enumerate(faulty)}
-    assert (report["kept"], report["test_sources_in_train"]) == (len(good) + 1, 1)
+    assert report["kept"] == len(good)
+    (foreign,) = corpus["examples"]["wrong_language"]
+    assert (foreign["failed_side"], foreign["looks_like"]) == ("target", "fr")
 
     data = Prepared.open(Path("data/x"))
     lengths, words = (
         np.diff(data.source.offsets) - 1,
-        sum(len(s.split()) for s, _ in [*good, test[1]]),
+        sum(len(s.split()) for s, _ in good),
     )
     assert report["source_lengths"] == {
         "mean": round(lengths.mean(), 2),
@@ -64,7 +66,8 @@ def test_each_drop_has_an_example_with_its_line(demo_pairs):
         "pieces_per_word": round(lengths.sum() / words, 3),
     }
     shown = mtkit("prepare", "x", "--langs", "en-de", *flags)
-    assert f"line {len(good) + 3}  '\\x1b[31mno target'" in shown.out
+    assert f"empty, line {len(good) + 3}\n    '\\x1b[31mno target'" in shown.out
+    assert f"the target looks like fr\n    {good[0][0]!r}\n    {FRENCH!r}" in shown.out
     assert f"1 row with too many cells, first at line {len(good) + 2}" in shown.err
     assert "line 2: 3 cells" in error_of(
         "prepare",
@@ -81,35 +84,88 @@ def write(name, text):
     return name
 
 
+def changed_corpus(pairs, change):
+    sides = change(*map(list, zip(*pairs, strict=True)))
+    return write_corpus("corpus", list(zip(*sides, strict=True)))
+
+
+@pytest.mark.parametrize("option", ["--train", "--valid"])
 @pytest.mark.parametrize(
-    ("change", "sign"),
+    ("change", "kind", "cause"),
     [
-        (lambda en, de: (en, de), None),
-        (lambda en, de: (de, en), "looks swapped"),
-        (lambda en, de: (en, en), "identical sides"),
-        (lambda en, de: (en, [line.replace(".", " .") for line in de]), "tokenised in de"),
-        (lambda en, de: (en, de[:200] + de[201:] + de[:1]), "stand 1 above"),
-        (lambda en, de: (en, random.Random(0).sample(de, len(de))), "misaligned from line 1"),
+        (lambda en, de: (de, en), "swapped", "its source reads as de"),
+        (lambda en, de: (en, en), "identical_sides", "identical sides in 100%"),
+        (lambda en, de: (en, de[:200] + de[201:] + de[:1]), "shifted", "stand 1 above"),
+        (lambda en, de: (en, random.Random(0).sample(de, len(de))), "misaligned", "unrelated"),
+        (lambda en, de: (en, ["needs to be reviewed"] * len(en)), "few_texts", "few texts in de"),
     ],
 )
-def test_warnings(demo_pairs, change, sign):
-    sides = change(*map(list, zip(*demo_pairs[:500], strict=True)))
-    write_corpus("corpus", list(zip(*sides, strict=True)))
-    warnings = prepare("--train", "corpus")["warnings"]
-    assert [sign in warning for warning in warnings] == [True] * bool(sign)
+def test_a_plainly_wrong_corpus_is_refused(demo_pairs, option, change, kind, cause):
+    other = "--valid" if option == "--train" else "--train"
+    files = [option, changed_corpus(demo_pairs[:400], change)]
+    files += [other, write_corpus("other", demo_pairs[400:440]), "--vocab-size=500"]
+    message = error_of("prepare", "x", "--langs=en-de", *files)
+    assert all(part in message for part in ("corpus.en", cause, "--allow-suspect"))
+    assert not list(Path().glob("data/*"))
+    assert kind in prepare(*files, "--allow-suspect")["warning_kinds"]
+
+
+@pytest.mark.parametrize(
+    ("change", "kinds"),
+    [
+        (lambda en, de: (en, de), []),
+        (lambda en, de: (en, [line.replace(".", " .") for line in de]), ["tokenised"]),
+        (lambda en, de: (en, de[:200] + de[201:350] + de[200:201] + de[350:]), ["shifted"]),
+    ],
+)
+def test_a_lesser_problem_is_a_warning(demo_pairs, change, kinds):
+    report = prepare("--train", changed_corpus(demo_pairs[:1500], change), "--vocab-size=500")
+    assert report["warning_kinds"] == kinds
+    assert len(report["warnings"]) == len(kinds)
 
 
 def test_real_text_raises_no_false_alarm(shared):
+    def length_problems(*sides):
+        sizes = np.array([list(map(len, side)) for side in sides]).T
+        return list(examine_lengths(sizes, np.arange(len(sizes))))
+
     for names in (
         ("multi30k/train.en.gz", "multi30k/train.de.gz"),
         ("wmt22/en-de.src.en", "wmt22/en-de.ref.A.de"),
     ):
         en, de = (list(read_lines(shared / name)) for name in names)
-        assert not find_shift(en, de, range(len(en)))
-        assert not list(examine(en[:200], de[:200], ("en", "de")))
-        shift = find_shift(en, [*de[:1000], "x", "y", *de[1000:-2]], range(len(en)))
-        assert "near line 9" in shift or "near line 1,0" in shift
-        assert "2 below" in shift
+        assert not length_problems(en, de)
+        assert not [x for x in examine_text(en[:200], de[:200], ("en", "de")) if x.is_certain]
+        (shift,) = length_problems(en, [*de[:1000], "x", "y", *de[1000:-2]])
+        assert "near line 9" in shift.message or "near line 1,0" in shift.message
+        assert "2 below" in shift.message
+        assert shift.is_certain
+
+
+def test_a_pair_is_judged_by_its_own_corpuss_usual_ratio(demo_pairs):
+    short = [("Check your email", "Überprüfen Sie Ihr E-Mail-Postfach"), ("Undo", "Rückgängig")]
+    write_corpus("plain", demo_pairs[:600] + short)
+    wordy = [(en, " ".join([de] * 5)) for en, de in demo_pairs[600:1200]]
+    write_corpus("wordy", [*wordy, (demo_pairs[1200][0] * 4, demo_pairs[1200][1] * 2)])
+    report = prepare("--train", "plain", "wordy", "--no-similarity-filter", "--vocab-size=800")
+    assert [corpus["dropped"]["length_ratio"] for corpus in report["corpora"]] == [0, 1]
+    assert report["corpora"][1]["examples"]["length_ratio"][0]["line"] == 601
+
+
+def test_the_advice_on_spellings_maps_them(demo_pairs):
+    marks = ["'", "'", "\u2019"] * 40
+    pairs = [(en, f"Gibt{x}s {de}") for (en, de), x in zip(demo_pairs, marks, strict=False)]
+    (warning,) = prepare("--train", write_corpus("a", pairs))["warnings"]
+    write_corpus("valid", [("Other words.", pairs[2][1])])
+    write(
+        "mapped.yaml",
+        "langs: en-de\ntrain: [{source: a.en, target: a.de}]\n"
+        "valid: {source: valid.en, target: valid.de}\n" + warning.partition("map them: ")[2],
+    )
+    report = json.loads(mtkit("prepare", "mapped.yaml", "--json", "--audit", "audit.tsv").out)
+    assert (report["warnings"], report["dropped"]["in_valid_or_test"]) == ([], 1)
+    assert "\u2019" not in Path("audit.tsv").read_text("utf-8")
+    assert Path("data/mapped/valid.de").read_bytes() == Path("valid.de").read_bytes()
 
 
 def test_weights_and_the_tag_for_back_translation(demo_pairs):
@@ -133,8 +189,3 @@ def test_weights_and_the_tag_for_back_translation(demo_pairs):
     assert "each of the 2 paths" in error_of(
         "prepare", "y", "--langs=en-de", *paths, "--weights=1", status=2
     )
-
-
-def test_a_column_of_statuses_is_noticed(demo_pairs):
-    write_corpus("a", [(source, "needs to be reviewed") for source, _ in demo_pairs[:100]])
-    assert "a.en repeats a few texts in de" in prepare("--train", "a")["warnings"][0]
