@@ -64,6 +64,7 @@ def test_a_translation_starts_no_template_tag(name):
         "«Press» ++ctrl+del++ «or» [«go»](a.md){ .md-button } «to» [it][pkg.name] «or» [[a page]].",
         "«Term»\n:   «Its meaning.»\n\n    «More of it.»\n",
         "«Text»[^long]\n\n[^long]: «First.»\n\n    «Second.»\n\n        code\n\n[^b]: «Word»\n",
+        "«Text»[^a]\n\n[^a]: \n    «First.»\n\n    «Second.»\n",
         "$$\na = b\n- c\n$$\n\n«Where» \\(a\\) «is» $b$.",
         "\\begin{align}\na &= b\n\\end{align}\n\n«A» ==«marked» *«word»*== «and» ^^«more»^^",
         "> [!warning | inline] «A title»\n> «Text»",
@@ -77,6 +78,7 @@ def test_a_translation_starts_no_template_tag(name):
         "| «No» | «header» |\n| `a|b` | «here» |\n",
         '<div markdown="1">\n«See» [«this»](a).\n```\nsome code\n```\n</div>\n',
         "```\n{% highlight a %}\n```\n\n«Text»\n\n```\n{% endhighlight %}\n```\n",
+        "«Text»\n    {% if a %}\n    «More» \\{{ b }}",
         "«Steps:»\n2. «This»\n3. «That»",
         # Hugo
         "{{< highlight sh >}}\nopen the-valve\n\nstart it\n{{< /highlight >}}\n",

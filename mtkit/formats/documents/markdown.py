@@ -47,7 +47,7 @@ _TEMPLATE_SYNTAX = regex.compile(
 )
 _ELEMENTS = (
     rf"{_CODE}|(?P<fixed><!--(?:(?!<!--|-->)[\s\S])*+-->)"
-    rf"""|(?P<tag></?[A-Za-z][\w.:-]*+(?:\s(?:"[^"]*+"|'[^']*+'|{BRACES}|[^<>"'{{])*+)?/?>|</?>)"""
+    rf"""|(?<!\\)(?P<tag></?[A-Za-z][\w.:-]*+(?:\s(?:"[^"]*+"|'[^']*+'|{BRACES}|[^<>"'{{])*+)?/?>|</?>)"""
 )
 _HTML_SYNTAX = regex.compile(_ELEMENTS, regex.MULTILINE)
 _JSX_SYNTAX = regex.compile(rf"{_ELEMENTS}|^[ \t]*+\K(?P<word>{BRACES})", regex.MULTILINE)
@@ -180,7 +180,8 @@ class Markdown(Page):
             name, _, side = token.type.partition("_")
             if token.type in _TEXTS:
                 # A line break stays where it lies outside all units, as between two tags.
-                markup.append("\n" if name == "softbreak" else token.content.replace("\n", " "))
+                is_break = name == "softbreak"
+                markup.append(source or "\n" if is_break else token.content.replace("\n", " "))
             elif name in ("hardbreak", "fixed"):  # a break cannot move to a paragraph's end
                 markup.append(fixed(source or "  \n"))
             elif name == "html":

@@ -17,7 +17,8 @@ _ATTRIBUTES = regex.compile(r"\{ *(?:[.#:]|[\w-]+=|/\*)[^{}\n]*\}")
 # Inline syntax that stays as it is. Each group names the token that it becomes.
 _KEPT = regex.compile(
     rf"(?P<text>{MARKER})"
-    rf"|(?P<fixed>\A\[[ xX]\] |{_ATTRIBUTES.pattern}|\n *(?:\d+[.)]|[-*+]) )"
+    rf"|(?P<fixed>\A\[[ xX]\] |{_ATTRIBUTES.pattern}|\n *(?:\d+[.)]|[-*+]) |\\{MARKER})"
+    r"|(?P<softbreak>(?<!  )\n[ \t]+)"  # the library's token lacks the indentation
     r"|(?P<mark>\^\[[^\[\]]*\]|\[\^[^\]\s]{1,99}\])"
     rf"|(?P<word>{BRACES}(?:`[^`]+`)?|\+\+\w[\w-]*(?:\+(?:[\w-]+|\"[^\"]+\"))*\+\+"
     r"|\$\$[^$]+\$\$|(?<!\w)\$[^\s$\d`](?:[^$\n`]*[^\s$`])?\$(?!\w)|\\\((?:(?!\\\().)*?\\\))"
@@ -72,7 +73,7 @@ def markdown_parser(is_mdx: bool) -> MarkdownIt:
 
 def _line_text(state: StateBlock, line: int) -> str:
     start = state.bMarks[line] + state.tShift[line]
-    return "" if state.is_code_block(line) else state.src[start : state.eMarks[line]].rstrip()
+    return "" if state.is_code_block(line) else state.src[start : state.eMarks[line]].rstrip(" \t")
 
 
 def _push_text(state: StateBlock, kind: str, text: str | None, line: int) -> None:
@@ -102,12 +103,12 @@ def _indented_block(state: StateBlock, line: int, end_line: int, silent: bool) -
         return bool(box or note)
     state.push("box_open", "", 1).map = [line, line + 1]
     outer_indent, state.blkIndent = state.blkIndent, state.sCount[line] + (4 if box else 2)
-    if box:
-        _push_text(state, "title", box["title"], line)
-        line += 1
-    elif note:  # the content starts on this line, after the label
+    if note and note.end() < len(text):  # the content starts on this line, after the label
         state.bMarks[line] += state.tShift[line] + note.end()
         state.tShift[line], state.sCount[line] = 0, state.blkIndent
+    else:
+        _push_text(state, "title", box and box["title"], line)
+        line += 1
     state.line = line
     state.md.block.tokenize(state, line, end_line)
     state.blkIndent = outer_indent
