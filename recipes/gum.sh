@@ -4,7 +4,7 @@
 set -euo pipefail
 url=${GUM_URL:-https://github.com/amir-zeldes/gum}
 commit=${GUM_COMMIT:-72ce5ac14978a324c2fd18d49484e65292cbe316}
-gum=data/gum-treebank data=data/gum run=runs/gum
+gum=data/gum-treebank
 
 # The documents that splits.md lists under a heading. GUM blanks out the text of those from Reddit.
 documents() {
@@ -26,6 +26,4 @@ fi
 
 mtkit prepare gum --trees --train $gum/train.ptb --valid $gum/dev.ptb --test $gum/test.ptb --vocab-size 2000
 mtkit train gum "$@"
-mtkit average $run
-mtkit translate $data/valid.words --model $run --output $run/valid.trees --force
-mtkit score $run/valid.trees --ref $data/valid.trees --trees
+mtkit evaluate runs/gum --test valid

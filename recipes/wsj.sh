@@ -12,9 +12,7 @@ finish() {
   local data=data/$1 run=runs/$1
   shift
   mtkit train parser "data=$data" "$@" --out "$run"
-  mtkit average "$run"
-  mtkit translate "$data/test.words" --model "$run" --output "$run/test.trees" --force
-  mtkit score "$run/test.trees" --ref "$data/test.trees" --trees
+  mtkit evaluate "$run"
 }
 
 mtkit prepare wsj --trees --vocab-size 16000 "${sections[@]}"
