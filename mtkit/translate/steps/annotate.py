@@ -65,10 +65,10 @@ class Annotated:
     items: Markup  # the request's markup, in which the placeables are tags too
     groups: Sequence[str | Group]  # the same items
     text: str
-    slots: list[Slot] = field(default_factory=list)
-    spans: list[Span] = field(default_factory=list)  # the outermost ones
-    offsets: dict[Tag, int] = field(default_factory=dict)  # of every tag, in order
-    cuts: list[int] = field(default_factory=list)  # no sentence runs across these
+    slots: Sequence[Slot] = ()
+    spans: Sequence[Span] = ()  # the outermost ones
+    offsets: Sequence[tuple[Tag, int]] = ()  # of every tag, in order
+    cuts: Sequence[int] = ()  # no sentence runs across these
 
 
 def annotate(request: Request, protects: bool, keep: Sequence[str]) -> Annotated:
@@ -79,11 +79,10 @@ def annotate(request: Request, protects: bool, keep: Sequence[str]) -> Annotated
         elif text := unicodedata.normalize("NFC", item):
             items += filter(None, with_placeables(text, keep)) if protects else [text]
     if len(items) == 1 and isinstance(items[0], str):  # most lines
-        return Annotated(request, protects, keep, items, [items[0]], " ".join(items[0].split()))
+        return Annotated(request, protects, keep, items, (items[0],), " ".join(items[0].split()))
 
     groups, writer = _grouped(items), _Writer()
-    line = Annotated(request, protects, keep, items, groups, "")
-    opened = [Span(0, 0, [], children=line.spans)]
+    slots, offsets, cuts, opened = [], [], [], [Span(0, 0, [])]
     for group, following in zip(groups, [*groups[1:], ""], strict=False):
         if isinstance(group, str):
             writer.add_text(group)
@@ -91,30 +90,30 @@ def annotate(request: Request, protects: bool, keep: Sequence[str]) -> Annotated
         tags = [item for item in group.content if isinstance(item, Tag)]
         next_character = following[:1] if isinstance(following, str) else ""
         # The alternatives around {% else %} are no sentence together, and must stay in order.
-        cuts = group.kind != "word" and any(x.is_boundary or is_ordered(x) for x in tags)
+        is_cut = group.kind != "word" and any(x.is_boundary or is_ordered(x) for x in tags)
         offset = writer.length
         if group.kind == "word":
             offset = writer.add_mask()
             word = next((tag for tag in tags if tag.kind == "word"), Tag("word"))
-            line.slots.append(Slot(offset, offset + 1, group.content, word))
+            slots.append(Slot(offset, offset + 1, group.content, word))
         elif group.kind == "close":
             span = opened.pop()
             span.end, span.closing = offset, group.content
             span.spaces = span.spaces[0], next_character.isspace()
-            writer.add_tag(cuts)
+            writer.add_tag(is_cut)
         else:
-            span = Span(offset, offset, group.content, separates=cuts or group.kind == "space")
+            span = Span(offset, offset, group.content, separates=is_cut or group.kind == "space")
             span.spaces = writer.is_after_space, next_character.isspace()
-            span.leads = group.kind == "mark" and not cuts and joins(next_character)
+            span.leads = group.kind == "mark" and not is_cut and joins(next_character)
             opened[-1].children.append(span)
             if group.kind == "open":
                 opened.append(span)
             writer.add_tag(span.separates)
-        if cuts:
-            line.cuts.append(offset)
-        line.offsets.update(dict.fromkeys(tags, offset))
-    line.text = "".join(writer.parts)
-    return line
+        if is_cut:
+            cuts.append(offset)
+        offsets += [(tag, offset) for tag in tags]
+    text, spans = "".join(writer.parts), opened[0].children
+    return Annotated(request, protects, keep, items, groups, text, slots, spans, offsets, cuts)
 
 
 def joins(character: str) -> bool:

@@ -104,7 +104,7 @@ class Projection:
                 self.guessed.append(slot)
         return words
 
-    def _write(self, spans: list[Span], low: int, high: int) -> None:
+    def _write(self, spans: Sequence[Span], low: int, high: int) -> None:
         """Write the words from `low` to `high`, with those spans among them."""
         for start, end, index in sorted(self._places(spans, low, high)):
             span = spans[index]
@@ -136,7 +136,7 @@ class Projection:
             if span.separates or index == 0 or (before and word.space):
                 word.space = " " if after else ""
 
-    def _places(self, spans: list[Span], low: int, high: int) -> Iterator[tuple[int, int, int]]:
+    def _places(self, spans: Sequence[Span], low: int, high: int) -> Iterator[tuple[int, int, int]]:
         """Yield each span's first word, last word + 1, and index. The surest pair chooses first."""
         windows = [self._window(span, low, high) for span in spans]
         pairs = {

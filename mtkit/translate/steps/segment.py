@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
+from operator import attrgetter
 
 from mtkit.config.options import Options
 from mtkit.store.model import ModelSpec
@@ -23,6 +24,7 @@ from mtkit.translate.steps.request import Request
 Edit = tuple[int, int, str]  # a start, an end, and the text that replaces what lies between
 _LEADING_PUNCTUATION = re.compile(rf" ?[^\w{MASK} ]+")
 _JOINING = r"A-Za-zÀ-ԯḀ-ῼ\d"  # digits, and the letters of scripts with spaces and case
+_START = attrgetter("start")
 _NAME, _NUMBER = Tag("word"), Tag("word", "%d")
 
 
@@ -45,11 +47,6 @@ class Sentence:
     def piece_ends(self) -> list[int]:
         """The offset in `text` at which each piece ends. Most sentences never need these."""
         return self.subwords.encoded_ends(self.text)[: len(self.pieces)]
-
-    @property
-    def has_words(self) -> bool:
-        """Whether it has letters outside its stand-ins."""
-        return bool(LETTER.search(self.masked(self.text)))
 
     def masked(self, text: str) -> str:
         """Mask the stand-ins in this sentence or its translation: they are no words or numbers."""
@@ -87,7 +84,7 @@ class Segmenter:
         self, line: Annotated, sentence: Sentence, hidden: Collection[str]
     ) -> Iterator[Sentence]:
         """Cut a sentence at each tag and slot, so that none of those can go astray."""
-        edges = {x for x in line.offsets.values() if sentence.start < x < sentence.end}
+        edges = {x for _, x in line.offsets if sentence.start < x < sentence.end}
         for slot in self._slots(line, sentence.start, sentence.end, hidden):
             edges |= {slot.start, slot.end}
         for edge in list(edges):  # a fragment that starts with a comma confuses the model
@@ -104,9 +101,9 @@ class Segmenter:
     ) -> Iterator[Sentence]:
         """Encode a stretch of the text, in chunks if it is overlong. `hidden` gets stand-ins."""
         sentence, longest = self._encoded(line, start, end, hidden), self.longest(line.request)
-        cuts = list(self._cuts(sentence, longest)) if len(sentence.pieces) > longest else []
-        if not cuts:
-            del sentence.pieces[longest if sentence.has_words or not self._options.protect else 0 :]
+        if len(sentence.pieces) <= longest or not (cuts := list(self._cuts(sentence, longest))):
+            has_words = LETTER.search(sentence.masked(sentence.text))
+            del sentence.pieces[longest if has_words or not self._options.protect else 0 :]
             yield sentence
             return
         for low, high in pairwise([sentence.start, *cuts, sentence.end]):
@@ -138,8 +135,9 @@ class Segmenter:
 
     def _slots(self, line: Annotated, start: int, end: int, hidden: Collection[str]) -> list[Slot]:
         """The line's own slots, and one for each word that is hidden or unreadable."""
-        low, high = (bisect_left(line.slots, x, key=lambda slot: slot.start) for x in (start, end))
-        slots, text = line.slots[low:high], line.text[start:end]
+        low = bisect_left(line.slots, start, key=_START)
+        slots = [*line.slots[low : bisect_left(line.slots, end, low, key=_START)]]
+        text = line.text[start:end]
         if self._options.protect and not text.isascii():
             hidden = [*hidden, *self._unreadable(text)]
         if not hidden:
@@ -150,7 +148,7 @@ class Segmenter:
             word = numbers[offsets[match.start()] : offsets[match.end()]]
             tag = _NUMBER if word[0].isdigit() else _NAME
             slots.append(Slot(start + match.start(), start + match.end(), [word], tag))
-        return sorted(slots, key=lambda slot: slot.start)
+        return sorted(slots, key=_START)
 
     def _unreadable(self, text: str) -> list[str]:
         """Find the words that the tokenizer would rewrite, and those in a script that it lacks."""

@@ -114,8 +114,9 @@ def placement_faults(line: Annotated, projection: Projection, items: Markup) -> 
     ordered, new_ordered = ([x for x in y if is_ordered(x)] for y in (parents, new_parents))
     misplaced = [tag for tag in new_parents if new_parents[tag] is not parents[tag]]
     misplaced += [old for old, new in zip(ordered, new_ordered, strict=False) if old is not new]
+    offsets = dict(line.offsets)
     for tag in misplaced:
-        offset = line.offsets[tag]
+        offset = offsets[tag]
         yield fault(Severity.BROKEN, [tag], "{} has changed its place.", offset, offset)
     for span in _pairs(line.spans):
         if span.opening[0] in filled - new_filled and _holds_a_word(line, span):
