@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.18)
 project(mtkit LANGUAGES C CXX)  # C too, so that CC=false does without
 
-set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)

@@ -18,8 +18,13 @@ MODEL ?= big
 OVERRIDES ?=
 DATASET ?=
 
-BENCHMARKS = $(addprefix bench-,busy gpu prepare protection serve start translate)
+BENCHMARKS = $(addprefix bench-,busy gpu prepare protection serve significance start translate)
 CSRC = $(wildcard mtkit/native/csrc/*)
+# On x86, clang-tidy reads the AVX-512 kernels, since only they include every header.
+AVX512 = -DMTKIT_AVX512 -march=cooperlake
+TIDY_FLAGS = -DMTKIT_ISA=checked $(if $(filter x86_64,$(shell uname -m)),$(AVX512)) \
+	-isystem $(shell $(VENV)/bin/python -m nanobind --include_dir) \
+	-isystem $(shell $(VENV)/bin/python -c "import sysconfig; print(sysconfig.get_path('include'))")
 
 .PHONY: install demo test test-gpu test-native test-slurm docs fuzz reproduce-multi30k \
 	reproduce-ende reproduce-enfr reproduce-gum ablations $(BENCHMARKS) bench-train bench-race
@@ -35,15 +40,15 @@ test: $(VENV)/.installed-dev
 	$(VENV)/bin/shellcheck recipes/*.sh tests/*.sh tests/native/*.sh .ci/run
 	$(VENV)/bin/mypy
 	$(VENV)/bin/clang-format --dry-run --Werror $(CSRC)
-	$(VENV)/bin/clang-tidy --quiet $(addprefix mtkit/native/csrc/,kernels.cpp machine.cpp search.cpp transformer.cpp) \
-		-- -std=c++17 -DMTKIT_ISA=plain
+	printf '%s\n' $(filter %.cpp,$(CSRC)) | xargs -P 2 -I {} $(VENV)/bin/clang-tidy --quiet {} -- $(TIDY_FLAGS)
+	tests/native/check.sh address
 	MAKEFLAGS= OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses 2 --dist worksteal
 
 test-gpu: $(VENV)/.installed-dev
 	@$(VENV)/bin/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU.')"
 	$(VENV)/bin/pytest -m gpu
 
-# The native tests under the sanitisers, and on other instruction sets. The script names what it needs.
+# Also the thread sanitiser, and other instruction sets. The script names what it needs.
 test-native: $(VENV)/.installed-dev
 	tests/native/check.sh $(ARGS)
 

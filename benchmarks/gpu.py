@@ -6,7 +6,6 @@ at toy size, which only shows that the script works.
 
 import argparse
 import json
-import os
 import re
 import subprocess
 import sys
@@ -38,20 +37,22 @@ TOY_SHAPE = [
     "model.encoder_layers=1",
     "model.decoder_layers=1",
 ]
-# A label, the trials of util/fast_paths.py, and recipe keys. What compiles is slowest, so last.
+# The recipe keys of each way to train. What compiles is slowest to start, so it comes last.
 OPTIONS = [
-    ("default", "", []),
-    ("varlen attention", "varlen", []),
-    ("chunked loss", "chunked_loss", []),
-    ("compiled loss", "compiled_loss", []),
-    ("compiled layers", "", ["train.compile=true"]),
-    ("varlen, with both compiled", "varlen,compiled_loss", ["train.compile=true"]),
+    [],
+    ["train.gpu_attention=varlen"],
+    ["train.gpu_loss=chunked"],
+    ["train.gpu_loss=compiled"],
+    ["train.compile=true"],
+    ["train.gpu_attention=varlen", "train.gpu_loss=compiled", "train.compile=true"],
 ]
+EXCHANGES = [[], ["train.overlap_exchange=false"], ["train.bucket_view=true"]]
 SEARCH = """
 import sys, time
 from mtkit import Translator
 lines = open("lines.en").read().splitlines()
-translator = Translator.load("random", backend="pytorch", protect=False, beam=int(sys.argv[1]))
+options = {"beam": int(sys.argv[1]), "cuda_graphs": sys.argv[2] == "True"}
+translator = Translator.load("random", backend="pytorch", protect=False, **options)
 for part in (lines[:8], lines, lines[:1]):
     began = time.monotonic()
     translator.translate(part)
@@ -64,13 +65,11 @@ class Bench:
         self.work, self.public, self.deadline = work, public.resolve(), 0.0
         self.rows: list[tuple[str, str, str]] = []
 
-    def run(self, *command: object, trials: str = "") -> str:
-        env = os.environ | {"MTKIT_GPU_TRIALS": f"gpu,{trials}"}
+    def run(self, *command: object) -> str:
         seconds = max(self.deadline - time.monotonic(), 0.01)
         done = subprocess.run(
             list(map(str, command)),
             cwd=self.work,
-            env=env,
             capture_output=True,
             text=True,
             timeout=seconds,
@@ -110,16 +109,14 @@ class Bench:
     def peak(self) -> float:
         return matrix_product_rate(DEVICE, best_precision(DEVICE, 1024), 128 if IS_TOY else 8192)
 
-    def speed(self, name: str, command: list[object], trials: str = "", devices: int = 1) -> str:
+    def speed(self, name: str, command: list[object], devices: int = 1) -> str:
         recipe = load_recipe(find_recipe(name), self.keys)
         data = Prepared.open(recipe.data)
         lengths = np.diff(data.source.offsets), np.diff(data.target.offsets)
         flops = (
             training_flops(recipe.model, data.meta.vocab_size, *lengths) / data.meta.target_tokens
         )
-        speed = int(
-            re.findall(r"([\d,]+) tokens/s", self.run(*command, trials=trials))[0].replace(",", "")
-        )
+        speed = int(re.findall(r"([\d,]+) tokens/s", self.run(*command))[0].replace(",", ""))
         hours = recipe.train.steps * recipe.train.batch_tokens / speed / 3600
         return (
             f"{speed:,} tokens/s, {speed * flops / self.peak / devices:.0%} of the rate, "
@@ -137,7 +134,7 @@ class Bench:
             "torch.nn.Transformer",
             lambda: self.speed(name, [sys.executable, HERE / "stock.py", name, *self.keys]),
         )
-        for label, trials, keys in OPTIONS[: 3 if IS_TOY else None]:
+        for keys in OPTIONS[: 3 if IS_TOY else None]:
             command: list[object] = [
                 *MTKIT,
                 "train",
@@ -147,7 +144,7 @@ class Bench:
                 "--dry-run",
                 "--devices=1",
             ]
-            self.row(name, label, partial(self.speed, name, command, trials))
+            self.row(name, " ".join(keys) or "default", partial(self.speed, name, command))
 
     def ranks(self) -> None:
         count = 2 if IS_TOY else torch.cuda.device_count()
@@ -159,11 +156,11 @@ class Bench:
             "--dry-run",
             f"--devices={count}",
         ]
-        for trials in ("", "no_overlap", "bucket_view") if count > 1 else ():
+        for keys in EXCHANGES if count > 1 else ():
             self.row(
                 "ranks",
-                f"big on {count}, {trials or 'default'}",
-                partial(self.speed, "big", command, trials, count),
+                f"big on {count}, {' '.join(keys) or 'default'}",
+                partial(self.speed, "big", [*command, *keys], count),
             )
 
     def multi30k(self) -> None:
@@ -227,18 +224,16 @@ class Bench:
         )
         (self.work / "lines.en").write_text("\n".join(lines) + "\n")
 
-        def timed(beam: int, trials: str) -> str:
-            _, many, one = map(
-                float, self.run(sys.executable, "-c", SEARCH, beam, trials=trials).split()
-            )
+        def timed(beam: int, graphs: bool) -> str:
+            _, many, one = map(float, self.run(sys.executable, "-c", SEARCH, beam, graphs).split())
             return f"{many:,.0f} lines/s; one line in {1000 / one:.0f} ms"
 
         for beam in (4,) if IS_TOY else (4, 1):
-            for trials in ("", "graphs"):
+            for graphs in (False, True):
                 self.row(
                     "search",
-                    f"base, beam {beam}, {trials or 'default'}",
-                    partial(timed, beam, trials),
+                    f"base, beam {beam}, {'--cuda-graphs' if graphs else 'default'}",
+                    partial(timed, beam, graphs),
                 )
 
 

@@ -1,10 +1,12 @@
 """Ways to call mtkit from a test, and to read what it wrote."""
 
+import inspect
 import io
 import json
 import os
 import subprocess
 import sys
+import textwrap
 import time
 import tracemalloc
 from contextlib import redirect_stderr, redirect_stdout
@@ -178,6 +180,16 @@ def trainer_of(model, precision="fp32", **keys):
     trainer = Trainer(recipe, replace(data, meta=meta), precision, Group(model.device))
     trainer.transformer.load_state_dict(model.state_dict())
     return trainer
+
+
+def edit(monkeypatch, owner, name, old, new):
+    """Change a function's source, as an editor would."""
+    function = getattr(owner, name)
+    source = textwrap.dedent(inspect.getsource(function))
+    assert old in source
+    scope = function.__globals__ | {"torch": torch}
+    exec(source.replace(old, new), scope)
+    monkeypatch.setattr(owner, name, scope[name])
 
 
 def load_transformer(folder):

@@ -118,18 +118,21 @@ def test_each_search_on_the_gpu_gives_the_cpus_lines(trained, options):
     assert next(scores) == pytest.approx(next(scores), abs=0.1)
 
 
-@pytest.mark.parametrize("trials", ["varlen", "chunked_loss", "compiled_loss"])
-def test_an_update_on_trial_agrees_with_the_cpu(trials, monkeypatch):
+@pytest.mark.parametrize(
+    "keys", [{"gpu_attention": "varlen"}, {"gpu_loss": "chunked"}, {"gpu_loss": "compiled"}]
+)
+def test_each_other_way_to_train_agrees_with_the_cpu(keys, caplog):
     model = random_model(203, **SHAPE)
     expected = trainer_of(model).step(update_on(CPU))
-    monkeypatch.setenv("MTKIT_GPU_TRIALS", trials)
-    found = trainer_of(model.to(GPU), best_precision(GPU, 128)).step(update_on(GPU))
+    found = trainer_of(model.to(GPU), best_precision(GPU, 128), **keys).step(update_on(GPU))
     torch.testing.assert_close(found, expected, rtol=3e-2, atol=0, check_device=False)
+    assert "is not used" not in caplog.text
 
 
-def test_cuda_graphs_give_the_same_lines(trained, monkeypatch):
+def test_cuda_graphs_give_the_same_lines(trained):
     lines = (trained.parent / "data/test.en").read_text("utf-8").splitlines()
-    translator = Translator.load(trained, device="cuda", half=False)
-    expected = translator.translate(lines)
-    monkeypatch.setenv("MTKIT_GPU_TRIALS", "graphs")
-    assert sum(a == b for a, b in zip(translator.translate(lines), expected, strict=True)) >= 99
+    expected, found = (
+        Translator.load(trained, device="cuda", half=False, cuda_graphs=graphs).translate(lines)
+        for graphs in (False, True)
+    )
+    assert sum(a == b for a, b in zip(found, expected, strict=True)) >= 99

@@ -92,8 +92,6 @@ class Architecture(Settings):
         """T5, which does not scale its attention, has activations beyond fp16's range."""
         return self.scale_attention
 
-    fits_fp16 = supports_fp16
-
     def parameters(self, vocab_size: int) -> int:
         """The approximate number of parameters: it counts only the matrices."""
         attention = 2 * self.d_model * (self.keys_width + self.values_width)

@@ -6,6 +6,7 @@ works straight on the packed tokens.
 
 import random
 import threading
+from collections.abc import Collection
 from functools import partial
 from typing import Any, cast
 
@@ -14,12 +15,14 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import Function
 
-from mtkit.model.attention import CrossAttention
-from mtkit.model.operators import Operators
-from mtkit.model.transformer import Residual
+from mtkit.model.attention import CrossAttention, SelfAttention
+from mtkit.model.operators import Operators, is_unmodified
+from mtkit.model.transformer import FeedForward, Residual
+from mtkit.model.variants import RotaryAttention
 from mtkit.native._core import Activation, Kernels
 
-_HEAD_MULTIPLE = 16  # as in csrc/kernels.h
+HEAD_MULTIPLE = 16  # as in csrc/kernels.h
+SUBLAYERS = (SelfAttention, RotaryAttention, CrossAttention, FeedForward)
 _thread = threading.local()
 
 
@@ -29,12 +32,12 @@ def seed_this_thread(seed: int) -> None:
 
 
 def array(x: Tensor) -> np.ndarray:
-    """The same memory, as the kernels take it. Inside a Function that needs no `detach`."""
+    """View the same memory as the kernels take it. Inside a Function, this needs no `detach`."""
     return x.numpy()
 
 
 class FusedDropout(Operators):
-    """Only dropout, where torch draws one random number at a time. For a model on many cores."""
+    """Only dropout runs in C++, as suits many cores. torch's draws one random number at a time."""
 
     def __init__(self, kernels: Kernels) -> None:
         self.kernels = kernels
@@ -47,48 +50,52 @@ class FusedDropout(Operators):
 
 
 class FusedOperators(FusedDropout):
-    """Whole sub-layers too, on fp32 tensors, for a thread that has one core."""
+    """Whole sub-layers run in C++ too, on fp32 tensors, for a thread that has one core."""
 
-    def __init__(self, kernels: Kernels, for_training: Kernels | None = None) -> None:
-        """`for_training` may round. Validation and a checkpoint's probe must not."""
+    def __init__(
+        self,
+        kernels: Kernels,
+        for_training: Kernels | None = None,
+        sublayers: Collection[type] = SUBLAYERS,
+    ) -> None:
+        """`for_training` may round, which validation and a checkpoint's probe must not."""
         super().__init__(kernels)
         self.by_mode = {False: kernels, True: for_training or kernels}
+        self.sublayers = sublayers  # the types that are fused
         self.Linear, self.Residual = partial(FusedLinear, self), FusedResidual
 
 
 class FusedResidual(Residual):
-    """One call in place of a dozen, since two threads lose time whenever both want Python."""
+    """Make one call in place of a dozen, since two threads lose time whenever both want Python."""
 
     def forward(self, x: Tensor, *context: Any) -> Tensor:
-        own: Any = self.sublayer
+        if not self._can_fuse(context):
+            return super().forward(x, *context)
+        sublayer: Any = self.sublayer
         shape, norm, ops = self.shape, self.norm, cast(FusedOperators, self.ops)
-        settings: dict[str, Any] = {"queries": [], "keys": [], "causal": 0, "turns": None}
+        settings: dict[str, Any] = {"queries": [], "keys": [], "causal": False, "rope_table": None}
         kv = bias = None
-        if not context:
-            first, second = own.w_1, own.w_2
-        elif (
-            shape.key_size % _HEAD_MULTIPLE
-            or shape.value_size % _HEAD_MULTIPLE
-            or context[0].prefixes is not None
-        ):
-            return super().forward(x, *context)  # which also serves search
-        elif isinstance(own, CrossAttention):
-            first, second, (target, (kv, source)) = own.w_q, own.w_o, context
+        if isinstance(sublayer, FeedForward):
+            first, second = sublayer.w_1, sublayer.w_2
+        elif isinstance(sublayer, CrossAttention):
+            first, second, (target, (kv, source)) = sublayer.w_q, sublayer.w_o, context
             settings |= {"queries": target.lengths, "keys": source.lengths}
         else:
-            first, second, sequence = own.w_qkv, own.w_o, context[0]
+            first, second, sequence = sublayer.w_qkv, sublayer.w_o, context[0]
             lengths, mask = sequence.lengths, sequence.mask
-            settings |= {"queries": lengths, "keys": lengths, "causal": int(sequence.causal)}
+            settings |= {"queries": lengths, "keys": lengths, "causal": sequence.causal}
             if mask.dtype != torch.bool:  # the longest sentence's bias holds for all
                 bias = mask[lengths.index(max(lengths)) % len(mask)].contiguous()
-            if shape.positions == "rotary":
-                settings["turns"] = array(own.rope_table[sequence.positions])
+            if isinstance(sublayer, RotaryAttention):
+                settings["rope_table"] = array(sublayer.rope_table[sequence.positions])
         settings |= {
+            "rows": len(x),
+            "d_model": shape.d_model,
             "wide": first.out_features,
             "narrow": second.in_features,
-            "pre_norm": int(shape.norm == "pre"),
+            "pre_norm": shape.norm == "pre",
             "epsilon": shape.norm_epsilon,
-            "activation": Activation[shape.activation],
+            "activation": Activation[shape.activation if not context else "relu"],
             "heads": shape.heads,
             "d_k": shape.key_size,
             "d_v": shape.value_size,
@@ -105,6 +112,17 @@ class FusedResidual(Residual):
         kernels = ops.by_mode[self.training]
         return _apply(_Sublayer, kernels, settings, x.contiguous(), kv, bias, *weights)
 
+    def _can_fuse(self, context: tuple[Any, ...]) -> bool:
+        """The C++ reads the weights of these modules and never calls them."""
+        shape, sublayer = self.shape, self.sublayer
+        has_odd_heads = shape.key_size % HEAD_MULTIPLE or shape.value_size % HEAD_MULTIPLE
+        return (
+            is_unmodified(sublayer, cast(FusedOperators, self.ops).sublayers)
+            and is_unmodified(self.norm, (nn.LayerNorm, nn.RMSNorm))
+            and all(is_unmodified(each, (FusedLinear, nn.Linear)) for each in sublayer.children())
+            and not (context and (has_odd_heads or context[0].prefixes is not None))  # as in search
+        )
+
 
 class FusedLinear(nn.Linear):
     def __init__(self, ops: FusedOperators, inputs: int, outputs: int, bias: bool) -> None:
@@ -117,7 +135,7 @@ class FusedLinear(nn.Linear):
 
 
 def _empty(size: int, shape: tuple[int, ...] = (-1,)) -> Tensor:
-    """From NumPy, since torch would give up Python's lock for it. It starts at a cache line."""
+    """Allocate at a cache line with NumPy, since torch would give up Python's lock for it."""
     memory = np.empty(size + 16, np.float32)
     start = -memory.__array_interface__["data"][0] // 4 % 16
     return torch.from_numpy(memory[start : start + size].reshape(shape))
@@ -132,8 +150,8 @@ def _apply(function: Any, *arguments: object) -> Tensor:
 
 
 def _seed() -> int:
-    own = getattr(_thread, "random", None)
-    return own.getrandbits(63) if own else int(torch.randint(1 << 62, ()))
+    stream = getattr(_thread, "random", None)
+    return stream.getrandbits(63) if stream else int(torch.randint(1 << 62, ()))
 
 
 def _optional(x: Tensor | None) -> np.ndarray | None:
@@ -181,12 +199,7 @@ class _Sublayer(Function):
         ctx: Any, kernels: Kernels, settings: dict[str, Any], x: Tensor, *rest: Tensor | None
     ) -> Tensor:
         ctx.kernels, ctx.settings = kernels, settings
-        pairs = zip(settings["queries"], settings["keys"], strict=True)
-        weights = settings["heads"] * sum(n * (m + -m % _HEAD_MULTIPLE) for n, m in pairs)
-        out, saved = (
-            _like(x),
-            _empty(weights + len(x) * (x.shape[1] + settings["wide"] + settings["narrow"])),
-        )
+        out, saved = _like(x), _empty(kernels.saved_size(settings))
         kernels.sublayer(array(out), array(saved), list(map(_optional, (x, *rest))), [], settings)
         ctx.save_for_backward(saved, x, *rest)
         return out

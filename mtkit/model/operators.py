@@ -1,6 +1,6 @@
 """The operators that the model is built from. A fast path passes in a subclass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 import torch.nn.functional as F
@@ -58,3 +58,13 @@ class Operators:
 
 
 PLAIN = Operators()
+
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_GLOBAL_HOOKS = [getattr(nn.modules.module, f"_global{name}") for name in _HOOKS]
+
+
+def is_unmodified(module: nn.Module, types: Collection[type]) -> bool:
+    """Tell whether a fast path may bypass a module: no subclass, hook or replaced method."""
+    attributes = vars(module)
+    has_hooks = any(map(attributes.get, _HOOKS)) or any(_GLOBAL_HOOKS)
+    return type(module) in types and not has_hooks and not any(map(callable, attributes.values()))

@@ -6,7 +6,6 @@ from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from mtkit.util import fast_paths
 from mtkit.util.errors import MtkitError
 
 if TYPE_CHECKING:
@@ -15,9 +14,14 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+def fast_paths_enabled() -> bool:
+    """Read the switch that leaves only the plain code, as a debugger needs."""
+    return os.environ.get("MTKIT_FAST_PATHS") != "0"
+
+
 def kernels() -> "Kernels | None":
     """Return the fastest kernels that this processor runs, or those that MTKIT_KERNELS names."""
-    if not fast_paths.enabled() or not _is_built():
+    if not fast_paths_enabled() or not _is_built():
         return None
     from mtkit.native._core import supported_kernels
 

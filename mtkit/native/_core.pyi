@@ -22,6 +22,7 @@ class Kernels:
     def add_dropout(
         self, out: ndarray, x: ndarray | None, y: ndarray, rate: float, seed: int, /
     ) -> None: ...
+    def saved_size(self, settings: dict[str, Any], /) -> int: ...
     def sublayer(
         self,
         out: ndarray,

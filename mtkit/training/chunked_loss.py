@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mtkit.model.hardware import TENSOR_CORE_WIDTH
+from mtkit.model.operators import is_unmodified
 from mtkit.model.packing import Batch
 from mtkit.model.transformer import Transformer
 from mtkit.training.loss import Loss
@@ -27,6 +28,8 @@ class ChunkedLoss(Loss):
     kernels: "Kernels | None" = None  # for one core
 
     def __call__(self, model: Transformer, batch: Batch) -> Tensor:
+        if not is_unmodified(model, [Transformer]):
+            return super().__call__(model, batch)
         passes = (
             model.decode(batch.target, model.encode(batch.source)) for _ in range(self.passes)
         )
@@ -59,7 +62,7 @@ class ChunkedLoss(Loss):
 
 
 def _fold_bias(decoded: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
-    """Operands whose product includes the bias, and whose width still suits tensor cores."""
+    """Widen both operands so that their product includes the bias, and suits tensor cores."""
     biases = F.pad(bias[:, None], (0, TENSOR_CORE_WIDTH - 1))
     return F.pad(decoded, (0, TENSOR_CORE_WIDTH), value=1), torch.cat([weight, biases], dim=1)
 
@@ -104,7 +107,7 @@ class _InChunks(torch.autograd.Function):
         decoded: Tensor,
         weight: Tensor,
         targets: Tensor,
-        way: ChunkedLoss,
+        chunked: ChunkedLoss,
         learn: bool,
     ) -> Tensor:
         decoded, weight = decoded.detach(), weight.detach()
@@ -112,7 +115,7 @@ class _InChunks(torch.autograd.Function):
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else weight.dtype
         passes, vocab_size = len(decoded), len(weight)
         # Tensor cores need aligned rows of logits. The extra columns stay zero.
-        extra = 0 if way.kernels else -vocab_size % TENSOR_CORE_WIDTH
+        extra = 0 if chunked.kernels else -vocab_size % TENSOR_CORE_WIDTH
         w = F.pad(weight.to(dtype), (0, 0, 0, extra)) if extra else weight.to(dtype)
         loss = weight.new_zeros(())
         grad_decoded, grad_w = torch.empty_like(decoded), weight.new_zeros(w.shape if learn else 0)
@@ -122,12 +125,12 @@ class _InChunks(torch.autograd.Function):
         for start in range(0, len(targets), rows):
             chunk = slice(start, start + rows)
             x = decoded[:, chunk].flatten(0, 1).to(dtype)
-            logits = way.multiply(x, w.T).to(weight.dtype)
-            loss += way.criterion(logits, targets[chunk], vocab_size)
+            logits = chunked.multiply(x, w.T).to(weight.dtype)
+            loss += chunked.criterion(logits, targets[chunk], vocab_size)
             if learn:
                 grad = logits.to(dtype)
-                grad_decoded[:, chunk] = way.multiply(grad, w).unflatten(0, (passes, -1))
-                way.multiply(grad.T, x, add_to=grad_w)
+                grad_decoded[:, chunk] = chunked.multiply(grad, w).unflatten(0, (passes, -1))
+                chunked.multiply(grad.T, x, add_to=grad_w)
         ctx.save_for_backward(grad_decoded, grad_w[:vocab_size])
         return loss
 

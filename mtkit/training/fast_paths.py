@@ -1,7 +1,11 @@
-"""Choose the fast paths of a run. The Trainer passes them in where it builds each part."""
+"""Choose the fast paths of a run. The Trainer passes them in where it builds each part.
 
+Each restates some plain code, and is taken only if it still computes the same on a miniature.
+"""
+
+import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,25 +13,31 @@ import torch
 from torch import Tensor
 
 from mtkit import native
+from mtkit.config.architecture import Architecture
 from mtkit.config.recipe import Precision, Recipe
 from mtkit.model.operators import PLAIN, Operators
+from mtkit.training import comparison, muon
 from mtkit.training.chunked_loss import ChunkedLoss
 from mtkit.training.distributed import Group
 from mtkit.training.loss import Loss
-from mtkit.training.muon import orthogonalize, orthogonalize_natively
-from mtkit.util.fast_paths import enabled, on_trial
 
 if TYPE_CHECKING:
+    from mtkit.native._core import Kernels
     from mtkit.training.threads import Threads
 
+log = logging.getLogger(__name__)
+
+LossFactory = Callable[[float, float], Loss]  # from the smoothing and R-Drop's weight
+
 _BF16_WIDTH = 128  # d_model; a narrower model spends little of its time in products
+_ONE_BUCKET = 1 << 20  # MB; it is ready only when the backward pass ends
 
 
 @dataclass(frozen=True)
 class FastPaths:
     ops: Operators = PLAIN
-    loss: Callable[[float, float], Loss] = Loss  # from the smoothing and R-Drop's weight
-    orthogonalize: Callable[[Tensor], Tensor] = orthogonalize
+    loss: LossFactory = Loss
+    orthogonalize: Callable[[Tensor], Tensor] = field(default_factory=lambda: muon.orthogonalize)
     threads: "Threads | None" = None
     exchange: Mapping[str, Any] = field(default_factory=dict)  # options of DistributedDataParallel
     casts: bool = True  # else the operators round for themselves, and torch must not
@@ -36,32 +46,95 @@ class FastPaths:
 def choose_fast_paths(
     recipe: Recipe, vocab_size: int, precision: Precision, group: Group
 ) -> FastPaths:
-    if not enabled():
+    if not native.fast_paths_enabled():
         return FastPaths()
-    if group.device.type != "cpu" or on_trial("gpu"):
-        return _for_a_gpu()
-    if not (kernels := native.kernels()) or recipe.train.compile:
-        return FastPaths(loss=ChunkedLoss)
-    from mtkit.model.fused import FusedDropout, FusedOperators
-    from mtkit.training.threads import Threads
-
-    count = _thread_count(recipe, vocab_size, group)
-    own = {"fp32": kernels, "bf16": kernels.in_bf16()}.get(precision)
-    if not count or not own:
-        return FastPaths(FusedDropout(kernels), ChunkedLoss)
-    threads = Threads(count) if count > 1 else None
-    # Muon's kernel squares its matrix, so it needs fp32.
-    for_muon = partial(orthogonalize_natively, kernels, threads.map if threads else map)
-    loss = partial(ChunkedLoss, kernels=own)
-    return FastPaths(FusedOperators(kernels, own), loss, for_muon, threads, casts=False)
+    exchange: dict[str, Any] = {"gradient_as_bucket_view": recipe.train.bucket_view}
+    if not recipe.train.overlap_exchange:
+        exchange["bucket_cap_mb"] = _ONE_BUCKET
+    if group.device.type == "cpu":
+        return replace(_for_a_cpu(recipe, vocab_size, precision, group), exchange=exchange)
+    return replace(_for_a_gpu(recipe, group.device), exchange=exchange)
 
 
 def has_bf16_kernels(recipe: Recipe, vocab_size: int, group: Group) -> bool:
-    """They round while they pack a product's operands, so a narrow model gains too."""
+    """The kernels round while they pack a product's operands, so a narrow model gains too."""
     if group.device.type != "cpu" or recipe.train.compile or recipe.model.d_model < _BF16_WIDTH:
         return False
     kernels = native.kernels()
     return bool(kernels and kernels.in_bf16() and _thread_count(recipe, vocab_size, group))
+
+
+def _for_a_cpu(recipe: Recipe, vocab_size: int, precision: Precision, group: Group) -> FastPaths:
+    if not (kernels := native.kernels()) or recipe.train.compile:
+        return FastPaths(loss=_checked_loss(recipe, ChunkedLoss))
+    from mtkit.model.fused import FusedDropout
+    from mtkit.training.threads import Threads
+
+    count = _thread_count(recipe, vocab_size, group)
+    in_precision = {"fp32": kernels, "bf16": kernels.in_bf16()}.get(precision)
+    if not count or not in_precision:
+        ops = FusedDropout(kernels)
+        agrees = _report(comparison.operators_agree(recipe.model, ops), "The operators")
+        return FastPaths(ops if agrees else PLAIN, _checked_loss(recipe, ChunkedLoss))
+
+    threads = Threads(count) if count > 1 else None
+    loss = _checked_loss(recipe, partial(ChunkedLoss, kernels=kernels))
+    if loss is not Loss:
+        loss = partial(ChunkedLoss, kernels=in_precision)
+    # Muon's kernel squares its matrix, so it needs fp32.
+    orthogonalize: Callable[[Tensor], Tensor] = partial(
+        muon.orthogonalize_natively, kernels, threads.map if threads else map
+    )
+    uses_muon = recipe.train.optimizer == "muon"
+    if not (uses_muon and _report(comparison.orthogonalizations_agree(orthogonalize), "Muon")):
+        orthogonalize = muon.orthogonalize
+    fused = _fused_operators(recipe.model, kernels, in_precision)
+    return FastPaths(fused, loss, orthogonalize, threads, casts=False)
+
+
+def _fused_operators(shape: Architecture, kernels: "Kernels", for_training: "Kernels") -> Operators:
+    """Fuse each type of sub-layer that the C++ computes as the Python does."""
+    from mtkit.model.fused import SUBLAYERS, FusedOperators
+
+    def agree(*sublayers: type) -> bool:
+        return comparison.operators_agree(shape, FusedOperators(kernels, sublayers=sublayers))
+
+    if agree(*SUBLAYERS):
+        return FusedOperators(kernels, for_training)
+    if not _report(agree(), "The operators"):
+        return PLAIN
+    unedited = [kind for kind in SUBLAYERS if _report(agree(kind), kind.__name__)]
+    return FusedOperators(kernels, for_training, unedited)
+
+
+def _for_a_gpu(recipe: Recipe, device: torch.device) -> FastPaths:
+    """Take the plain code, unless the recipe asks for another way."""
+    from mtkit.training.gpu_paths import CompiledLoss, VarlenOperators
+
+    paths, train = FastPaths(), recipe.train
+    if train.gpu_loss != "plain":
+        loss = ChunkedLoss if train.gpu_loss == "chunked" else CompiledLoss
+        with torch.compiler.set_stance("force_eager"):
+            paths = replace(paths, loss=_checked_loss(recipe, loss))
+    if train.gpu_attention == "varlen":
+        if comparison.attentions_agree(recipe.model, VarlenOperators(), device):
+            return replace(paths, ops=VarlenOperators())
+        log.warning(
+            "train.gpu_attention=varlen is not used: attention was edited, or this card lacks it."
+        )
+    return paths
+
+
+def _checked_loss(recipe: Recipe, fast: LossFactory) -> LossFactory:
+    settings = recipe.train.label_smoothing, recipe.train.r_drop
+    agrees = comparison.losses_agree(recipe.model, Loss(*settings), fast(*settings))
+    return fast if _report(agrees, "The loss") else Loss
+
+
+def _report(agrees: bool, part: str) -> bool:
+    if not agrees:
+        log.info("%s: your edit runs in place of the faster code, which lacks it.", part)
+    return agrees
 
 
 def _thread_count(recipe: Recipe, vocab_size: int, group: Group) -> int | None:
@@ -70,20 +143,3 @@ def _thread_count(recipe: Recipe, vocab_size: int, group: Group) -> int | None:
     # Several processes exchange gradients from one thread, and recomputing replays torch's seeds.
     needs_one = group.size > 1 or recipe.train.recompute
     return None if needs_one and torch.get_num_threads() > 1 else threads_for(recipe, vocab_size)
-
-
-def _for_a_gpu() -> FastPaths:
-    """The plain code, unless the benchmark tries another way."""
-    from mtkit.training.gpu_trials import CompiledLoss, VarlenOperators
-
-    loss = (
-        ChunkedLoss
-        if on_trial("chunked_loss")
-        else CompiledLoss
-        if on_trial("compiled_loss")
-        else Loss
-    )
-    exchange: dict[str, Any] = {"gradient_as_bucket_view": on_trial("bucket_view")}
-    if on_trial("no_overlap"):  # one bucket, which is ready only when the backward pass ends
-        exchange["bucket_cap_mb"] = 1 << 20
-    return FastPaths(VarlenOperators() if on_trial("varlen") else PLAIN, loss, exchange=exchange)

@@ -25,10 +25,12 @@ _ADAM_RMS = 0.2  # the usual size of an entry of Adam's update
 
 class Muon:
     def __init__(
-        self, matrices: dict[str, Tensor], weight_decay: float, way: Callable[[Tensor], Tensor]
+        self,
+        matrices: dict[str, Tensor],
+        weight_decay: float,
+        orthogonalize: Callable[[Tensor], Tensor],
     ) -> None:
-        """`way` is `orthogonalize`, or a faster equal."""
-        self._weight_decay, self._orthogonalize = weight_decay, way
+        self._weight_decay, self._orthogonalize = weight_decay, orthogonalize
         self.momenta: dict[str, Tensor] = {}
         by_shape: dict[torch.Size, dict[str, Tensor]] = defaultdict(dict)
         for name, matrix in matrices.items():
@@ -70,15 +72,14 @@ def orthogonalize(matrices: Tensor) -> Tensor:
 
 
 def orthogonalize_natively(
-    kernels: "Kernels", each: Callable[..., Iterable[None]], matrices: Tensor
+    kernels: "Kernels", parallel_map: Callable[..., Iterable[None]], matrices: Tensor
 ) -> Tensor:
-    """A fast path for a CPU. `each` is a `map` that may share the matrices out among threads."""
+    """Compute the same in C++. `parallel_map` may share the matrices out among threads."""
     result = torch.empty_like(matrices)
-    pairs = zip(result.numpy(), matrices.numpy(), strict=True)
-    list(
-        each(
-            lambda pair: kernels.orthogonalize(pair[0], pair[1], *_NEWTON_SCHULZ, _ITERATIONS),
-            pairs,
-        )
-    )
+    outputs, inputs = result.numpy(), matrices.numpy()
+
+    def one(index: int) -> None:
+        kernels.orthogonalize(outputs[index], inputs[index], *_NEWTON_SCHULZ, _ITERATIONS)
+
+    list(parallel_map(one, range(len(matrices))))
     return result

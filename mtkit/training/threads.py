@@ -24,7 +24,7 @@ _NARROW = 256  # d_model; such layers gain nothing from sharing cores
 
 
 def threads_for(recipe: Recipe, vocab_size: int) -> int | None:
-    """How many, or None if the cores had better share each of torch's operators."""
+    """Return the number of threads, or None if the cores had better share each operator."""
     cores = torch.get_num_threads()
     by_memory = _MOST_GRADIENTS // recipe.model.parameters(vocab_size)
     count = max(1, min(cores, recipe.train.batch_tokens // _LEAST_TOKENS, by_memory))
@@ -60,10 +60,12 @@ class Threads:
             total: list[Tensor] = []
             for batch in shares[index]:
                 loss = objective(batch)
-                found = [loss.detach(), *torch.autograd.grad(loss * weight, parameters)]
+                # An edited model may leave a weight unused.
+                gradients = torch.autograd.grad(loss * weight, parameters, materialize_grads=True)
+                terms = [loss.detach(), *gradients]
                 if total:
-                    torch._foreach_add_(total, found)
-                total = total or found
+                    torch._foreach_add_(total, terms)
+                total = total or terms
             return total
 
         # Summed in a fixed order, whichever thread ends first, so that runs repeat to the bit.

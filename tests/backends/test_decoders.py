@@ -1,19 +1,44 @@
 """The KV cache against running the whole model again."""
 
+import numpy as np
 import pytest
 import torch
 from support import CHOICES, CPU, random_model, random_sentences
 
 from mtkit.backends.base import SearchOptions
-from mtkit.backends.pytorch.decoders import CachedDecoder, UncachedDecoder
+from mtkit.backends.pytorch.decoders import CachedDecoder
 from mtkit.backends.pytorch.graphs import GraphDecoder
 from mtkit.backends.pytorch.search import EndAtLimit, OnlyText, beam_search
 from mtkit.backends.pytorch.strategies import TopK
+from mtkit.model.packing import Packed
+from mtkit.store.tokens import Sentences, TokenArray
 from mtkit.text.subwords import EOS, PAD
 
 SHORTLISTS = torch.tensor(
     [[EOS, *range(5, 25)], [EOS, 4, 36, *[PAD] * 18], [EOS, *range(17, 37)], [EOS, 9, *[PAD] * 19]]
 )
+
+
+class UncachedDecoder:
+    """The reference: each step runs the whole model again."""
+
+    def __init__(self, model, sources, shortlists):
+        self.model, self.sources, self.shortlists = model, TokenArray.of(sources), shortlists
+
+    def step(self, beam):
+        prefixes = beam.prefixes.numpy()
+        source = Packed.of(self.sources.take(beam.owners.numpy()), CPU)
+        targets = Sentences(prefixes.ravel(), np.full(len(prefixes), beam.length))
+        logits = self.model(source, Packed.of(targets, CPU, causal=True))
+        logits = logits.unflatten(0, prefixes.shape)[:, -1]
+        if self.shortlists is not None:
+            allowed = torch.zeros_like(logits).scatter_(1, self.shortlists[beam.owners], 1) > 0
+            allowed[:, PAD] = False
+            logits = logits.masked_fill(~allowed, -torch.inf)
+        return logits.log_softmax(dim=-1)
+
+    def select(self, kept):
+        pass
 
 
 class Twins:

@@ -1,18 +1,20 @@
 """One suite for both backends: the native one must give what PyTorch's gives."""
 
+import os
 import shutil
+import signal
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
-import torch
 from support import CHOICES, ROOT, T5_LIKE, error_of, mtkit, random_model
 
 from mtkit.backends.base import SearchOptions, Segment
 from mtkit.backends.native import NativeBackend
 from mtkit.backends.pytorch.backend import PyTorchBackend
-from mtkit.model.transformer import FeedForward
+from mtkit.native import _core
 from mtkit.store.model import ModelSpec
 
 MODEL = ModelSpec.read(ROOT / "tests/released/0.1.0/adam/model")
@@ -82,28 +84,25 @@ def test_pruning_changes_what_is_found(kernels):
     assert native.search(batch, replace(options, margin=0.01)) != native.search(batch, options)
 
 
-def test_a_model_trained_with_another_formula_is_not_run_by_the_old_one(small, monkeypatch):
-    monkeypatch.setattr(FeedForward, "forward", lambda self, x: self.w_2(torch.tanh(self.w_1(x))))
-    with monkeypatch.context() as patch:
-        patch.setenv("MTKIT_FAST_PATHS", "0")  # as they are after an edit
-        mtkit("train", *small, "train.steps=2")
-    result = mtkit("translate", "--json", stdin="The dog.")
-    assert "trained with other formulas. Using PyTorch" in result.err
-    assert result.out == mtkit("translate", "--json", "--backend=pytorch", stdin="The dog.").out
-    assert "other formulas" in error_of("translate", "--backend=native")
-
-
-def test_int8s_rounding_is_not_taken_for_another_formula(trained, monkeypatch):
-    monkeypatch.setattr("mtkit.backends.native._INT8_GAP", 0)
-    assert mtkit("translate", "--model", trained, "--int8", "--backend=native", stdin="A dog.").out
-
-
 def test_what_it_lacks_goes_to_pytorch_unless_it_is_forced(monkeypatch):
     shutil.copytree(ROOT / "tests/released/0.1.0", Path(), dirs_exist_ok=True)
     assert mtkit("translate", "words", "--model=parser").out.startswith("(")
-    assert "parsing" in error_of("translate", "--model=parser", "--backend=native", status=2)
-    assert "one model" in error_of("translate", "--model=adam", "--model=muon", "--backend=native")
+    assert "translation model" in error_of("translate", "--model=parser", "--backend=native")
+    assert "one translation" in error_of(
+        "translate", "--model=adam", "--model=muon", "--backend=native"
+    )
     monkeypatch.setenv("MTKIT_KERNELS", "sse")
     assert "runs only" in error_of("translate", "--model=adam")
     monkeypatch.setenv("MTKIT_FAST_PATHS", "0")
     assert mtkit("translate", "data/test.en", "--model=adam").out.count("\n") == 4
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_has_helper_threads_of_its_own():
+    native, _ = both(_core.supported_kernels()[0], d_model=128, d_ff=1024)
+    native.workers = 3
+    expected = native.score(PAIRS)
+    if not (child := os.fork()):
+        signal.alarm(60)
+        os._exit(native.score(PAIRS) != expected or psutil.Process().num_threads() != 3)
+    assert os.waitpid(child, 0)[1] == 0

@@ -6,6 +6,7 @@ Nothing here imports torch, so check.sh can run it under sanitisers and on other
 import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -102,10 +103,85 @@ def test_a_result_depends_neither_on_the_batch_nor_on_the_threads(isa, int8, opt
 def test_a_product_of_any_layout_equals_numpys(isa, m, k, n):
     rng = np.random.default_rng(0)
     a, b, bias, old = (rng.normal(size=x).astype("f") for x in ((m, k), (k, n), n, (m, n)))
+    products = [(isa, 1e-4), *([(isa.in_bf16(), 0.3)] if isa.in_bf16() else [])]
     for left in (a, np.asfortranarray(a)):
         for right in (b, np.asfortranarray(b)):
-            isa.matmul(found := old.copy(), left, right, bias, True)
-            np.testing.assert_allclose(found, a @ b + bias + old, atol=1e-4)
+            for kernels, tolerance in products:
+                kernels.matmul(found := old.copy(), left, right, bias, True)
+                np.testing.assert_allclose(found, a @ b + bias + old, atol=tolerance)
+
+
+def slope(function, x, direction, step=1e-3):
+    return (function(x + step * direction) - function(x - step * direction)) / (2 * step)
+
+
+@every_kernel
+@pytest.mark.parametrize("pre_norm", [False, True])
+@pytest.mark.parametrize("kind", ["feed-forward", "self", "cross"])
+def test_a_sublayers_gradients_are_its_slopes(isa, kind, pre_norm):
+    rng, lengths = np.random.default_rng(0), [1, 17, 5]
+    rows, d, narrow, wide = 23, 21, 32, {"feed-forward": 64, "self": 96, "cross": 32}[kind]
+    is_self, is_cross = kind == "self", kind == "cross"
+
+    def drawn(*shape):
+        return (rng.normal(size=shape) / 4).astype("f")
+
+    settings = {"rows": rows, "d_model": d, "wide": wide, "narrow": narrow, "pre_norm": pre_norm}
+    settings |= {"epsilon": 1e-5, "activation": _core.Activation.gelu, "causal": is_self}
+    settings |= {"heads": 2, "d_k": 16, "d_v": 16, "scale": 0.25, "seed": 7}
+    settings |= {
+        "dropout": 0.2,
+        "attention_dropout": 0.2,
+        "rope_table": drawn(rows, 16) if is_self else None,
+    }
+    settings |= {
+        "queries": lengths * (is_self or is_cross),
+        "keys": [4, 2, 33] if is_cross else lengths * is_self,
+    }
+    inputs = [
+        drawn(rows, d),
+        drawn(39, 64) if is_cross else None,
+        drawn(2, 17, 17) if is_self else None,
+    ]
+    inputs += [1 + drawn(d), drawn(d), drawn(wide, d), drawn(wide), drawn(d, narrow), drawn(d)]
+    saved, upstream = np.empty(isa.saved_size(settings), "f"), drawn(rows, d)
+
+    def loss(index, value):
+        out = np.empty((rows, d), "f")
+        isa.sublayer(out, saved, [*inputs[:index], value, *inputs[index + 1 :]], [], settings)
+        return (out * upstream).sum(dtype=np.float64)
+
+    loss(0, inputs[0])
+    grads = [None if x is None else np.empty_like(x) for x in inputs]
+    isa.sublayer(upstream, saved, inputs, grads, settings)
+    for index, (x, grad) in enumerate(zip(inputs, grads, strict=True)):
+        if x is not None:
+            direction = drawn(*x.shape)
+            expected = slope(partial(loss, index), x, direction)
+            assert (grad * direction).sum() == pytest.approx(expected, abs=5e-3, rel=5e-3)
+    with pytest.raises(ValueError, match="do not fit"):
+        isa.sublayer(upstream, saved[1:], inputs, grads, settings)
+
+
+@every_kernel
+@pytest.mark.parametrize("passes", [1, 2])
+def test_the_losss_gradient_is_its_slope(isa, passes):
+    logits, direction = np.random.default_rng(0).normal(size=(2, 3 * passes, 37)).astype("f")
+
+    def loss(x):
+        return isa.cross_entropy(x, np.array([0, 36, 5]), 37, 0.1, 0.5)
+
+    loss(grad := logits.copy())
+    assert (grad * direction).sum() == pytest.approx(slope(loss, logits, direction), abs=0.02)
+
+
+@every_kernel
+@pytest.mark.parametrize("shape", [(9, 50), (50, 9)])
+def test_muons_iteration_nears_the_orthogonal_factor(isa, shape):
+    matrix = np.random.default_rng(0).normal(size=shape).astype("f")
+    isa.orthogonalize(out := np.empty_like(matrix), matrix, 1.5, -0.5, 0, 15)
+    u, _, v = np.linalg.svd(matrix, full_matrices=False)
+    np.testing.assert_allclose(out, u @ v, atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import copy
 import sys
 import threading
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import cycle
 
 import pytest
@@ -45,8 +46,9 @@ def with_gradients(losses, model, decoded):
 def decoding(model, decoded, labels):
     """Make the model's passes give the rows of `decoded` in turn. Returns a batch for it."""
     passes = cycle(decoded)
-    model.encode, model.decode = lambda _: None, lambda *_: next(passes)
-    return Batch(None, None, labels)
+    model.decoder_norm.register_forward_hook(lambda *_: next(passes))
+    sentences = random_sentences([1])
+    return replace(Batch.of(sentences, sentences, CPU), labels=labels)
 
 
 def both_losses(
@@ -138,7 +140,10 @@ def layers():
 
 
 def test_adam_with_clipping_and_loss_scaling_equals_torchs():
-    ours, settings = layers(), Training(clip_norm=20.0)
+    ours, settings = (
+        layers(),
+        Training(optimizer="adam", weight_decay=0, beta2=0.98, clip_norm=20.0),
+    )
     theirs = copy.deepcopy(ours)
     optimizer = Optimizer(ours, settings, scales_loss=True)
     reference = torch.optim.Adam(theirs.parameters(), lr=0.01, betas=(0.9, 0.98), eps=1e-9)
@@ -305,7 +310,9 @@ def test_the_embeddings_may_have_a_rate_of_their_own():
     before = {name: p.detach().clone() for name, p in model.named_parameters()}
     for p in model.parameters():
         p.grad = torch.ones_like(p)
-    Optimizer(model, Training(embedding_lr_scale=50), scales_loss=False).step(0.01)
+    Optimizer(
+        model, Training(optimizer="adam", weight_decay=0, embedding_lr_scale=50), scales_loss=False
+    ).step(0.01)
     for name, p in model.named_parameters():  # Adam's first step is the rate itself
         wanted = 0.5 if name in ("embedding.weight", "embedding.output") else 0.01
         torch.testing.assert_close(before[name] - p, torch.full_like(p, wanted))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,12 +20,7 @@ from mtkit.backends.base import (
     Segment,
     batches_of,
 )
-from mtkit.backends.pytorch.decoders import (
-    CachedDecoder,
-    Ensemble,
-    UncachedDecoder,
-    mean_probability,
-)
+from mtkit.backends.pytorch.decoders import CachedDecoder, Ensemble, mean_probability
 from mtkit.backends.pytorch.graphs import GraphDecoder
 from mtkit.backends.pytorch.search import (
     Decoder,
@@ -42,7 +36,6 @@ from mtkit.backends.pytorch.strategies import Sampling, TopK
 from mtkit.config.recipe import Precision
 from mtkit.model import weights
 from mtkit.model.hardware import (
-    DTYPES,
     autocast,
     best_precision,
     default_device,
@@ -51,11 +44,8 @@ from mtkit.model.hardware import (
 )
 from mtkit.model.packing import Batch, to_device
 from mtkit.model.transformer import Transformer
-from mtkit.parsing.constraint import TreeConstraint
-from mtkit.parsing.subwords import ParserSubwords
 from mtkit.store.model import ModelSpec
 from mtkit.store.tokens import Sentences
-from mtkit.util import fast_paths
 from mtkit.util.errors import MtkitError
 
 Item = TypeVar("Item")
@@ -68,28 +58,37 @@ _FORCED_TOKENS = 1024  # a batch's logits are held at once
 
 class PyTorchBackend(Backend):
     def __init__(
-        self, model: ModelSpec, members: Sequence[Transformer], precision: Precision = "fp32"
+        self,
+        model: ModelSpec,
+        members: Sequence[Transformer],
+        precision: Precision = "fp32",
+        graphs: bool = False,
     ) -> None:
         """Several members are an ensemble, and `model` is the first one's."""
         self._model, self._members, self._precision = model, members, precision
-        self._device = members[0].device
-        self._decoder = CachedDecoder if fast_paths.enabled() else UncachedDecoder
+        self._device, self._graphs = members[0].device, graphs
         self._blanks = model.subwords.blank_pieces()
 
     @classmethod
     def load(
-        cls, models: Sequence[tuple[ModelSpec, Path]], device: str | None, half: bool
+        cls,
+        models: Sequence[tuple[ModelSpec, Path]],
+        device: str | None,
+        half: bool,
+        graphs: bool = False,
     ) -> "PyTorchBackend":
         place = named_device(device) if device else default_device()
-        members = [weights.load(model, folder).to(place) for model, folder in models]
         # Never bf16, which would round a logit of 10 to a sixteenth.
         is_half = half and place.type == "cuda" and best_precision(place, 0) != "fp32"
-        is_half &= all(member.shape.supports_fp16 for member in members)
+        is_half &= all(model.config.model.supports_fp16 for model, _ in models)
+        members = []
+        for model, folder in models:
+            member = weights.load(model, folder)
+            if is_half:
+                _halve_matrices(member)
+            members.append(_moved(member, place, folder))
         precision: Precision = "fp16" if is_half else "fp32"
-        for module in chain(*(member.modules() for member in members)):
-            if isinstance(module, nn.Linear):  # once, where autocast would at each call
-                module.to(DTYPES[precision])
-        return cls(models[0][0], members, precision)
+        return cls(models[0][0], members, precision, graphs and place.type == "cuda")
 
     def batch_tokens(self, options: SearchOptions) -> int:
         d_model = sum(member.shape.d_model for member in self._members)
@@ -97,19 +96,19 @@ class PyTorchBackend(Backend):
         return max(1, _BATCH_CELLS[self._device.type] // (options.beam * cells))
 
     def search(self, batch: Sequence[Segment], options: SearchOptions) -> list[list[Hypothesis]]:
-        found: dict[Segment, list[Hypothesis]] = {}
+        hypotheses: dict[Segment, list[Hypothesis]] = {}
         for length in {len(segment.prefix) for segment in batch}:  # each needs a search of its own
             alike = [segment for segment in batch if len(segment.prefix) == length]
             results = self._within_memory(partial(self._search, options), alike)
-            found.update(zip(alike, results, strict=True))
-        return [found[segment] for segment in batch]
+            hypotheses.update(zip(alike, results, strict=True))
+        return [hypotheses[segment] for segment in batch]
 
     def score(self, pairs: Sequence[Pair]) -> list[list[float]]:
-        found: dict[int, list[float]] = {}
+        scores: dict[int, list[float]] = {}
         for batch in batches_of(pairs, _FORCED_TOKENS):
-            scores = self._within_memory(self._score, [pairs[index] for index in batch])
-            found.update(zip(batch, scores, strict=True))
-        return [found[index] for index in range(len(pairs))]
+            forced = self._within_memory(self._score, [pairs[index] for index in batch])
+            scores.update(zip(batch, forced, strict=True))
+        return [scores[index] for index in range(len(pairs))]
 
     def attention(self, pairs: Sequence[Pair]) -> list[Attention]:
         return [self.all_attention(pair)["cross"] for pair in pairs]
@@ -120,6 +119,11 @@ class PyTorchBackend(Backend):
         batch = Batch.of(Sentences.of(pair[:1]), Sentences.of(pair[1:]), self._device)
         with torch.inference_mode(), autocast(self._device, self._precision), _Recorder() as calls:
             model.decode(batch.target, model.encode(batch.source))
+        if not calls.weights:
+            raise MtkitError(
+                "Tags, --align and `mtkit attention` need attention weights, and the model's code "
+                "no longer calls F.scaled_dot_product_attention, from which they are read. Call it."
+            )
         layers, (source, target) = model.shape.encoder_layers, (len(side) + 1 for side in pair)
         return {
             "encoder": np.stack(calls.weights[:layers])[..., :source, :source],
@@ -130,31 +134,22 @@ class PyTorchBackend(Backend):
     def _search(self, options: SearchOptions, batch: list[Segment]) -> list[list[Hypothesis]]:
         model, device = self._model, self._device
         sources, limits = [each.source for each in batch], [each.limit for each in batch]
-        shortlists = None
-        if options.shortlist and model.shortlist and not isinstance(model.subwords, ParserSubwords):
+        shortlists, constraint = None, model.subwords.constraint
+        if options.shortlist and model.shortlist and not constraint:
             shortlists = to_device(model.shortlist.for_sentences(sources), device)
         batched = Sentences.of(sources)
         members: list[Decoder]
-        if (
-            fast_paths.on_trial("graphs")
-            and shortlists is None
-            and not isinstance(model.subwords, ParserSubwords)
-        ):
-            members = [
-                GraphDecoder(x, batched, options.beam, max(limits) + 1) for x in self._members
-            ]
+        if self._graphs and shortlists is None and not constraint:
+            steps = max(limits) + 1
+            members = [GraphDecoder(each, batched, options.beam, steps) for each in self._members]
         else:
-            members = [self._decoder(each, batched, shortlists) for each in self._members]
+            members = [CachedDecoder(each, batched, shortlists) for each in self._members]
 
         prefixes = [each.prefix for each in batch]
         only_text = OnlyText(self._blanks, device, len(prefixes[0]), not model.subwords.has_bytes)
         rules: list[Rule] = [only_text, EndAtLimit(limits, device)]
-        if isinstance(model.subwords, ParserSubwords):
-            rules = [
-                TreeConstraint(
-                    model.subwords.brackets, model.subwords.starts_word, sources, limits, device
-                )
-            ]
+        if constraint:
+            rules = [constraint(sources, limits, device)]
         elif options.no_repeat:
             rules.append(NoRepeats(options.no_repeat))
         rules.append(ForcedPrefix(prefixes, device))
@@ -194,6 +189,28 @@ class PyTorchBackend(Backend):
         return [result for half in halves for result in self._within_memory(work, half)]
 
 
+def _halve_matrices(model: Transformer) -> None:
+    """Cast the operands of products once, where autocast would at each step of search."""
+    linears = (module for module in model.modules() if isinstance(module, nn.Linear))
+    operands = [parameter for linear in linears for parameter in linear.parameters()]
+    for operand in (*operands, model.embedding.output_weight(), model.bias):
+        if operand is not None:
+            operand.data = operand.data.half()
+
+
+def _moved(model: Transformer, device: torch.device, folder: Path) -> Transformer:
+    try:
+        return model.to(device)
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        size = sum(parameter.nbytes for parameter in model.parameters())
+        raise MtkitError(
+            f"The weights of {folder} take {size / 1e9:.3g} GB, and do not fit in the free memory "
+            f"of {device}. Choose a free or larger card, or give --device cpu."
+        ) from None
+
+
 class _Recorder(TorchFunctionMode):
     """torch's fused kernel never holds the weights, so this computes them beside each call."""
 
@@ -206,6 +223,6 @@ class _Recorder(TorchFunctionMode):
             q, k, _, *rest = args
             # Attention to an identity matrix gives the weights themselves.
             identity = torch.eye(k.shape[2]).to(k).repeat(*k.shape[:2], 1, 1)
-            found: Tensor = func(q, k, identity, *rest, **kwargs or {})
-            self.weights.append(found[0].float().cpu().numpy())
+            weights: Tensor = func(q, k, identity, *rest, **kwargs or {})
+            self.weights.append(weights[0].float().cpu().numpy())
         return func(*args, **kwargs or {})

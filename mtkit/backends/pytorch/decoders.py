@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -13,32 +12,15 @@ from mtkit.backends.pytorch.search import Beam, Decoder
 from mtkit.model.attention import KeysValues, KVCache
 from mtkit.model.packing import Packed
 from mtkit.model.transformer import Transformer
-from mtkit.store.tokens import Sentences, TokenArray
+from mtkit.store.tokens import Sentences
 from mtkit.text.subwords import PAD
 
 
-class UncachedDecoder:
-    """The plainest way: each step runs the whole model again."""
-
-    def __init__(self, model: Transformer, sources: Sentences, shortlists: Tensor | None) -> None:
-        """`shortlists`: (sentences, pieces), all that each output may use, padded with PAD."""
-        self._model, self._sources, self._shortlists = model, TokenArray.of(sources), shortlists
-
-    def step(self, beam: Beam) -> Tensor:
-        device, prefixes = self._model.device, beam.prefixes.cpu().numpy()
-        source = Packed.of(self._sources.take(beam.owners.cpu().numpy()), device)
-        targets = Sentences(prefixes.ravel(), np.full(len(prefixes), beam.length))
-        logits = self._model(source, Packed.of(targets, device, causal=True))
-        return _log_softmax(logits.unflatten(0, prefixes.shape)[:, -1], self._shortlists, beam)
-
-    def select(self, kept: Tensor) -> None:
-        """It holds nothing that follows the beam."""
-
-
 class CachedDecoder:
-    """A fast path: one position at a time, with a KV cache."""
+    """Decode one position at a time, with a KV cache."""
 
     def __init__(self, model: Transformer, sources: Sentences, shortlists: Tensor | None) -> None:
+        """`shortlists` is (sentences, pieces): all that each output may use, padded with PAD."""
         self._model, self._shortlists = model, shortlists
         source = Packed.of(sources, model.device)
         self._memory = [KeysValues(source.pad(kv), source) for kv, _ in model.encode(source)]
@@ -80,7 +62,7 @@ class Ensemble:
 
 
 def mean_probability(log_p: list[Tensor]) -> Tensor:
-    """From logarithms to a logarithm."""
+    """Return the log of the mean probability."""
     if len(log_p) == 1:
         return log_p[0]
     return torch.stack(log_p).logsumexp(dim=0) - math.log(len(log_p))

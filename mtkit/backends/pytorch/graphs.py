@@ -1,6 +1,6 @@
 """Search whose every step has the same shapes, so that a GPU replays it as one CUDA graph.
 
-It is not the default until `make bench-gpu` has measured it.
+`--cuda-graphs` turns it on, and `make bench-gpu` measures it.
 """
 
 import torch
@@ -60,7 +60,7 @@ class GraphDecoder:
         return self._log_p[beam.owners * self._tokens.shape[1] + beam.rows % width]
 
     def select(self, kept: Tensor) -> None:
-        """Its shapes stay."""
+        """Do nothing, since its shapes must stay the same."""
 
     def _capture(self) -> None:
         # torch.cuda.graph would also collect garbage and empty the allocator, for each batch.

@@ -36,19 +36,28 @@ __attribute__((noinline)) void bf16_tile(const Output& c, const View& a, const f
                                          Size columns) {
   Floats sums[Rows][kVectors] = {};
   const float* inputs = a.data;
-  UNROLL for (Size i = 0; i < Rows; i++) UNROLL for (Size j = 0; j < kVectors; j++)
+  UNROLL
+  for (Size i = 0; i < Rows; i++) {
+    UNROLL
+    for (Size j = 0; j < kVectors; j++)
       __builtin_prefetch(c.data + i * c.row + j * kLanes, 1);
-  _Pragma("GCC unroll 2") for (Size k = 0; k < depth; k++, b += kPanel, inputs += a.column)
-      UNROLL for (Size i = 0; i < Rows; i++) {
-    auto x = __m512bh(Bits{} + load<uint32_t>(inputs + i * a.row));
-    UNROLL for (Size j = 0; j < kVectors; j++) sums[i][j] =
-        _mm512_dpbf16_ps(sums[i][j], x, load<__m512bh>(b + j * kLanes));
+  }
+  UNROLL_TWICE
+  for (Size k = 0; k < depth; k++, b += kPanel, inputs += a.column) {
+    UNROLL
+    for (Size i = 0; i < Rows; i++) {
+      auto x = __m512bh(Bits{} + load<uint32_t>(inputs + i * a.row));
+      UNROLL
+      for (Size j = 0; j < kVectors; j++)
+        sums[i][j] = _mm512_dpbf16_ps(sums[i][j], x, load<__m512bh>(b + j * kLanes));
+    }
   }
   finish<Rows>(c, sums, columns);
 }
 
 void pack_bf16(float* packed, float* spare, View b, Size k, Size n) {
-  Size depth = (k + 1) / 2, row = round_up(depth, kLanes);
+  Size depth = (k + 1) / 2;
+  Size row = round_up(depth, kLanes);
   for (Size first = 0; b.column != 1 && first < n; first += kPanel) {
     Size width = least(kPanel, n - first);
     for (Size j = 0; j < width; j++)
@@ -58,20 +67,24 @@ void pack_bf16(float* packed, float* spare, View b, Size k, Size n) {
   for (Size i = 0; b.column == 1 && i < k; i += 2)
     for (Size j = 0; j < round_up(n, kPanel); j += kLanes) {
       const float* from = b.data + i * b.row + j;
-      __builtin_prefetch(from + 8 * b.row), __builtin_prefetch(from + 9 * b.row);
+      __builtin_prefetch(from + 8 * b.row);
+      __builtin_prefetch(from + 9 * b.row);
       pair_across(packed + (j - j % kPanel) * depth + i / 2 * kPanel + j % kPanel, from, b.row,
                   i + 1 < k, n - j);
     }
 }
 
 void matmul_bf16(Output c, View a, View b, Size m, Size k, Size n) {
-  constexpr Size kColumns = 512, kStrip = 2 * kRows;
+  constexpr Size kColumns = 512;
+  constexpr Size kStrip = 2 * kRows;
   static_assert(kStrip == kLanes);
-  float *packed = scratch(0, kDepth * kColumns), *strip = scratch(1, (kDepth + kLanes) * kPanel);
+  float* packed = scratch(Scratch::packed_right, kDepth * kColumns);
+  float* strip = scratch(Scratch::packed_left, (kDepth + kLanes) * kPanel);
   for (Size left = 0; left < n; left += kColumns)
     for (Size first = 0; first < k; first += 2 * kDepth) {
-      Size inputs = least(2 * kDepth, k - first), depth = (inputs + 1) / 2,
-           columns = least(kColumns, n - left);
+      Size inputs = least(2 * kDepth, k - first);
+      Size depth = (inputs + 1) / 2;
+      Size columns = least(kColumns, n - left);
       pack_bf16(packed, strip, {b.data + first * b.row + left * b.column, b.row, b.column}, inputs,
                 columns);
       for (Size top = 0; top < m; top += kStrip) {
@@ -81,8 +94,8 @@ void matmul_bf16(Output c, View a, View b, Size m, Size k, Size n) {
         for (Size i = 0; a.column == 1 && i < height; i++)
           pair_along(strip + i * cells.row, from + i * a.row, inputs);
         for (Size i = 0; a.column != 1 && i < inputs; i += 2) {
-          __builtin_prefetch(from + i * a.column + kStrip, 0, 2),
-              __builtin_prefetch(from + (i + 1) * a.column + kStrip, 0, 2);
+          __builtin_prefetch(from + i * a.column + kStrip, 0, 2);
+          __builtin_prefetch(from + (i + 1) * a.column + kStrip, 0, 2);
           pair_across(strip + i / 2 * kStrip, from + i * a.column, a.column, i + 1 < inputs,
                       height);
         }

@@ -21,8 +21,10 @@ struct Moments {
 };
 
 INLINE Moments moments(const float* x, Size size, bool centred, float epsilon) {
-  Floats sums = {}, squares = {};
-  if (centred) each(size, [&](Size i, Size count) { sums += load(x + i, count); });
+  Floats sums = {};
+  Floats squares = {};
+  if (centred)
+    each(size, [&](Size i, Size count) { sums += load(x + i, count); });
   float mean = total(sums) / float(size);
   each(size, [&](Size i, Size count) {
     Floats gap = load(x + i, count, mean) - mean;
@@ -48,15 +50,19 @@ void norm_backward(float* grad_x, float* grad_weight, const float* grad, const f
   memset(grad_weight, 0, 2 * size * sizeof(float));
   for (Size row = 0; row < rows; row++, x += size, grad += size, grad_x += size) {
     Moments m = moments(x, size, centred, epsilon);
-    Floats sums = {}, products = {};
+    Floats sums = {};
+    Floats products = {};
     each(size, [&](Size i, Size count) {
-      Floats unit = (load(x + i, count) - m.mean) * m.inverse_deviation, g = load(grad + i, count);
+      Floats unit = (load(x + i, count) - m.mean) * m.inverse_deviation;
+      Floats g = load(grad + i, count);
       store(grad_weight + i, load(grad_weight + i, count) + g * unit, count);
       store(grad_bias + i, load(grad_bias + i, count) + g, count);
       g *= load(weight + i, count);
-      sums += g, products += g * unit;
+      sums += g;
+      products += g * unit;
     });
-    float shift = centred ? total(sums) / float(size) : 0, slope = total(products) / float(size);
+    float shift = centred ? total(sums) / float(size) : 0;
+    float slope = total(products) / float(size);
     each(size, [&](Size i, Size count) {
       Floats unit = (load(x + i, count) - m.mean) * m.inverse_deviation;
       Floats g = load(grad + i, count) * load(weight + i, count);
@@ -76,14 +82,17 @@ INLINE Gate gate(Floats x) {
     Floats on = x > 0 ? all(1) : all(0);
     return {on, on};
   } else if constexpr (Kind == Activation::gelu) {  // Abramowitz and Stegun, formula 7.1.26
-    Floats t = 1 / (1 + 0.23164189F * most(x, -x)), bell = exp_nonpositive(-0.5F * x * x);
+    Floats t = 1 / (1 + 0.23164189F * most(x, -x));
+    Floats bell = exp_nonpositive(-0.5F * x * x);
     Floats series = 0.127414796F +
                     t * (-0.142248368F + t * (0.71070687F + t * (-0.72657601F + t * 0.53070271F)));
-    Floats tail = t * series * bell, share = x > 0 ? 1 - tail : tail;
+    Floats tail = t * series * bell;
+    Floats share = x > 0 ? 1 - tail : tail;
     return {share, share + 0.39894228F * x * bell};
   } else {
     constexpr bool is_swish = Kind == Activation::swish;
-    constexpr float a = is_swish ? 1 : 1.5957691F, b = is_swish ? 0 : 0.071354816F;
+    constexpr float a = is_swish ? 1 : 1.5957691F;
+    constexpr float b = is_swish ? 0 : 0.071354816F;
     Floats share = sigmoid(x * (a + b * x * x));
     return {share, share + x * share * (1 - share) * (a + 3 * b * x * x)};
   }
@@ -107,7 +116,8 @@ void activate(float* out, const float* x, Activation kind, bool gated, Size rows
   with_gate(kind, [&](auto gate_of) {
     for (Size row = 0; row < rows; row++, out += size, x += size << gated)
       each(size, [&](Size i, Size count) {
-        Floats a = load(x + i, count), y = a * gate_of(a).value;
+        Floats a = load(x + i, count);
+        Floats y = a * gate_of(a).value;
         store(out + i, gated ? y * load(x + size + i, count) : y, count);
       });
   });
@@ -118,26 +128,34 @@ void activate_backward(float* grad_x, const float* grad, const float* x, Activat
   with_gate(kind, [&](auto gate_of) {
     for (Size row = 0; row < rows; row++, grad += size, x += size << gated, grad_x += size << gated)
       each(size, [&](Size i, Size count) {
-        Floats a = load(x + i, count), g = load(grad + i, count);
-        Gate found = gate_of(a);
-        if (gated)
-          store(grad_x + size + i, g * a * found.value, count), g *= load(x + size + i, count);
-        store(grad_x + i, g * found.derivative, count);
+        Floats a = load(x + i, count);
+        Floats g = load(grad + i, count);
+        Gate opened = gate_of(a);
+        if (gated) {
+          store(grad_x + size + i, g * a * opened.value, count);
+          g *= load(x + size + i, count);
+        }
+        store(grad_x + i, g * opened.derivative, count);
       });
   });
 }
 
-void rotate(float* x, const float* turns, Size heads, Size d_k, float direction) {
+void rotate(float* x, const float* rope_table, Size heads, Size d_k, float direction) {
   for (Size head = 0; head < heads; head++, x += d_k)
     for (Size i = 0; i < d_k; i += 2) {
-      float a = x[i], b = x[i + 1], sin = direction * turns[i], cos = turns[i + 1];
-      x[i] = a * cos - b * sin, x[i + 1] = a * sin + b * cos;
+      float a = x[i];
+      float b = x[i + 1];
+      float sin = direction * rope_table[i];
+      float cos = rope_table[i + 1];
+      x[i] = a * cos - b * sin;
+      x[i + 1] = a * sin + b * cos;
     }
 }
 
 // Over the first `seen` of `width` numbers, which are whole vectors. The rest become zero.
 INLINE void softmax(float* x, Size seen, Size width, float scale) {
-  Floats tops = all(-kInfinity), sums = {};
+  Floats tops = all(-kInfinity);
+  Floats sums = {};
   for (Size j = 0; j < width; j += kLanes)
     tops = lanes_from(j) < int32_t(seen) ? most(tops, load(x + j)) : tops;
   float top = largest(tops);
@@ -145,26 +163,31 @@ INLINE void softmax(float* x, Size seen, Size width, float scale) {
     Floats shifted = (load(x + j) - top) * scale;
     Ints is_zero = (lanes_from(j) >= int32_t(seen)) | (shifted < -30);
     Floats e = is_zero ? all(0) : exp_nonpositive(shifted);
-    store(x + j, e), sums += e;
+    store(x + j, e);
+    sums += e;
   }
   float inverse = 1 / total(sums);
-  for (Size j = 0; j < width; j += kLanes) store(x + j, load(x + j) * inverse);
+  for (Size j = 0; j < width; j += kLanes)
+    store(x + j, load(x + j) * inverse);
 }
 
 // `Fixed` is the heads' size where that is one of the usual ones, so that their loops unroll.
 template <Size Fixed>
 void attend_heads(float* out, const float* q, const float* const* keys, Size offset, Size count,
                   Heads heads, float* weights, Size stride, bool biased) {
-  Size d_k = Fixed ? Fixed : heads.d_k, d_v = Fixed ? Fixed : heads.d_v;
+  Size d_k = Fixed ? Fixed : heads.d_k;
+  Size d_v = Fixed ? Fixed : heads.d_v;
   for (Size j = 0; j < count; j += kLanes) {
-    const float* own[kLanes];
-    UNROLL for (Size i = 0; i < kLanes; i++) own[i] = keys[least(j + i, count - 1)] + offset;
+    const float* key_rows[kLanes];
+    UNROLL
+    for (Size i = 0; i < kLanes; i++)
+      key_rows[i] = keys[least(j + i, count - 1)] + offset;
     for (Size head = 0; head < heads.count; head++) {
       Floats scores =
           heads.scale * totals([&](Size i) INLINED {
             Floats sums = {};
             each(d_k, [&](Size at, Size lanes) {
-              sums += load(q + head * d_k + at, lanes) * load(own[i] + head * d_k + at, lanes);
+              sums += load(q + head * d_k + at, lanes) * load(key_rows[i] + head * d_k + at, lanes);
             });
             return sums;
           });
@@ -178,14 +201,19 @@ void attend_heads(float* out, const float* q, const float* const* keys, Size off
   for (Size head = 0; head < heads.count; head++, weights += stride, out += d_v, offset += d_v) {
     if constexpr (Fixed) {
       Floats sums[Fixed / kLanes] = {};
-      for (Size j = 0; j < count; j++)
-        UNROLL for (Size i = 0; i < Fixed / kLanes; i++) sums[i] +=
-            weights[j] * load(keys[j] + offset + i * kLanes);
-      UNROLL for (Size i = 0; i < Fixed / kLanes; i++) store(out + i * kLanes, sums[i]);
+      for (Size j = 0; j < count; j++) {
+        UNROLL
+        for (Size i = 0; i < Fixed / kLanes; i++)
+          sums[i] += weights[j] * load(keys[j] + offset + i * kLanes);
+      }
+      UNROLL
+      for (Size i = 0; i < Fixed / kLanes; i++)
+        store(out + i * kLanes, sums[i]);
     } else {
       each(d_v, [&](Size i, Size lanes) {
         Floats sum = {};
-        for (Size j = 0; j < count; j++) sum += weights[j] * load(keys[j] + offset + i, lanes);
+        for (Size j = 0; j < count; j++)
+          sum += weights[j] * load(keys[j] + offset + i, lanes);
         store(out + i, sum, lanes);
       });
     }
@@ -203,7 +231,8 @@ INLINE float maximum(const float* x, Size size) {
   Floats tops[2] = {all(-kInfinity), all(-kInfinity)};
   each(size, [&](Size i, Size count) {
     Floats top = most(tops[0], load(x + i, count, -kInfinity));
-    tops[0] = tops[1], tops[1] = top;
+    tops[0] = tops[1];
+    tops[1] = top;
   });
   return largest(most(tops[0], tops[1]));
 }
@@ -222,9 +251,11 @@ Size find_above(const float* x, Size from, Size size, float threshold) {
     const float* at = x + from;
     Floats tops =
         most(most(load(at), load(at + kLanes)), most(load(at + 2 * kLanes), load(at + 3 * kLanes)));
-    if (largest(tops) > threshold) break;
+    if (largest(tops) > threshold)
+      break;
   }
-  while (from < size && !(x[from] > threshold)) from++;
+  while (from < size && !(x[from] > threshold))
+    from++;
   return from;
 }
 
@@ -258,32 +289,50 @@ INLINE void small_product(float* c, Size c_row, View a, const float* b, Size b_r
   constexpr Size kWide = kHeadMultiple / kLanes;
   for (Size top = 0; top < m; top += 4) {
     Size rows[4];
-    UNROLL for (Size i = 0; i < 4; i++) rows[i] = least(top + i, m - 1);
+    UNROLL
+    for (Size i = 0; i < 4; i++)
+      rows[i] = least(top + i, m - 1);
     for (Size column = 0; column < n; column += kHeadMultiple) {
       Floats sums[4][kWide] = {};
-      for (Size depth = 0; depth < k; depth++)
-        UNROLL for (Size i = 0; i < 4; i++) UNROLL for (Size j = 0; j < kWide; j++) sums[i][j] +=
-            a.data[rows[i] * a.row + depth * a.column] *
-            load(b + depth * b_row + column + j * kLanes);
-      UNROLL for (Size i = 0; i < 4; i++) UNROLL for (Size j = 0; j < kWide; j++)
+      for (Size depth = 0; depth < k; depth++) {
+        UNROLL
+        for (Size i = 0; i < 4; i++) {
+          UNROLL
+          for (Size j = 0; j < kWide; j++)
+            sums[i][j] += a.data[rows[i] * a.row + depth * a.column] *
+                          load(b + depth * b_row + column + j * kLanes);
+        }
+      }
+      UNROLL
+      for (Size i = 0; i < 4; i++) {
+        UNROLL
+        for (Size j = 0; j < kWide; j++)
           store(c + rows[i] * c_row + column + j * kLanes, sums[i][j]);
+      }
     }
   }
 }
 
 void attend_sentence(const SentenceAttention& job) {
-  Size n = job.queries, m = job.keys, width = round_up(m, kHeadMultiple), cells = n * width;
-  Size d_k = job.heads.d_k, d_v = job.heads.d_v;
-  Size keys = job.heads.count * d_k, values = job.heads.count * d_v;
-  float *grad = scratch(0, 2 * cells + most(d_k, d_v) * width), *turned = grad + 2 * cells;
-  memset(turned, 0, most(d_k, d_v) * width * sizeof(float));
+  Size n = job.queries;
+  Size m = job.keys;
+  Size width = round_up(m, kHeadMultiple);
+  Size cells = n * width;
+  Size d_k = job.heads.d_k;
+  Size d_v = job.heads.d_v;
+  Size keys = job.heads.count * d_k;
+  Size values = job.heads.count * d_v;
+  float* grad = scratch(Scratch::sentence_scores, 2 * cells + most(d_k, d_v) * width);
+  float* transposed = grad + 2 * cells;
+  memset(transposed, 0, most(d_k, d_v) * width * sizeof(float));
   // out = a b^T, for each query's row of a and each key's row of b.
   auto dots = [&](float* out, const float* a, Size a_row, const float* b, Size size) {
-    transpose(turned, width, b, job.kv_row, m, size);
-    small_product(out, width, {a, a_row, 1}, turned, width, n, size, width);
+    transpose(transposed, width, b, job.kv_row, m, size);
+    small_product(out, width, {a, a_row, 1}, transposed, width, n, size, width);
   };
   for (Size head = 0; head < job.heads.count; head++) {
-    Size key = head * d_k, value = keys + head * d_v;
+    Size key = head * d_k;
+    Size value = keys + head * d_v;
     Dropout dropout = {job.dropout.rate, job.dropout.seed + 0x9e3779b97f4a7c15ULL * head};
     float* out = job.out + head * d_v;
     // The next sentence follows in memory. Each head fetches a part of it.
@@ -291,11 +340,15 @@ void attend_sentence(const SentenceAttention& job) {
       for (Size i = size * head / job.heads.count; i < size * (head + 1) / job.heads.count; i += 16)
         __builtin_prefetch(rows + size + i, 0, 2);
     };
-    fetch(job.kv, m * job.kv_row), fetch(job.out, n * values);
+    fetch(job.kv, m * job.kv_row);
+    fetch(job.out, n * values);
     fetch(job.weights, job.heads.count * cells);
-    if (job.grad_q) fetch(job.grad_kv, m * job.kv_row);
-    if (job.q_row != job.kv_row) fetch(job.q, n * job.q_row);
-    float *p = job.weights + head * cells, *dropped = job.dropout.rate > 0 ? grad + cells : p;
+    if (job.grad_q)
+      fetch(job.grad_kv, m * job.kv_row);
+    if (job.q_row != job.kv_row)
+      fetch(job.q, n * job.q_row);
+    float* p = job.weights + head * cells;
+    float* dropped = job.dropout.rate > 0 ? grad + cells : p;
     auto bias_row = [&](Size i) { return (head * job.bias_size + i) * job.bias_size; };
     if (!job.grad_q) {
       dots(p, job.q + key, job.q_row, job.kv + key, d_k);
@@ -305,14 +358,16 @@ void attend_sentence(const SentenceAttention& job) {
       for (Size i = 0; i < n; i++)
         softmax(p + i * width, job.causal ? least(i + 1, m) : m, width, job.heads.scale);
     }
-    if (dropped != p) add_dropout(dropped, nullptr, p, dropout, cells);
+    if (dropped != p)
+      add_dropout(dropped, nullptr, p, dropout, cells);
     if (!job.grad_q) {
       small_product(out, values, {dropped, width, 1}, job.kv + value, job.kv_row, n, m, d_v);
       continue;
     }
     small_product(job.grad_kv + value, job.kv_row, {dropped, 1, width}, out, values, m, n, d_v);
     dots(grad, out, values, job.kv + value, d_v);
-    if (dropped != p) add_dropout(grad, nullptr, grad, dropout, cells);
+    if (dropped != p)
+      add_dropout(grad, nullptr, grad, dropout, cells);
     for (Size i = 0; i < cells; i += width) {  // back through the softmax
       float mean = dot(p + i, grad + i, width);
       for (Size j = i; j < i + width; j += kLanes)
@@ -328,13 +383,17 @@ void attend_sentence(const SentenceAttention& job) {
   }
 }
 
-// Turns logits into the softmax's numerators, which `scale` normalises. Returns the smoothed loss.
+// Turns logits into the softmax's numerators, which `scale` normalises. Rerope_table the smoothed
+// loss.
 INLINE float exponentiate(float* x, Size size, Size label, float smoothing, float& scale) {
-  float top = maximum(x, size), wanted = x[label];
-  Floats sums = {}, norms = {};
+  float top = maximum(x, size);
+  float wanted = x[label];
+  Floats sums = {};
+  Floats norms = {};
   each(size, [&](Size i, Size count) {
     Floats e = exp_nonpositive(load(x + i, count, -kInfinity) - top);
-    sums += load(x + i, count), norms += e;
+    sums += load(x + i, count);
+    norms += e;
     store(x + i, e, count);
   });
   scale = 1 / total(norms);
@@ -344,7 +403,10 @@ INLINE float exponentiate(float* x, Size size, Size label, float smoothing, floa
 
 // training/chunked_loss.py derives these gradients.
 float cross_entropy(float* x, float* y, Size size, Size label, float smoothing, float strength) {
-  float uniform = smoothing / float(size), p_scale = 0, q_scale = 0, *gap = scratch(0, size);
+  float uniform = smoothing / float(size);
+  float p_scale = 0;
+  float q_scale = 0;
+  float* gap = scratch(Scratch::logit_gaps, size);
   if (y)
     each(size, [&](Size i, Size count) {
       store(gap + i, load(x + i, count) - load(y + i, count), count);
@@ -352,11 +414,13 @@ float cross_entropy(float* x, float* y, Size size, Size label, float smoothing, 
   float loss = exponentiate(x, size, label, smoothing, p_scale);
   if (y) {
     loss += exponentiate(y, size, label, smoothing, q_scale);
-    float p_mean = dot(x, gap, size) * p_scale, q_mean = dot(y, gap, size) * q_scale;
+    float p_mean = dot(x, gap, size) * p_scale;
+    float q_mean = dot(y, gap, size) * q_scale;
     loss += strength * (p_mean - q_mean);
     each(size, [&](Size i, Size count) {
-      Floats p = load(x + i, count) * p_scale, q = load(y + i, count) * q_scale,
-             g = load(gap + i, count);
+      Floats p = load(x + i, count) * p_scale;
+      Floats q = load(y + i, count) * q_scale;
+      Floats g = load(gap + i, count);
       store(x + i, p + strength * (p * (g - p_mean) + p - q) - uniform, count);
       store(y + i, q + strength * (q * (q_mean - g) + q - p) - uniform, count);
     });
@@ -375,10 +439,25 @@ float cross_entropy(float* x, float* y, Size size, Size label, float smoothing, 
 #define NAME(name) QUOTED(name)
 
 extern const Kernels MTKIT_ISA;
-const Kernels MTKIT_ISA = {
-    NAME(MTKIT_ISA),   kPanel,      pack,        multiply,        quantize,
-    multiply_int8,     norm,        activate,    attend,          log_sum_exp,
-    find_above,        matmul,      matmul_bf16, sum_rows,        norm_backward,
-    activate_backward, add_dropout, rotate,      attend_sentence, cross_entropy};
+const Kernels MTKIT_ISA = {.name = NAME(MTKIT_ISA),
+                           .panel = kPanel,
+                           .pack = pack,
+                           .multiply = multiply,
+                           .quantize = quantize,
+                           .multiply_int8 = multiply_int8,
+                           .norm = norm,
+                           .activate = activate,
+                           .attend = attend,
+                           .log_sum_exp = log_sum_exp,
+                           .find_above = find_above,
+                           .matmul = matmul,
+                           .matmul_bf16 = matmul_bf16,
+                           .sum_rows = sum_rows,
+                           .norm_backward = norm_backward,
+                           .activate_backward = activate_backward,
+                           .add_dropout = add_dropout,
+                           .rotate = rotate,
+                           .attend_sentence = attend_sentence,
+                           .cross_entropy = cross_entropy};
 
 }  // namespace mtkit

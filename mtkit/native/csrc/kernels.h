@@ -62,8 +62,8 @@ struct SentenceAttention {
   const float* bias;  // or null: (heads, bias_size, bias_size), added to the scores
   float* grad_bias;   // which is added to
   Size bias_size;
-  float* weights;  // (heads, queries, keys rounded up to kHeadMultiple): written forward, read
-                   // backward
+  // (heads, queries, keys rounded up to kHeadMultiple): written forward, and read backward.
+  float* weights;
 };
 constexpr Size kHeadMultiple = 16;  // of d_k and d_v, for SentenceAttention
 
@@ -101,16 +101,30 @@ struct Kernels {
                             bool gated, Size rows, Size size);
   // out = x + Dropout(y), and x may be null.
   void (*add_dropout)(float* out, const float* x, const float* y, Dropout dropout, Size size);
-  void (*rotate)(float* x, const float* turns, Size heads, Size d_k, float direction);
+  void (*rotate)(float* x, const float* rope_table, Size heads, Size d_k, float direction);
   void (*attend_sentence)(const SentenceAttention& job);
   // One token's loss. Its gradient takes the place of the logits. `other` is R-Drop's second pass.
   float (*cross_entropy)(float* logits, float* other, Size size, Size label, float smoothing,
                          float strength);
 };
 
-// Memory of the calling thread, aligned, and valid until its next call with the same `slot`. The
-// kernels use slots 0 and 1.
-constexpr int kScratchSlots = 4;
-float* scratch(int slot, Size floats);
+// Each thread has one buffer for each of these uses. A function may keep its buffer across a call
+// only to functions that use other ones.
+enum class Scratch {
+  packed_right,       // matmul's block of b
+  packed_left,        // matmul's band of a
+  sentence_scores,    // attend_sentence
+  logit_gaps,         // cross_entropy
+  quantized_input,    // Linear
+  attention_weights,  // Transformer::attend
+  projections,        // Transformer::residual and Transformer::encode
+  logits,             // search and forced decoding
+  gradients,          // Sublayer::backward
+  gram_matrices,      // orthogonalize
+  count
+};
+
+// The memory is aligned, and valid until this thread asks for the same buffer again.
+float* scratch(Scratch buffer, Size floats);
 
 }  // namespace mtkit

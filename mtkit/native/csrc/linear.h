@@ -17,8 +17,10 @@ class Linear {
   Linear(const Kernels& kernels, bool int8, const float* weight, const float* bias, Size outputs,
          Size inputs)
       : Linear(kernels, int8, outputs, inputs) {
-    if (bias) bias_.assign(bias, bias + outputs);
-    if (!int8) kernels.pack(floats_.get(), {weight, 1, inputs}, inputs, outputs);
+    if (bias)
+      bias_.assign(bias, bias + outputs);
+    if (!int8)
+      kernels.pack(floats_.get(), {weight, 1, inputs}, inputs, outputs);
     std::vector<float> row(depth_);
     for (Size output = 0; int8 && output < outputs; output++) {
       std::copy_n(weight + output * inputs, inputs, row.begin());
@@ -28,14 +30,19 @@ class Linear {
 
   Size outputs() const { return outputs_; }
 
-  // Those outputs alone, as a shortlist needs.
+  // Returns the layer with only the chosen outputs, as a shortlist needs.
   Linear select(const std::vector<int>& chosen) const {
     Linear part(*kernels_, int8_, Size(chosen.size()), inputs_);
-    if (!int8_) std::fill_n(part.floats_.get(), part.size(), 0.F);
+    if (!int8_)
+      std::fill_n(part.floats_.get(), part.size(), 0.F);
     for (Size to = 0; to < part.outputs_; to++) {
       Size from = chosen[to];
-      if (!bias_.empty()) part.bias_.push_back(bias_[from]);
-      if (int8_) part.scales_[to] = scales_[from], part.sums_[to] = sums_[from];
+      if (!bias_.empty())
+        part.bias_.push_back(bias_[from]);
+      if (int8_) {
+        part.scales_[to] = scales_[from];
+        part.sums_[to] = sums_[from];
+      }
       const float* source = floats_.get() + start(from);
       float* target = part.floats_.get() + start(to);
       for (Size i = 0; i < cells() * panel_; i += panel_)
@@ -44,7 +51,7 @@ class Linear {
     return part;
   }
 
-  // One output's weights, as an embedding needs.
+  // Copies one output's weights, as an embedding needs.
   void row(Size output, float* out) const {
     const float* cell = floats_.get() + start(output);
     for (Size i = 0; i < inputs_; i++) {
@@ -60,17 +67,24 @@ class Linear {
     for (Size first = 0; first < rows;
          first += kBlock, out += kBlock * stride, x += kBlock * inputs_) {
       Size count = std::min(kBlock, rows - first);
-      float* scales = int8_ ? scratch(2, count * (2 + depth_ / 4)) : nullptr;
+      float* scales = int8_ ? scratch(Scratch::quantized_input, count * (2 + depth_ / 4)) : nullptr;
       uint8_t* input = int8_ ? reinterpret_cast<uint8_t*>(scales + 2 * count) : nullptr;
-      if (int8_) kernels_->quantize(input, scales, scales + count, x, count, inputs_);
+      if (int8_)
+        kernels_->quantize(input, scales, scales + count, x, count, inputs_);
       // Even one row takes the time of reading the weights.
       worker.parallel_for(
           panels(), std::max<Size>(count, 4) * panel_ * cells(), [&](Size begin, Size end) {
-            Size left = begin * panel_, width = std::min(end * panel_, outputs_) - left;
-            Output to = {out + left, stride, bias_.empty() ? nullptr : &bias_[left], add};
+            Size left = begin * panel_;
+            Size width = std::min(end * panel_, outputs_) - left;
+            Output to = {.data = out + left,
+                         .row = stride,
+                         .bias = bias_.empty() ? nullptr : &bias_[left],
+                         .add = add};
             const float* weights = floats_.get() + start(left);
-            if (!int8_) return kernels_->multiply(to, x, weights, count, inputs_, width);
-            Int8Weights b = {bytes(weights), &scales_[left], &sums_[left]};
+            if (!int8_)
+              return kernels_->multiply(to, x, weights, count, inputs_, width);
+            Int8Weights b = {
+                .data = bytes(weights), .scales = &scales_[left], .sums = &sums_[left]};
             kernels_->multiply_int8(to, {input, scales, scales + count}, b, count, depth_, width);
           });
     }
@@ -87,7 +101,8 @@ class Linear {
         floats_(allocate<float>(size())),
         scales_(int8 ? panels() * panel_ : 0),
         sums_(scales_.size()) {
-    if (int8) std::fill_n(floats_.get(), size(), 0.F);
+    if (int8)
+      std::fill_n(floats_.get(), size(), 0.F);
   }
 
   // Both layouts are (panels, cells, panel), where a cell is one float or four bytes.
@@ -101,9 +116,12 @@ class Linear {
   void quantize(Size output, const std::vector<float>& row) {
     float bound = 1e-30F;
     for (Size group = 0; group < depth_; group += kGroup) {
-      float sums[4] = {}, sizes[4] = {};
-      for (Size i = 0; i < kGroup; i++)
-        sums[i % 4] += row[group + i], sizes[i % 4] += std::abs(row[group + i]);
+      float sums[4] = {};
+      float sizes[4] = {};
+      for (Size i = 0; i < kGroup; i++) {
+        sums[i % 4] += row[group + i];
+        sizes[i % 4] += std::abs(row[group + i]);
+      }
       for (Size i = 0; i < 4; i += 2)
         bound = std::max(bound, (sizes[i] + sizes[i + 1] + std::abs(sums[i] + sums[i + 1])) / 2);
     }
@@ -113,11 +131,12 @@ class Linear {
     for (Size cell = 0; cell < cells(); cell++) {
       int8_t quad[4];
       for (Size i = 0; i < 4; i++) {
-        float rounded =
-            row[4 * cell + i] * inverse + 12582912.F;  // the integer is in its last bits
+        // Adding 1.5 * 2^23 leaves the nearest integer in the lowest bits.
+        float rounded = row[4 * cell + i] * inverse + 12582912.F;
         uint32_t bits = 0;
         memcpy(&bits, &rounded, sizeof bits);
-        quad[i] = int8_t(bits), sum += quad[i];
+        quad[i] = int8_t(bits);
+        sum += quad[i];
       }
       memcpy(floats_.get() + start(output) + cell * panel_, quad, sizeof quad);
     }

@@ -1,5 +1,6 @@
 #include "machine.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -18,19 +19,21 @@ namespace mtkit {
 extern const Kernels plain, avx2, avx512, neon;
 
 std::vector<const Kernels*> supported_kernels() {
-  std::vector<const Kernels*> found;
+  std::vector<const Kernels*> supported;
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
-    found.push_back(&avx512);
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) found.push_back(&avx2);
+    supported.push_back(&avx512);
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    supported.push_back(&avx2);
 #elif defined(__aarch64__) && defined(__linux__)
-  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) found.push_back(&neon);
+  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+    supported.push_back(&neon);
 #elif defined(__aarch64__) && defined(__APPLE__)
-  found.push_back(&neon);
+  supported.push_back(&neon);
 #endif
-  found.push_back(&plain);
-  return found;
+  supported.push_back(&plain);
+  return supported;
 }
 
 void* allocate_bytes(Size count) {
@@ -39,16 +42,22 @@ void* allocate_bytes(Size count) {
   if (posix_memalign(&memory, count >= kHugePage ? kHugePage : 64, std::max<Size>(count, 1)))
     throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
-  if (count >= kHugePage) madvise(memory, count / kHugePage * kHugePage, MADV_HUGEPAGE);
+  if (count >= kHugePage)
+    madvise(memory, count / kHugePage * kHugePage, MADV_HUGEPAGE);
 #endif
   return memory;
 }
 
-float* scratch(int slot, Size floats) {
-  thread_local Buffer<float> buffers[kScratchSlots];
-  thread_local Size sizes[kScratchSlots] = {};
-  if (floats > sizes[slot]) buffers[slot] = allocate<float>(floats), sizes[slot] = floats;
-  return buffers[slot].get();
+float* scratch(Scratch buffer, Size floats) {
+  struct Allocation {
+    Buffer<float> memory;
+    Size size = 0;
+  };
+  thread_local Allocation allocations[size_t(Scratch::count)];
+  Allocation& allocation = allocations[size_t(buffer)];
+  if (floats > allocation.size)
+    allocation = {.memory = allocate<float>(floats), .size = floats};
+  return allocation.memory.get();
 }
 
 namespace {
@@ -82,7 +91,8 @@ class Pool {
   // False if another worker has the helpers.
   bool run(Job& job) {
     std::unique_lock<std::mutex> owner(owner_, std::try_to_lock);
-    if (!owner) return false;
+    if (!owner)
+      return false;
     for (; started_ < job.helpers; started_++)
       std::thread([this, index = started_] { help(index); }).detach();
     job_ = &job;
@@ -95,8 +105,10 @@ class Pool {
     }
     job.work();
     job_ = nullptr;
-    while (inside_ > 0) std::this_thread::yield();
-    if (job.failed) throw std::bad_alloc();
+    while (inside_ > 0)
+      std::this_thread::yield();
+    if (job.failed)
+      throw std::bad_alloc();
     return true;
   }
 
@@ -114,7 +126,8 @@ class Pool {
       }
       seen = round_;
       inside_++;
-      if (Job* job = job_; job && index < job->helpers) job->work();
+      if (Job* job = job_; job && index < job->helpers)
+        job->work();
       inside_--;
     }
   }
@@ -127,9 +140,14 @@ class Pool {
   int started_ = 0;
 };
 
+// A pool is never destroyed, since its threads never end. A forked child has none of those threads,
+// and its locks may be held, so it starts a new one.
 Pool& pool() {
-  static Pool& only = *new Pool;  // never destroyed, since its threads never end
-  return only;
+  static Pool* current = [] {
+    pthread_atfork(nullptr, nullptr, [] { current = new Pool; });
+    return new Pool;
+  }();
+  return *current;
 }
 
 }  // namespace
@@ -143,8 +161,9 @@ void Worker::parallel_for(Size count, Size cost,
   int helpers = int(std::min<Size>(cores_ - pool().workers, parts - 1));
   if (helpers > 0) {
     parts = std::min<Size>(parts, 4 * Size(helpers + 1));
-    Job job{body, count, (count + parts - 1) / parts, helpers};
-    if (pool().run(job)) return;
+    Job job{.body = body, .count = count, .step = (count + parts - 1) / parts, .helpers = helpers};
+    if (pool().run(job))
+      return;
   }
   body(0, count);
 }

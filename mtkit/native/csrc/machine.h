@@ -13,7 +13,8 @@
 namespace mtkit {
 
 inline void require(bool holds, const char* message) {
-  if (!holds) throw std::invalid_argument(message);
+  if (!holds)
+    throw std::invalid_argument(message);
 }
 
 // Those that this processor can run, fastest first.

@@ -26,48 +26,54 @@ T field(const nb::dict& fields, const char* name) {
   return nb::cast<T>(fields[name]);
 }
 
-Shape shape_of(const nb::dict& f) {
-  auto size = [&](const char* name) { return field<Size>(f, name); };
-  auto flag = [&](const char* name) { return field<bool>(f, name); };
-  auto number = [&](const char* name) { return field<float>(f, name); };
-  return {size("vocab_size"),
-          size("d_model"),
-          size("d_ff"),
-          size("encoder_layers"),
-          size("decoder_layers"),
-          size("max_positions"),
-          {size("heads"), size("key_size"), size("value_size"), number("attention_scale")},
-          field<Activation>(f, "activation"),
-          flag("gated"),
-          flag("pre_norm"),
-          flag("rms_norm"),
-          flag("biases"),
-          flag("output_bias"),
-          flag("tied_output"),
-          flag("embedding_norm"),
-          flag("relative"),
-          flag("rotary"),
-          number("norm_epsilon"),
-          number("embedding_scale"),
-          number("output_scale"),
-          field<int>(f, "start_token"),
-          field<int>(f, "skipped_brackets")};
+Shape shape_of(const nb::dict& fields) {
+  auto size = [&](const char* name) { return field<Size>(fields, name); };
+  auto flag = [&](const char* name) { return field<bool>(fields, name); };
+  auto number = [&](const char* name) { return field<float>(fields, name); };
+  return {.vocab_size = size("vocab_size"),
+          .d_model = size("d_model"),
+          .d_ff = size("d_ff"),
+          .encoder_layers = size("encoder_layers"),
+          .decoder_layers = size("decoder_layers"),
+          .max_positions = size("max_positions"),
+          .heads = {.count = size("heads"),
+                    .d_k = size("key_size"),
+                    .d_v = size("value_size"),
+                    .scale = number("attention_scale")},
+          .activation = field<Activation>(fields, "activation"),
+          .gated = flag("gated"),
+          .pre_norm = flag("pre_norm"),
+          .rms_norm = flag("rms_norm"),
+          .biases = flag("biases"),
+          .output_bias = flag("output_bias"),
+          .tied_output = flag("tied_output"),
+          .embedding_norm = flag("embedding_norm"),
+          .relative = flag("relative"),
+          .rotary = flag("rotary"),
+          .norm_epsilon = number("norm_epsilon"),
+          .embedding_scale = number("embedding_scale"),
+          .output_scale = number("output_scale"),
+          .start_token = field<int>(fields, "start_token")};
 }
 
-SearchOptions options_of(const nb::dict& f) {
-  auto size = [&](const char* name) { return field<std::optional<Size>>(f, name).value_or(0); };
-  auto number = [&](const char* name) { return field<std::optional<float>>(f, name).value_or(0); };
-  return {size("beam"),
-          size("nbest"),
-          size("no_repeat"),
-          size("top_k"),
-          number("alpha"),
-          number("margin"),
-          number("temperature"),
-          number("top_p"),
-          field<bool>(f, "sample"),
-          field<bool>(f, "allow_unk"),
-          field<Tokens>(f, "blanks")};
+SearchOptions options_of(const nb::dict& fields) {
+  auto size = [&](const char* name) {
+    return field<std::optional<Size>>(fields, name).value_or(0);
+  };
+  auto number = [&](const char* name) {
+    return field<std::optional<float>>(fields, name).value_or(0);
+  };
+  return {.beam = size("beam"),
+          .nbest = size("nbest"),
+          .no_repeat = size("no_repeat"),
+          .top_k = size("top_k"),
+          .margin = number("margin"),
+          .temperature = number("temperature"),
+          .top_p = number("top_p"),
+          .sample = field<bool>(fields, "sample"),
+          .allow_unk = field<bool>(fields, "allow_unk"),
+          .blanks = field<Tokens>(fields, "blanks"),
+          .length_penalties = field<std::vector<float>>(fields, "length_penalties")};
 }
 
 Weights weights_from(const nb::callable& read) {
@@ -89,11 +95,15 @@ std::vector<std::vector<float>> force_pairs(const Transformer& model,
   std::vector<Source> sources(pairs.size());
   std::vector<Tokens> targets;
   for (size_t i = 0; i < pairs.size(); i++) {
-    model.check(pairs[i].first), model.check(pairs[i].second);
+    model.check(pairs[i].first);
+    model.check(pairs[i].second);
     Source& source = sources[i];
-    source.tokens = pairs[i].first, source.targets = Size(pairs[i].second.size()) + 1;
-    source.tokens.push_back(kEos), targets.push_back(pairs[i].second);
-    if (attention.empty()) continue;
+    source.tokens = pairs[i].first;
+    source.targets = Size(pairs[i].second.size()) + 1;
+    source.tokens.push_back(kEos);
+    targets.push_back(pairs[i].second);
+    if (attention.empty())
+      continue;
     Size maps = model.shape.decoder_layers * model.shape.heads.count;
     require(attention[i].size() == maps * source.targets * source.tokens.size(),
             "an array has another shape");

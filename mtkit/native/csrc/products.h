@@ -17,23 +17,33 @@ struct Constant {
 };
 template <Size Most, typename Body>
 INLINE void with_rows(Size rows, Body body) {
-  if (rows >= Most) return body(Constant<Most>{});
-  if constexpr (Most > 1) with_rows<Most - 1>(rows, body);
+  if (rows >= Most)
+    return body(Constant<Most>{});
+  if constexpr (Most > 1)
+    with_rows<Most - 1>(rows, body);
 }
 
 template <Size Rows>
 INLINE void finish(const Output& to, Floats (&sums)[Rows][kVectors], Size columns) {
   Output c = {to.data, to.row, to.bias, to.add};  // a copy, which no store can change
   auto write = [&](Size width) INLINED {
-    UNROLL for (Size i = 0; i < Rows; i++) UNROLL for (Size j = 0; j < kVectors; j++) {
-      float* cell = c.data + i * c.row + j * kLanes;
-      Size count = width - j * kLanes;
-      if (count <= 0) continue;
-      Floats x = c.bias ? sums[i][j] + load(c.bias + j * kLanes, count) : sums[i][j];
-      store(cell, c.add ? x + load(cell, count) : x, count);
+    UNROLL
+    for (Size i = 0; i < Rows; i++) {
+      UNROLL
+      for (Size j = 0; j < kVectors; j++) {
+        float* cell = c.data + i * c.row + j * kLanes;
+        Size count = width - j * kLanes;
+        if (count <= 0)
+          continue;
+        Floats x = c.bias ? sums[i][j] + load(c.bias + j * kLanes, count) : sums[i][j];
+        store(cell, c.add ? x + load(cell, count) : x, count);
+      }
     }
   };
-  columns >= kPanel ? write(kPanel) : write(columns);
+  if (columns >= kPanel)
+    write(kPanel);
+  else
+    write(columns);
 }
 
 INLINE Output at(Output c, Size row, Size column, Size depth = 0) {
@@ -47,15 +57,22 @@ __attribute__((noinline)) void tile(const Output& c, const View& a, const float*
                                     Size columns, const char* ahead, Size stride) {
   Floats sums[Rows][kVectors] = {};
   const float* inputs = a.data;
-  UNROLL for (Size i = 0; i < Rows; i++) __builtin_prefetch(c.data + i * c.row + kPanel - 1, 1);
-  _Pragma("GCC unroll 2") for (Size k = 0; k < depth;
-                               k++, b += kPanel, inputs += a.column, ahead += stride) {
+  UNROLL
+  for (Size i = 0; i < Rows; i++)
+    __builtin_prefetch(c.data + i * c.row + kPanel - 1, 1);
+  UNROLL_TWICE
+  for (Size k = 0; k < depth; k++, b += kPanel, inputs += a.column, ahead += stride) {
     __builtin_prefetch(ahead, 0, 2);
     Floats weights[kVectors];
-    UNROLL for (Size j = 0; j < kVectors; j++) weights[j] = load(b + j * kLanes);
-    UNROLL for (Size i = 0; i < Rows; i++) {
+    UNROLL
+    for (Size j = 0; j < kVectors; j++)
+      weights[j] = load(b + j * kLanes);
+    UNROLL
+    for (Size i = 0; i < Rows; i++) {
       Floats x = all(inputs[i * a.row]);
-      UNROLL for (Size j = 0; j < kVectors; j++) sums[i][j] += x * weights[j];
+      UNROLL
+      for (Size j = 0; j < kVectors; j++)
+        sums[i][j] += x * weights[j];
     }
   }
   finish<Rows>(c, sums, columns);
@@ -63,7 +80,8 @@ __attribute__((noinline)) void tile(const Output& c, const View& a, const float*
 
 void pack(float* packed, View b, Size k, Size n) {
   Size whole = n - n % kPanel;
-  if (whole < n) memset(packed + whole * k, 0, k * kPanel * sizeof(float));
+  if (whole < n)
+    memset(packed + whole * k, 0, k * kPanel * sizeof(float));
   for (Size first = 0; b.column != 1 && first < n; first += kPanel)
     transpose(packed + first * k, kPanel, b.data + first * b.column, b.column,
               least(kPanel, n - first), k);
@@ -81,7 +99,8 @@ void pack(float* packed, View b, Size k, Size n) {
 
 // The weights come from main memory, so each panel is read once, and the next is fetched early.
 void multiply(Output c, const float* a, const float* packed, Size m, Size k, Size n) {
-  Size tiles = (m + kRows - 1) / kRows, stride = (kPanel * sizeof(float) + tiles - 1) / tiles;
+  Size tiles = (m + kRows - 1) / kRows;
+  Size stride = (kPanel * sizeof(float) + tiles - 1) / tiles;
   for (Size column = 0; column < n; column += kPanel)
     for (Size first = 0; first < k; first += 2 * kDepth) {
       Size depth = least(2 * kDepth, k - first);
@@ -100,33 +119,40 @@ void multiply(Output c, const float* a, const float* packed, Size m, Size k, Siz
 inline void pack_band(float* band, View a, Size height, Size depth) {
   constexpr Size kCopied = 8;  // one vector. What is too many, the next copy overwrites
   for (Size i = 0; i < depth; i++, a.data += a.column, band += kRows) {
-    for (Size j = 0; j <= kBand; j += 16) __builtin_prefetch(a.data + 16 * a.column + j);
-    if (height >= kBand + kCopied - kRows)
-      UNROLL for (Size row = 0; row < kBand; row += kRows)
-          memcpy(band + row * (depth + 1), a.data + row, kCopied * sizeof(float));
-    else
+    for (Size j = 0; j <= kBand; j += 16)
+      __builtin_prefetch(a.data + 16 * a.column + j);
+    if (height >= kBand + kCopied - kRows) {
+      UNROLL
+      for (Size row = 0; row < kBand; row += kRows)
+        memcpy(band + row * (depth + 1), a.data + row, kCopied * sizeof(float));
+    } else {
       for (Size row = 0; row < least(height, kBand); row += kRows)
         with_rows<kRows>(height - row, [&](auto rows) {
           memcpy(band + row * (depth + 1), a.data + row, rows.value * sizeof(float));
         });
+    }
   }
 }
 
 // Both operands change from call to call, so blocks of them are packed on the way.
 void matmul(Output c, View a, View b, Size m, Size k, Size n) {
   constexpr Size kColumns = 256;
-  float *packed = scratch(0, kDepth * kColumns), *band = scratch(1, (kDepth + 2) * (kBand + kRows));
+  float* packed = scratch(Scratch::packed_right, kDepth * kColumns);
+  float* band = scratch(Scratch::packed_left, (kDepth + 2) * (kBand + kRows));
   for (Size left = 0; left < n; left += kColumns)
     for (Size first = 0; first < k; first += kDepth) {
-      Size depth = least(kDepth, k - first), columns = least(kColumns, n - left);
+      Size depth = least(kDepth, k - first);
+      Size columns = least(kColumns, n - left);
       pack(packed, {b.data + first * b.row + left * b.column, b.row, b.column}, depth, columns);
       for (Size top = 0; top < m; top += kBand) {
         Size height = least(kBand, m - top);
         View part = {a.data + top * a.row + first * a.column, a.row, a.column};
-        if (a.column != 1) pack_band(band, part, m - top, depth);
+        if (a.column != 1)
+          pack_band(band, part, m - top, depth);
         for (Size row = 0; row < height; row += kRows) {
           View strip = {part.data + row * a.row, a.row, 1};
-          if (a.column != 1) strip = {band + row * (depth + 1), 1, kRows};
+          if (a.column != 1)
+            strip = {band + row * (depth + 1), 1, kRows};
           for (Size column = 0; column < columns; column += kPanel) {
             Output to = at(c, top + row, left + column, first);
             const float* ahead = strip.data + (kRows + column / kPanel % kRows) * strip.row;
@@ -144,17 +170,23 @@ void matmul(Output c, View a, View b, Size m, Size k, Size n) {
 // come first, so that no row waits for its own divisions.
 void quantize(uint8_t* out, float* scales, float* offsets, const float* x, Size rows, Size size) {
   for (Size row = 0; row < rows; row++) {
-    Floats lows = {}, highs = {};
+    Floats lows = {};
+    Floats highs = {};
     each(size, [&](Size i, Size count) {
       Floats value = load(x + row * size + i, count);
-      lows = least(lows, value), highs = most(highs, value);
+      lows = least(lows, value);
+      highs = most(highs, value);
     });
-    offsets[row] = -largest(-lows), scales[row] = largest(highs);
+    offsets[row] = -largest(-lows);
+    scales[row] = largest(highs);
   }
   for (Size row = 0; row < rows; row++, x += size, out += round_up(size, kGroup)) {
-    float low = offsets[row], step = most(scales[row] - low, 1e-30F) / 255;
-    float inverse = 1 / step, zero = float(int(0.5F - low * inverse));
-    scales[row] = step, offsets[row] = -zero * step;
+    float low = offsets[row];
+    float step = most(scales[row] - low, 1e-30F) / 255;
+    float inverse = 1 / step;
+    float zero = float(int(0.5F - low * inverse));
+    scales[row] = step;
+    offsets[row] = -zero * step;
     for (Size first = 0; first < size; first += kDepth) {
       uint32_t rounded[kDepth];  // adding 2^23 leaves the nearest integer in the lowest bits
       Size part = least(kDepth, size - first);
@@ -162,9 +194,11 @@ void quantize(uint8_t* out, float* scales, float* offsets, const float* x, Size 
         Floats level = load(x + first + i, count) * inverse + zero;
         store(rounded + i, least(most(level, all(0)), all(255)) + 8388608.F);
       });
-      for (Size i = 0; i < part; i++) out[first + i] = uint8_t(rounded[i]);
+      for (Size i = 0; i < part; i++)
+        out[first + i] = uint8_t(rounded[i]);
     }
-    for (Size i = size; i % kGroup; i++) out[i] = 0;
+    for (Size i = size; i % kGroup; i++)
+      out[i] = 0;
   }
 }
 
@@ -173,35 +207,49 @@ template <Size Rows>
 INLINE void add_group(Ints (&sums)[Rows][kVectors], const uint8_t* a, Size a_row, const int8_t* b) {
 #if defined(MTKIT_AVX2)
   __m256i partial[Rows][kVectors];
-  UNROLL for (Size quad = 0; quad < 4; quad++) {
+  UNROLL
+  for (Size quad = 0; quad < 4; quad++) {
     __m256i weights[kVectors];
-    UNROLL for (Size j = 0; j < kVectors; j++) weights[j] =
-        load<__m256i>(b + 4 * (quad * kPanel + j * kLanes));
-    UNROLL for (Size i = 0; i < Rows; i++) {
+    UNROLL
+    for (Size j = 0; j < kVectors; j++)
+      weights[j] = load<__m256i>(b + 4 * (quad * kPanel + j * kLanes));
+    UNROLL
+    for (Size i = 0; i < Rows; i++) {
       __m256i x = _mm256_set1_epi32(load<int32_t>(a + i * a_row + 4 * quad));
-      UNROLL for (Size j = 0; j < kVectors; j++) {
+      UNROLL
+      for (Size j = 0; j < kVectors; j++) {
         __m256i products = _mm256_maddubs_epi16(x, weights[j]);
         partial[i][j] = quad ? _mm256_add_epi16(partial[i][j], products) : products;
         asm("" : "+x"(partial[i][j]));  // else the compiler reorders the sums, and spills them
       }
     }
   }
-  UNROLL for (Size i = 0; i < Rows; i++) UNROLL for (Size j = 0; j < kVectors; j++) sums[i][j] +=
-      Ints(_mm256_madd_epi16(partial[i][j], _mm256_set1_epi16(1)));
+  UNROLL
+  for (Size i = 0; i < Rows; i++) {
+    UNROLL
+    for (Size j = 0; j < kVectors; j++)
+      sums[i][j] += Ints(_mm256_madd_epi16(partial[i][j], _mm256_set1_epi16(1)));
+  }
 #else
-  UNROLL for (Size quad = 0; quad < 4; quad++) UNROLL for (Size i = 0; i < Rows; i++) {
-    Bits x = Bits{} + load<uint32_t>(a + i * a_row + 4 * quad);
-    UNROLL for (Size j = 0; j < kVectors; j++) {
-      Ints weights = load<Ints>(b + 4 * (quad * kPanel + j * kLanes));
+  UNROLL
+  for (Size quad = 0; quad < 4; quad++) {
+    UNROLL
+    for (Size i = 0; i < Rows; i++) {
+      Bits x = Bits{} + load<uint32_t>(a + i * a_row + 4 * quad);
+      UNROLL
+      for (Size j = 0; j < kVectors; j++) {
+        Ints weights = load<Ints>(b + 4 * (quad * kPanel + j * kLanes));
 #if defined(MTKIT_AVX512)
-      sums[i][j] = Ints(_mm512_dpbusd_epi32(__m512i(sums[i][j]), __m512i(x), __m512i(weights)));
+        sums[i][j] = Ints(_mm512_dpbusd_epi32(__m512i(sums[i][j]), __m512i(x), __m512i(weights)));
 #elif defined(MTKIT_NEON)  // it takes signed bytes, so the input is shifted by 128
-      sums[i][j] =
-          Ints(vdotq_s32(int32x4_t(sums[i][j]), int8x16_t(x ^ 0x80808080), int8x16_t(weights)));
+        sums[i][j] =
+            Ints(vdotq_s32(int32x4_t(sums[i][j]), int8x16_t(x ^ 0x80808080), int8x16_t(weights)));
 #else
-      UNROLL for (int shift = 0; shift < 32; shift += 8) sums[i][j] +=
-          Ints(x >> shift & 255) * (Ints(Bits(weights) << (24 - shift)) >> 24);
+        UNROLL
+        for (int shift = 0; shift < 32; shift += 8)
+          sums[i][j] += Ints(x >> shift & 255) * (Ints(Bits(weights) << (24 - shift)) >> 24);
 #endif
+      }
     }
   }
 #endif
@@ -212,24 +260,30 @@ __attribute__((noinline)) void int8_tile(const Output& c, const Quantized& a, co
                                          Size k, Size columns, const char* ahead, Size stride) {
   Ints sums[Rows][kVectors] = {};
   for (Size first = 0; first < k; first += kGroup, ahead += stride) {
-    for (Size line = 0; line < stride; line += kLine) __builtin_prefetch(ahead + line, 0, 2);
+    for (Size line = 0; line < stride; line += kLine)
+      __builtin_prefetch(ahead + line, 0, 2);
     add_group<Rows>(sums, a.data + first, k, b.data + first * kPanel);
   }
   Floats results[Rows][kVectors];
-  UNROLL for (Size i = 0; i < Rows; i++) UNROLL for (Size j = 0; j < kVectors; j++) {
-    Floats weight_sums = load(b.sums + j * kLanes);
+  UNROLL
+  for (Size i = 0; i < Rows; i++) {
+    UNROLL
+    for (Size j = 0; j < kVectors; j++) {
+      Floats weight_sums = load(b.sums + j * kLanes);
 #if defined(MTKIT_NEON)
-    sums[i][j] += 128 * __builtin_convertvector(weight_sums, Ints);
+      sums[i][j] += 128 * __builtin_convertvector(weight_sums, Ints);
 #endif
-    Floats products = __builtin_convertvector(sums[i][j], Floats);
-    results[i][j] =
-        (products * a.scales[i] + weight_sums * a.offsets[i]) * load(b.scales + j * kLanes);
+      Floats products = __builtin_convertvector(sums[i][j], Floats);
+      results[i][j] =
+          (products * a.scales[i] + weight_sums * a.offsets[i]) * load(b.scales + j * kLanes);
+    }
   }
   finish<Rows>(c, results, columns);
 }
 
 void multiply_int8(Output c, Quantized a, Int8Weights b, Size m, Size k, Size n) {
-  Size tiles = (m + kInt8Rows - 1) / kInt8Rows, stride = (kGroup * kPanel + tiles - 1) / tiles;
+  Size tiles = (m + kInt8Rows - 1) / kInt8Rows;
+  Size stride = (kGroup * kPanel + tiles - 1) / tiles;
   for (Size column = 0; column < n; column += kPanel) {
     Int8Weights panel = {b.data + column * k, b.scales + column, b.sums + column};
     const char* ahead = reinterpret_cast<const char*>(panel.data + kPanel * k);

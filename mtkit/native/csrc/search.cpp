@@ -7,14 +7,14 @@ namespace mtkit {
 namespace {
 
 constexpr float kNever = -std::numeric_limits<float>::infinity();
-constexpr Size kGrace =
-    2;  // under pruning, the free steps that a hypothesis gets to beat a finished one
+// Under pruning, the free steps that a hypothesis gets to beat a finished one.
+constexpr Size kGrace = 2;
 constexpr Size kMostLogits = 1 << 22;  // held at once
 
 Tokens tokens_of(const Node& last) {
-  Tokens tokens(last.index);
+  Tokens tokens(last.position);
   for (const Node* node = &last; node->parent; node = node->parent.get())
-    tokens[node->index - 1] = node->token;
+    tokens[node->position - 1] = node->token;
   return tokens;
 }
 
@@ -24,7 +24,8 @@ void keep_best(std::vector<T>& best, T item, Size most, Score score) {
   auto place = std::find_if(best.begin(), best.end(),
                             [&](const T& other) { return score(other) < score(item); });
   best.insert(place, std::move(item));
-  if (Size(best.size()) > most) best.pop_back();
+  if (Size(best.size()) > most)
+    best.pop_back();
 }
 
 }  // namespace
@@ -48,21 +49,28 @@ Search::Search(const Transformer& model, const Shortlist* shortlist, SearchOptio
     : model_(model), shortlist_(shortlist), options_(std::move(options)), worker_(cores) {
   require(options_.beam > 0 && options_.nbest > 0 && options_.no_repeat >= 0 && options_.top_k >= 0,
           "a size of the search is out of range");
-  if (!shortlist) return;
+  require(Size(options_.length_penalties.size()) == model.shape.max_positions,
+          "each length needs its penalty");
+  if (!shortlist)
+    return;
   require(shortlist->vocab_size == model.shape.vocab_size, "the shortlist is another model's");
   is_offered_.resize(model.shape.vocab_size);
   is_offered_[kPad] = true;
-  for (int piece : shortlist->always) is_offered_[piece] = true;
+  for (int piece : shortlist->always)
+    is_offered_[piece] = true;
 }
 
 void Search::add(Size key, Tokens source, Size limit, Tokens prefix, std::vector<double> draws) {
-  model_.check(source), model_.check(prefix);
+  model_.check(source);
+  model_.check(prefix);
   require(Size(prefix.size()) < limit && limit < model_.shape.max_positions,
           "the limit is out of range");
   require(!options_.sample || Size(draws.size()) == (limit + 1) * options_.beam,
           "the draws do not fit");
   Sentence& sentence = waiting_.emplace_back();
-  sentence.key = key, sentence.limit = limit, sentence.prefix = std::move(prefix),
+  sentence.key = key;
+  sentence.limit = limit;
+  sentence.prefix = std::move(prefix);
   sentence.draws = std::move(draws);
   sentence.source.tokens = std::move(source);
   sentence.source.tokens.push_back(kEos);
@@ -70,15 +78,18 @@ void Search::add(Size key, Tokens source, Size limit, Tokens prefix, std::vector
 
 std::vector<Result> Search::advance(double seconds) {
   auto until = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
-  if (!waiting_.empty()) start();
+  if (!waiting_.empty())
+    start();
   std::vector<Result> results;
   while (!running_.empty()) {
     step();
     running_.remove_if([&](Sentence& sentence) {
-      if (sentence.live.empty()) results.emplace_back(sentence.key, std::move(sentence.finished));
+      if (sentence.live.empty())
+        results.emplace_back(sentence.key, std::move(sentence.finished));
       return sentence.live.empty();
     });
-    if (3 * results.size() >= running_.size() || std::chrono::steady_clock::now() > until) break;
+    if (3 * results.size() >= running_.size() || std::chrono::steady_clock::now() > until)
+      break;
   }
   return results;
 }
@@ -88,19 +99,24 @@ void Search::start() {
   for (Sentence& sentence : waiting_) {
     sources.push_back(&sentence.source);
     for (Size slot = 0; slot < (options_.sample ? options_.beam : 1); slot++)
-      sentence.live.push_back({model_.extend(nullptr, kBos), 0, slot});
-    if (!shortlist_) continue;
+      sentence.live.push_back({.node = Node::after(nullptr, kBos), .log_p = 0, .slot = slot});
+    if (!shortlist_)
+      continue;
     Size count = Size(shortlist_->translations.size()) / model_.shape.vocab_size;
     Tokens& pieces = sentence.pieces;
     auto offer = [&](int piece) {
-      if (!is_offered_[piece]) is_offered_[piece] = true, pieces.push_back(piece);
+      if (is_offered_[piece])
+        return;
+      is_offered_[piece] = true;
+      pieces.push_back(piece);
     };
     for (size_t i = 0; i + 1 < sentence.source.tokens.size(); i++) {
       int token = sentence.source.tokens[i];
       offer(token);
       std::for_each_n(shortlist_->translations.begin() + token * count, count, offer);
     }
-    for (int piece : pieces) is_offered_[piece] = false;
+    for (int piece : pieces)
+      is_offered_[piece] = false;
     sentence.output = model_.output.select(pieces);
   }
   model_.encode(worker_, sources);
@@ -111,10 +127,13 @@ void Search::step() {
   std::vector<Row> rows;
   std::vector<Sentence*> sentences;
   std::vector<Size> firsts = {0};
-  Size d = model_.shape.d_model, stride = 0;
+  Size d = model_.shape.d_model;
+  Size stride = 0;
   for (Sentence& sentence : running_) {
-    for (const Live& live : sentence.live) rows.push_back({&sentence.source, live.node.get()});
-    sentences.push_back(&sentence), firsts.push_back(Size(rows.size()));
+    for (const Live& live : sentence.live)
+      rows.push_back({&sentence.source, live.node.get()});
+    sentences.push_back(&sentence);
+    firsts.push_back(Size(rows.size()));
     stride = std::max(stride, width(sentence));
   }
   Buffer<float> decoded = allocate<float>(Size(rows.size()) * d);
@@ -127,7 +146,7 @@ void Search::step() {
            (firsts[last + 1] - firsts[first]) * stride <= kMostLogits)
       last++;
     Size count = firsts[last] - firsts[first];
-    float* logits = scratch(3, count * stride);
+    float* logits = scratch(Scratch::logits, count * stride);
     shared(worker_, logits, stride, &decoded[firsts[first] * d], count);
     auto logits_of = [&](Size index) { return logits + (firsts[index] - firsts[first]) * stride; };
     for (Size i = first; shortlist_ && i < last; i++)
@@ -148,8 +167,8 @@ void Search::choose(Sentence& sentence, const float* logits, Size stride,
   choices.clear();
   for (Size parent = 0; parent < Size(sentence.live.size()); parent++, logits += stride) {
     const Live& live = sentence.live[parent];
-    if (live.node->index < Size(sentence.prefix.size())) {
-      choices.push_back({live.log_p, parent, sentence.prefix[live.node->index]});
+    if (live.node->position < Size(sentence.prefix.size())) {
+      choices.push_back({live.log_p, parent, sentence.prefix[live.node->position]});
       continue;
     }
     float norm = model_.kernels.log_sum_exp(logits, width(sentence));
@@ -163,12 +182,14 @@ void Search::choose(Sentence& sentence, const float* logits, Size stride,
 // Adds to `best` those of one hypothesis's next tokens that belong there, at logit + shift.
 void Search::best_tokens(const Sentence& sentence, Size parent, const float* logits, float shift,
                          Size most, std::vector<Choice>& best) const {
-  Size size = width(sentence), shared = size - Size(sentence.pieces.size());
+  Size size = width(sentence);
+  Size shared = size - Size(sentence.pieces.size());
   bool keeps_all = most >= size && options_.sample;
   for (Size i = 0;; i++) {
     float threshold = Size(best.size()) < most ? kNever : best.back().log_p - shift;
     i = model_.kernels.find_above(logits, i, size, threshold);
-    if (i == size) return;
+    if (i == size)
+      return;
     int token = !shortlist_  ? int(i)
                 : i < shared ? shortlist_->always[i]
                              : sentence.pieces[i - shared];
@@ -189,7 +210,8 @@ Search::Choice Search::draw(const Sentence& sentence, Size parent, const float* 
   std::vector<Choice> choices;
   best_tokens(sentence, parent, logits, -norm, options_.top_k ? options_.top_k : width(sentence),
               choices);
-  if (choices.empty()) return {kNever, parent, kPad};
+  if (choices.empty())
+    return {kNever, parent, kPad};
   bool by_rank = options_.top_k || options_.top_p > 0;
   auto order = [&](const Choice& a, const Choice& b) {
     return by_rank ? a.log_p > b.log_p : a.token < b.token;
@@ -197,26 +219,30 @@ Search::Choice Search::draw(const Sentence& sentence, Size parent, const float* 
   if (!std::is_sorted(choices.begin(), choices.end(), order))
     std::sort(choices.begin(), choices.end(), order);
   float top = kNever;
-  for (const Choice& choice : choices) top = std::max(top, choice.log_p);
+  for (const Choice& choice : choices)
+    top = std::max(top, choice.log_p);
   std::vector<double> totals;
   totals.reserve(choices.size());
   double total = 0;
-  for (const Choice& choice : choices)
-    totals.push_back(total += std::exp((choice.log_p - top) / options_.temperature));
+  for (const Choice& choice : choices) {
+    total += std::exp((choice.log_p - top) / options_.temperature);
+    totals.push_back(total);
+  }
   if (options_.top_p > 0)
     total = *std::lower_bound(totals.begin(), totals.end() - 1, options_.top_p * total);
-  double drawn = sentence.draws[live.node->index * options_.beam + live.slot] * total;
+  double drawn = sentence.draws[live.node->position * options_.beam + live.slot] * total;
   Choice choice =
       choices[std::upper_bound(totals.begin(), totals.end() - 1, drawn) - totals.begin()];
   return {live.log_p + choice.log_p, parent, choice.token};
 }
 
 void Search::extend(Sentence& sentence, const std::vector<Choice>& choices) const {
-  Size length = sentence.live[0].node->index + 1;
+  Size length = sentence.live[0].node->position + 1;
   float top = kNever;
   for (const Choice& choice : choices) {
     top = std::max(top, choice.log_p);
-    if (choice.token != kEos) continue;
+    if (choice.token != kEos)
+      continue;
     Hypothesis ended = {tokens_of(*sentence.live[choice.parent].node),
                         choice.log_p / length_penalty(length)};
     keep_best(sentence.finished, std::move(ended), options_.nbest,
@@ -230,9 +256,12 @@ void Search::extend(Sentence& sentence, const std::vector<Choice>& choices) cons
   std::vector<Live> next;
   for (const Choice& choice : choices) {
     bool is_pruned = options_.margin > 0 && choice.log_p <= top - options_.margin;
-    if (choice.token == kEos || is_pruned || !(choice.log_p / mildest > to_beat)) continue;
+    if (choice.token == kEos || is_pruned || !(choice.log_p / mildest > to_beat))
+      continue;
     const Live& parent = sentence.live[choice.parent];
-    next.push_back({model_.extend(parent.node, choice.token), choice.log_p, parent.slot});
+    next.push_back({.node = Node::after(parent.node, choice.token),
+                    .log_p = choice.log_p,
+                    .slot = parent.slot});
   }
   sentence.live = std::move(next);
 }
@@ -242,19 +271,25 @@ bool Search::is_allowed(const Sentence& sentence, const Node& node, int token) c
     return piece == kEos || std::count(options_.blanks.begin(), options_.blanks.end(), piece) > 0;
   };
   // No control token, and no empty output: it cannot end at once, nor after a lone blank.
-  Size written = node.index - Size(sentence.prefix.size());
-  if (token == kPad || token == kBos || (token == kUnk && !options_.allow_unk)) return false;
+  Size written = node.position - Size(sentence.prefix.size());
+  if (token == kPad || token == kBos || (token == kUnk && !options_.allow_unk))
+    return false;
   if ((written == 0 && token == kEos) || (written == 1 && is_blank(node.token) && is_blank(token)))
     return false;
-  if (node.index >= sentence.limit) return token == kEos;
+  if (node.position >= sentence.limit)
+    return token == kEos;
   for (const Node* earlier = &node; options_.no_repeat && earlier->parent;
        earlier = earlier->parent.get()) {
-    if (earlier->token != token) continue;
+    if (earlier->token != token)
+      continue;
     Size run = 1;
     for (const Node *a = earlier->parent.get(), *b = &node;
-         a && a->token == b->token && run < options_.no_repeat; run++)
-      a = a->parent.get(), b = b->parent.get();
-    if (run == options_.no_repeat) return false;
+         a && a->token == b->token && run < options_.no_repeat; run++) {
+      a = a->parent.get();
+      b = b->parent.get();
+    }
+    if (run == options_.no_repeat)
+      return false;
   }
   return true;
 }
@@ -264,9 +299,7 @@ Size Search::width(const Sentence& sentence) const {
                     : model_.shape.vocab_size;
 }
 
-float Search::length_penalty(Size length) const {
-  return std::pow(float(5 + length) / 6, options_.alpha);
-}
+float Search::length_penalty(Size length) const { return options_.length_penalties[length - 1]; }
 
 std::vector<std::vector<float>> force(const Transformer& model, std::vector<Source>& sources,
                                       const std::vector<Tokens>& targets, bool scores, int cores) {
@@ -276,14 +309,19 @@ std::vector<std::vector<float>> force(const Transformer& model, std::vector<Sour
   std::vector<std::shared_ptr<Node>> lasts;  // they keep the rows' nodes alive
   for (size_t i = 0; i < sources.size(); i++) {
     all.push_back(&sources[i]);
-    auto& last = lasts.emplace_back(model.extend(nullptr, kBos));
+    auto& last = lasts.emplace_back(Node::after(nullptr, kBos));
     rows.push_back({&sources[i], last.get()});
-    for (int token : targets[i])
-      rows.push_back({&sources[i], (last = model.extend(last, token)).get()});
+    for (int token : targets[i]) {
+      last = Node::after(last, token);
+      rows.push_back({&sources[i], last.get()});
+    }
   }
   std::vector<std::vector<float>> log_probs(sources.size());
-  if (rows.empty()) return log_probs;
-  Size count = Size(rows.size()), d = model.shape.d_model, size = model.shape.vocab_size;
+  if (rows.empty())
+    return log_probs;
+  Size count = Size(rows.size());
+  Size d = model.shape.d_model;
+  Size size = model.shape.vocab_size;
   Buffer<float> decoded = allocate<float>(count * d);
   model.encode(worker, all);
   model.decode(worker, rows, decoded.get());
@@ -291,11 +329,12 @@ std::vector<std::vector<float>> force(const Transformer& model, std::vector<Sour
   Size block = std::max<Size>(1, kMostLogits / size);
   for (Size first = 0; scores && first < count; first += block) {
     Size height = std::min(block, count - first);
-    float* logits = scratch(3, height * size);
+    float* logits = scratch(Scratch::logits, height * size);
     model.output(worker, logits, size, &decoded[first * d], height);
     for (Size i = first; i < first + height; i++, logits += size) {
-      Size pair = rows[i].source - sources.data(), index = rows[i].node->index;
-      int label = index < Size(targets[pair].size()) ? targets[pair][index] : kEos;
+      Size pair = rows[i].source - sources.data();
+      Size position = rows[i].node->position;
+      int label = position < Size(targets[pair].size()) ? targets[pair][position] : kEos;
       log_probs[pair].push_back(logits[label] - model.kernels.log_sum_exp(logits, size));
     }
   }

@@ -9,9 +9,10 @@ namespace mtkit {
 
 struct SearchOptions {
   Size beam, nbest, no_repeat, top_k;  // the last two are off at 0, as are margin and top_p
-  float alpha, margin, temperature, top_p;
+  float margin, temperature, top_p;
   bool sample, allow_unk;
-  Tokens blanks;  // the pieces that show nothing
+  Tokens blanks;                        // the pieces that show nothing
+  std::vector<float> length_penalties;  // from backends/base.py, for the lengths 1 to max_positions
 };
 
 // The output projection for the pieces that are always allowed, and each source piece's others.
@@ -50,8 +51,8 @@ class Search {
   struct Sentence {
     Size key, limit;
     Source source;
-    Tokens prefix, pieces;  // with a shortlist, `pieces` are its own
-    Linear output;          // for those
+    Tokens prefix, pieces;  // `pieces` are those that the shortlist adds for it
+    Linear output;          // the projection for `pieces`
     std::vector<double> draws;
     std::vector<Live> live;
     std::vector<Hypothesis> finished;
@@ -74,7 +75,7 @@ class Search {
   const SearchOptions options_;
   Worker worker_;
   std::list<Sentence> waiting_, running_;
-  std::vector<char> is_offered_;  // the pieces that need no place in a sentence's own list
+  std::vector<char> is_offered_;  // whether the shortlist always allows a piece
 };
 
 // The log-probability of each target token and of EOS. A source's `attention` is filled if set.

@@ -37,6 +37,7 @@ typedef float Four __attribute__((vector_size(16)));
 #define INLINED __attribute__((always_inline))  // for a lambda
 #define INLINE inline INLINED
 #define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL_TWICE _Pragma("GCC unroll 2")
 
 template <typename T>
 INLINE T least(T a, T b) {
@@ -66,30 +67,38 @@ INLINE Floats all(float x) { return x - Floats{}; }
 
 // The first `count` numbers, with `rest` in the other lanes.
 INLINE Floats load(const float* from, Size count, float rest = 0) {
-  if (count >= kLanes) return load(from);
+  if (count >= kLanes)
+    return load(from);
   Floats x = all(rest);
-  for (Size i = 0; i < count; i++) x[i] = from[i];
+  for (Size i = 0; i < count; i++)
+    x[i] = from[i];
   return x;
 }
 
 INLINE void store(float* to, Floats x, Size count) {
-  if (count >= kLanes) return store(to, x);
-  for (Size i = 0; i < count; i++) to[i] = x[i];
+  if (count >= kLanes)
+    return store(to, x);
+  for (Size i = 0; i < count; i++)
+    to[i] = x[i];
 }
 
 // Calls body(index, count) for each vector of a row. Only the last call has a count that varies.
 template <typename Body>
 INLINE void each(Size size, Body body) {
   Size i = 0;
-  for (; i + kLanes <= size; i += kLanes) body(i, kLanes);
-  if (i < size) body(i, size - i);
+  for (; i + kLanes <= size; i += kLanes)
+    body(i, kLanes);
+  if (i < size)
+    body(i, size - i);
 }
 
 template <typename Combine>
 INLINE float reduce(Floats x, Combine combine) {
   Four parts[kLanes / 4];
   store(parts, x);
-  UNROLL for (Size i = 1; i < kLanes / 4; i++) parts[0] = combine(parts[0], parts[i]);
+  UNROLL
+  for (Size i = 1; i < kLanes / 4; i++)
+    parts[0] = combine(parts[0], parts[i]);
   return combine(combine(parts[0][0], parts[0][2]), combine(parts[0][1], parts[0][3]));
 }
 
@@ -102,7 +111,9 @@ INLINE float largest(Floats x) {
 
 INLINE Ints lanes_from(Size first) {
   Ints x;
-  UNROLL for (int i = 0; i < kLanes; i++) x[i] = i;
+  UNROLL
+  for (int i = 0; i < kLanes; i++)
+    x[i] = i;
   return x + int32_t(first);
 }
 
@@ -123,10 +134,14 @@ INLINE Floats sigmoid(Floats x) {
 }
 
 INLINE void transpose(Four& a, Four& b, Four& c, Four& d) {
-  Four ab0 = {a[0], b[0], a[1], b[1]}, ab1 = {a[2], b[2], a[3], b[3]};
-  Four cd0 = {c[0], d[0], c[1], d[1]}, cd1 = {c[2], d[2], c[3], d[3]};
-  a = Four{ab0[0], ab0[1], cd0[0], cd0[1]}, b = Four{ab0[2], ab0[3], cd0[2], cd0[3]};
-  c = Four{ab1[0], ab1[1], cd1[0], cd1[1]}, d = Four{ab1[2], ab1[3], cd1[2], cd1[3]};
+  Four ab0 = {a[0], b[0], a[1], b[1]};
+  Four ab1 = {a[2], b[2], a[3], b[3]};
+  Four cd0 = {c[0], d[0], c[1], d[1]};
+  Four cd1 = {c[2], d[2], c[3], d[3]};
+  a = Four{ab0[0], ab0[1], cd0[0], cd0[1]};
+  b = Four{ab0[2], ab0[3], cd0[2], cd0[3]};
+  c = Four{ab1[0], ab1[1], cd1[0], cd1[1]};
+  d = Four{ab1[2], ab1[3], cd1[2], cd1[3]};
 }
 
 // The sums of neighbouring lanes: a's, then b's.
@@ -153,12 +168,17 @@ inline void transpose(float* to, Size to_row, const float* from, Size from_row, 
   for (; i + 4 <= rows && columns % 4 == 0; i += 4)
     for (Size j = 0; j < columns; j += 4) {
       Four x[4];
-      UNROLL for (Size r = 0; r < 4; r++) x[r] = load<Four>(from + (i + r) * from_row + j);
+      UNROLL
+      for (Size r = 0; r < 4; r++)
+        x[r] = load<Four>(from + (i + r) * from_row + j);
       transpose(x[0], x[1], x[2], x[3]);
-      UNROLL for (Size r = 0; r < 4; r++) store(to + (j + r) * to_row + i, x[r]);
+      UNROLL
+      for (Size r = 0; r < 4; r++)
+        store(to + (j + r) * to_row + i, x[r]);
     }
   for (; i < rows; i++)
-    for (Size j = 0; j < columns; j++) to[j * to_row + i] = from[i * from_row + j];
+    for (Size j = 0; j < columns; j++)
+      to[j * to_row + i] = from[i * from_row + j];
 }
 
 }  // namespace

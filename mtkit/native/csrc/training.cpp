@@ -36,9 +36,9 @@ float* data(const std::optional<Array>& x) {
 }
 
 View view(const Strided& x) {
-  View found = {x.data(), x.stride(0), width(x) == 1 ? 1 : x.stride(1)};
-  require(found.column == 1 || found.row == 1, "a matrix is neither in rows nor in columns");
-  return found;
+  View result = {x.data(), x.stride(0), width(x) == 1 ? 1 : x.stride(1)};
+  require(result.column == 1 || result.row == 1, "a matrix is neither in rows nor in columns");
+  return result;
 }
 
 void matmul(const Kernels& k, const Matrix& c, const Strided& a, const Strided& b,
@@ -46,7 +46,8 @@ void matmul(const Kernels& k, const Matrix& c, const Strided& a, const Strided& 
   require(height(c) == height(a) && width(a) == height(b) && width(b) == width(c) && width(a) > 0,
           kMisfit);
   require(!bias || Size(bias->size()) == width(c), kMisfit);
-  View left = view(a), right = view(b);
+  View left = view(a);
+  View right = view(b);
   nb::gil_scoped_release unlocked;
   k.matmul({c.data(), width(c), data(bias), add}, left, right, height(c), width(a), width(c));
 }
@@ -54,7 +55,9 @@ void matmul(const Kernels& k, const Matrix& c, const Strided& a, const Strided& 
 void linear_backward(const Kernels& k, const Matrix& grad_x, const Matrix& grad_w,
                      const std::optional<Dense>& grad_bias, const Matrix& grad, const Matrix& x,
                      const Matrix& w) {
-  Size rows = height(x), inputs = width(x), outputs = height(w);
+  Size rows = height(x);
+  Size inputs = width(x);
+  Size outputs = height(w);
   require(rows > 0 && width(w) == inputs && height(grad) == rows && width(grad) == outputs,
           kMisfit);
   require(grad_x.size() == x.size() && grad_w.size() == w.size() &&
@@ -74,50 +77,68 @@ void add_dropout(const Kernels& k, const Dense& out, const std::optional<Dense>&
 
 using Tensors = std::vector<std::optional<Dense>>;
 
-// `inputs` are in the order of Sublayer::Tensors. With `grads`, `out` is the result's gradient.
-void sublayer(const Kernels& k, const Matrix& out, const Dense& saved, const Tensors& inputs,
-              const Tensors& grads, const nb::dict& settings) {
+Sublayer sublayer_of(const Kernels& k, const nb::dict& settings) {
+  auto flag = [&](const char* name) { return nb::cast<bool>(settings[name]); };
   auto number = [&](const char* name) { return nb::cast<float>(settings[name]); };
   auto size = [&](const char* name) { return nb::cast<Size>(settings[name]); };
   auto counts = [&](const char* name) { return nb::cast<std::vector<Size>>(settings[name]); };
-  auto turns = nb::cast<std::optional<Dense>>(settings["turns"], false);
+  auto rope_table = nb::cast<std::optional<Dense>>(settings["rope_table"], false);
+  require(!rope_table || Size(rope_table->size()) == size("rows") * size("d_k"), kMisfit);
+  require(counts("queries").size() == counts("keys").size(), kMisfit);
   auto seed = nb::cast<uint64_t>(settings["seed"]);
-  Sublayer s = {k,
-                height(out),
-                width(out),
-                size("wide"),
-                size("narrow"),
-                size("pre_norm") > 0,
-                number("epsilon"),
-                {number("dropout"), seed},
-                nb::cast<Activation>(settings["activation"]),
-                {size("heads"), size("d_k"), size("d_v"), number("scale")},
-                size("causal") > 0,
-                {number("attention_dropout"), ~seed},
-                counts("queries"),
-                counts("keys"),
-                data(turns)};
-  Sublayer::Tensors values = {}, gradients = {};
+  return {.k = k,
+          .rows = size("rows"),
+          .d = size("d_model"),
+          .wide = size("wide"),
+          .narrow = size("narrow"),
+          .pre_norm = flag("pre_norm"),
+          .epsilon = number("epsilon"),
+          .dropout = {.rate = number("dropout"), .seed = seed},
+          .activation = nb::cast<Activation>(settings["activation"]),
+          .heads = {.count = size("heads"),
+                    .d_k = size("d_k"),
+                    .d_v = size("d_v"),
+                    .scale = number("scale")},
+          .causal = flag("causal"),
+          .attention_dropout = {.rate = number("attention_dropout"), .seed = ~seed},
+          .queries = counts("queries"),
+          .keys = counts("keys"),
+          .rope_table = data(rope_table)};
+}
+
+// The number of floats that the forward pass saves for the backward pass.
+Size saved_size(const Kernels& k, const nb::dict& settings) {
+  return sublayer_of(k, settings).saved_layout().size;
+}
+
+// `inputs` are in the order of Sublayer::Tensors. With `grads`, `out` is the result's gradient.
+void sublayer(const Kernels& k, const Matrix& out, const Dense& saved, const Tensors& inputs,
+              const Tensors& grads, const nb::dict& settings) {
+  Sublayer layer = sublayer_of(k, settings);
+  Sublayer::Tensors values = {};
+  Sublayer::Tensors gradients = {};
   require(inputs.size() == values.size() && (grads.empty() || grads.size() == values.size()),
           kMisfit);
-  auto sizes = s.checked_sizes(inputs[Sublayer::kKv].has_value());
-  require(Size(saved.size()) >= s.saved_size() &&
-              (!turns || Size(turns->size()) == s.rows * s.heads.d_k),
-          kMisfit);
+  auto sizes = layer.checked_sizes(inputs[Sublayer::kKv].has_value());
+  require(
+      Size(out.size()) == sizes[Sublayer::kX] && Size(saved.size()) >= layer.saved_layout().size,
+      kMisfit);
   for (size_t i = 0; i < values.size(); i++) {
-    require(inputs[i] ? Size(inputs[i]->size()) == sizes[i] : Sublayer::kOptional[i], kMisfit);
-    values[i] = data(inputs[i]);
-    if (grads.empty()) continue;
-    require(grads[i] ? inputs[i] && Size(grads[i]->size()) == sizes[i]
-                     : !inputs[i] || i > Sublayer::kBias,
+    const auto& input = inputs[i];
+    require(input ? Size(input->size()) == sizes[i] : Sublayer::kOptional[i], kMisfit);
+    values[i] = data(input);
+    if (grads.empty())
+      continue;
+    const auto& grad = grads[i];
+    require(grad ? input && Size(grad->size()) == sizes[i] : !input || i > Sublayer::kBias,
             kMisfit);
-    gradients[i] = data(grads[i]);
+    gradients[i] = data(grad);
   }
   nb::gil_scoped_release unlocked;
   if (grads.empty())
-    s.forward(out.data(), saved.data(), values);
+    layer.forward(out.data(), saved.data(), values);
   else
-    s.backward(out.data(), saved.data(), values, gradients);
+    layer.backward(out.data(), saved.data(), values, gradients);
 }
 
 // The rows of R-Drop's second pass follow the first's. Only the first `size` columns count.
@@ -143,28 +164,42 @@ void orthogonalize(const Kernels& k, const Matrix& out, const Matrix& matrix, fl
   require(out.size() == matrix.size() && matrix.size() > 0, kMisfit);
   nb::gil_scoped_release unlocked;
   bool is_tall = height(matrix) > width(matrix);
-  Size n = std::min(height(matrix), width(matrix)), m = Size(matrix.size()) / n, cells = n * n;
-  View x = {matrix.data(), width(matrix), 1}, turned = {x.data, 1, x.row};
-  float *gram = scratch(2, 4 * cells), *factor = gram + cells, *product = factor + cells,
-        *spare = product + cells;
+  Size n = std::min(height(matrix), width(matrix));
+  Size m = Size(matrix.size()) / n;
+  Size cells = n * n;
+  View x = {matrix.data(), width(matrix), 1};
+  View transposed = {x.data, 1, x.row};
+  float* gram = scratch(Scratch::gram_matrices, 4 * cells);
+  float* factor = gram + cells;
+  float* product = factor + cells;
+  float* spare = product + cells;
   auto multiply = [&](float* to, const float* left, const float* right) {
     k.matmul({to, n, nullptr, false}, {left, n, 1}, {right, n, 1}, n, n, n);
   };
-  k.matmul({gram, n, nullptr, false}, is_tall ? turned : x, is_tall ? x : turned, n, m, n);
+  k.matmul({gram, n, nullptr, false}, is_tall ? transposed : x, is_tall ? x : transposed, n, m, n);
   float squares = 0;
-  for (Size i = 0; i < cells; i += n + 1) squares += gram[i];
+  for (Size i = 0; i < cells; i += n + 1)
+    squares += gram[i];
   squares = std::max(squares, 1e-14F);
-  for (Size i = 0; i < cells; i++) gram[i] /= squares;
+  for (Size i = 0; i < cells; i++)
+    gram[i] /= squares;
   for (int step = 0; step < steps; step++) {
     multiply(factor, gram, gram);
-    for (Size i = 0; i < cells; i++) factor[i] = b * gram[i] + c * factor[i];
-    for (Size i = 0; i < cells; i += n + 1) factor[i] += a;
-    if (step)
-      multiply(spare, factor, product), std::swap(spare, product);
-    else
+    for (Size i = 0; i < cells; i++)
+      factor[i] = b * gram[i] + c * factor[i];
+    for (Size i = 0; i < cells; i += n + 1)
+      factor[i] += a;
+    if (step) {
+      multiply(spare, factor, product);
+      std::swap(spare, product);
+    } else {
       std::transform(factor, factor + cells, product,
                      [scale = 1 / std::sqrt(squares)](float value) { return scale * value; });
-    if (step + 1 < steps) multiply(spare, factor, gram), multiply(gram, spare, factor);
+    }
+    if (step + 1 == steps)
+      break;
+    multiply(spare, factor, gram);
+    multiply(gram, spare, factor);
   }
   Output to = {out.data(), x.row, nullptr, false};
   if (is_tall)
@@ -178,7 +213,8 @@ void orthogonalize(const Kernels& k, const Matrix& out, const Matrix& matrix, fl
 std::optional<Kernels> in_bf16(Kernels k) {
 #if defined(__x86_64__)
   k.matmul = k.matmul_bf16;
-  if (k.matmul && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd")) return k;
+  if (k.matmul && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd"))
+    return k;
 #endif
   return {};
 }
@@ -205,6 +241,7 @@ void bind_training(nb::class_<Kernels>& kernels) {
   bind(kernels, "matmul", matmul);
   bind(kernels, "linear_backward", linear_backward);
   bind(kernels, "add_dropout", add_dropout);
+  kernels.def("saved_size", saved_size);
   bind(kernels, "sublayer", sublayer);
   bind(kernels, "cross_entropy", cross_entropy);
   bind(kernels, "orthogonalize", orthogonalize);

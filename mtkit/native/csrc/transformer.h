@@ -18,7 +18,6 @@ struct Shape {
       rotary;
   float norm_epsilon, embedding_scale, output_scale;
   int start_token;
-  int skipped_brackets;
 
   Size keys_width() const { return heads.count * heads.d_k; }
   Size values_width() const { return heads.count * heads.d_v; }
@@ -42,8 +41,15 @@ struct Source {
 struct Node {
   std::shared_ptr<Node> parent;
   int token;
-  Size index, position;  // they differ where brackets take no position
-  Buffer<float> kv;      // (layers, keys and values), once it is decoded
+  Size position;
+  Buffer<float> kv;  // (layers, keys and values), once it is decoded
+
+  // The node that follows `parent`, or the first one if that is null.
+  static std::shared_ptr<Node> after(const std::shared_ptr<Node>& parent, int token) {
+    Size position = parent ? parent->position + 1 : 0;
+    return std::make_shared<Node>(
+        Node{.parent = parent, .token = token, .position = position, .kv = nullptr});
+  }
 };
 
 struct Row {
@@ -58,8 +64,6 @@ class Transformer {
   void encode(const Worker& worker, const std::vector<Source*>& sources) const;
   // Fills `x`, (rows, d_model). A row's ancestors are decoded already, or are rows too.
   void decode(const Worker& worker, const std::vector<Row>& rows, float* x) const;
-  // The node that follows `parent`, or the first one.
-  std::shared_ptr<Node> extend(const std::shared_ptr<Node>& parent, int token) const;
   void check(const Tokens& tokens) const;
 
   const Kernels& kernels;
@@ -97,7 +101,7 @@ class Transformer {
 
   Linear embedding_;  // unless the output is tied to it
   Stack encoder_, decoder_;
-  std::vector<float> turns_;  // (max_positions, d_k) for rotary positions
+  std::vector<float> rope_table_;  // (max_positions, d_k) for rotary positions
 };
 
 }  // namespace mtkit

@@ -1,4 +1,4 @@
-"""Faster ways to train on a GPU. None is the default until `make bench-gpu` has measured it."""
+"""Faster ways to train on a GPU. Recipe keys turn them on, and `make bench-gpu` times them."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.attention import varlen
 
 from mtkit.config.architecture import Architecture
-from mtkit.model.operators import Operators
+from mtkit.model.operators import Operators, is_unmodified
 from mtkit.model.packing import Batch, Packed
 from mtkit.model.transformer import Transformer
 from mtkit.training.loss import Loss
@@ -55,7 +55,7 @@ class CompiledLoss(Loss):
     """The compiler fuses the softmax into few kernels, and keeps no fp32 copy of the logits."""
 
     def __call__(self, model: Transformer, batch: Batch) -> Tensor:
-        if self.r_drop or model.bias is not None:
+        if self.r_drop or model.bias is not None or not is_unmodified(model, [Transformer]):
             return super().__call__(model, batch)
         decoded = model.decode(batch.target, model.encode(batch.source))
         return _compiled()(decoded, model.embedding.output_weight(), batch.labels, self.smoothing)
