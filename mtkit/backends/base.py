@@ -44,7 +44,7 @@ class SearchOptions:
     seed: int = 1
 
     def draws(self, segment: Segment) -> NDArray[np.float64]:
-        """(steps, samples) random numbers. They are the segment's own, whatever its batch."""
+        """Draw (steps, samples) random numbers, which do not depend on the segment's batch."""
         random = np.random.default_rng([self.seed, *segment.seed])
         return random.random((segment.limit + 1, self.beam))
 
@@ -59,23 +59,23 @@ class Backend(ABC):
     workers = 1  # batches that are best searched side by side
 
     def unsupported(self, options: SearchOptions) -> str | None:
-        """The feature that this backend lacks for such a search, if any."""
+        """Name the feature that this backend lacks for such a search, if any."""
         return None
 
     @abstractmethod
     def search(self, batch: Sequence[Segment], options: SearchOptions) -> list[list[Hypothesis]]:
-        """Each segment's hypotheses, best first."""
+        """Return each segment's hypotheses, best first."""
 
     @abstractmethod
     def score(self, pairs: Sequence[Pair]) -> list[list[float]]:
-        """The log-probability of each target piece, and of EOS."""
+        """Return the log-probability of each target piece, and of EOS."""
 
     @abstractmethod
     def attention(self, pairs: Sequence[Pair]) -> list[Attention]:
-        """The decoder's cross attention when it is forced to write each target."""
+        """Return the decoder's cross attention when it is forced to write each target."""
 
     def batch_tokens(self, options: SearchOptions) -> int:
-        """Source tokens in a batch, with padding."""
+        """Return the number of source tokens that a batch may have, with padding."""
         return 1024
 
     def stream(self, take: Take, options: SearchOptions) -> Iterator[Finished]:
@@ -85,12 +85,12 @@ class Backend(ABC):
 
 
 def length_penalty(length: int, alpha: float) -> float:
-    """Section 6.1. The length counts EOS."""
+    """Return what search divides a hypothesis's log P by (section 6.1). The length counts EOS."""
     return float(((5 + length) / 6) ** alpha)
 
 
 def batches_of(pairs: Sequence[Pair], tokens: int) -> list[list[int]]:
-    """The pairs' indices, in batches of like length with at most that many padded tokens."""
+    """Group the pairs' indices by length, in batches of at most that many padded tokens."""
     lengths = np.array([max(map(len, pair)) + 1 for pair in pairs])
     order = np.argsort(-lengths, kind="stable")
     return [order[batch].tolist() for batch in batches_by_length(lengths[order], tokens)]

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 from mtkit import native
 from mtkit.backends.base import Backend
 from mtkit.config.options import Options
-from mtkit.config.recipe import Precision
 from mtkit.store.model import ModelSpec, verified_weights
 from mtkit.store.tensors import TensorFile
 from mtkit.util.errors import MtkitError
 
 if TYPE_CHECKING:
+    from mtkit.config.recipe import Precision
     from mtkit.model.transformer import Transformer
 
 log = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ def backends_for(
 
 
 def backends_in_memory(
-    model: ModelSpec, transformer: "Transformer", precision: Precision, cores: int
+    model: ModelSpec, transformer: "Transformer", precision: "Precision", cores: int
 ) -> Backends:
     """Choose the backends for weights that are being trained, as they are now."""
     from mtkit.backends.pytorch.backend import PyTorchBackend

@@ -16,7 +16,7 @@ def sinusoids(length: int, d_model: int) -> Table:
 
 
 def fixed_positions(shape: Architecture) -> Table:
-    """What is added to the embeddings, where that is not learned."""
+    """Return the table that is added to the embeddings, where that is not learned."""
     if shape.positions == "sinusoidal":
         return sinusoids(shape.max_positions, shape.d_model)
     table, half = np.zeros((shape.max_positions, shape.d_model), np.float32), shape.d_model // 2
@@ -27,7 +27,7 @@ def fixed_positions(shape: Architecture) -> Table:
 
 
 def relative_buckets(shape: Architecture, causal: bool) -> NDArray[np.int64]:
-    """T5's bucket for each key position less query position, from 1 - max_positions upwards.
+    """Return T5's bucket for each offset of key from query, from 1 - max_positions upwards.
 
     Near distances have a bucket each, and far ones share buckets on a logarithmic scale.
     """

@@ -14,7 +14,7 @@ from mtkit.config.architecture import Architecture
 from mtkit.model.operators import Operators
 from mtkit.model.packing import Packed
 
-_STEPS_AHEAD = 16  # that a cache makes room for at once
+_STEPS_AHEAD = 16  # a cache makes room for this many steps at once
 
 
 class KeysValues(NamedTuple):
@@ -56,7 +56,7 @@ class SelfAttention(nn.Module):
         self.w_o = ops.Linear(shape.values_width, shape.d_model, shape.biases)
 
     def forward(self, x: Tensor, sequence: Packed, cache: KVCache | None = None) -> Tensor:
-        """(tokens, d_model) to the same."""
+        """Attend within each sentence. `x` and the result are (tokens, d_model)."""
         qkv, width = self.project(x, sequence), self.shape.keys_width
         q, kv = qkv.split([width, qkv.shape[1] - width], dim=1)
         if cache:
@@ -76,6 +76,6 @@ class CrossAttention(nn.Module):
         self.w_o = ops.Linear(shape.values_width, shape.d_model, shape.biases)
 
     def forward(self, x: Tensor, target: Packed, memory: KeysValues) -> Tensor:
-        """(target tokens, d_model) to the same."""
+        """Attend to the source. `x` and the result are (target tokens, d_model)."""
         q, (kv, source) = self.w_q(x), memory
         return self.w_o(self.ops.attention(q, kv, target, source, self.shape, self.training))

@@ -32,7 +32,7 @@ class Packed:
 
     @classmethod
     def of(cls, sentences: Sentences, device: torch.device, causal: bool = False) -> "Packed":
-        """Built on the host, since finding a mask's tokens on a GPU needs a host sync."""
+        """Build it on the host, since finding a mask's tokens on a GPU needs a host sync."""
         width = int(sentences.lengths.max())
         if device.type == "cuda":
             width += -width % TENSOR_CORE_WIDTH
@@ -45,17 +45,17 @@ class Packed:
 
     @cached_property
     def lengths(self) -> list[int]:
-        """Of whole sentences on a CPU."""
+        """The sentences' lengths. They must be whole, and on a CPU."""
         return list(np.bincount(self.slots.numpy() // self.pad_index.shape[1]).tolist())
 
     def pad(self, x: Tensor) -> Tensor:
-        """(tokens, d) to (sentences, width, d). A KV cache is such a grid already."""
+        """Spread (tokens, d) on a grid, (sentences, width, d). A KV cache is one already."""
         if x.ndim == 3:
             return x
         return x.index_select(0, self.pad_index.flatten()).unflatten(0, self.pad_index.shape)
 
     def pack(self, x: Tensor) -> Tensor:
-        """(sentences, width, d) to (tokens, d)"""
+        """Take the tokens, (tokens, d), out of a grid, (sentences, width, d)."""
         return x.flatten(0, 1).index_select(0, self.slots)
 
 
@@ -79,7 +79,7 @@ class Batch:
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    """From pinned memory, a copy to a GPU is queued and the host goes on."""
+    """Copy through pinned memory, so that the host need not wait for a GPU."""
     tensor = torch.from_numpy(array)
     if device.type == "cuda":
         tensor = tensor.pin_memory()

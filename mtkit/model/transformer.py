@@ -38,7 +38,7 @@ class Transformer(nn.Module):
                     nn.init.zeros_(module.bias)
 
     def forward(self, source: Packed, target: Packed) -> Tensor:
-        """The next token's logits at each position of `target`: (target tokens, vocabulary)."""
+        """Return the next token's logits at each position: (target tokens, vocabulary)."""
         return self.logits(self.decode(target, self.encode(source)))
 
     def encode(self, source: Packed) -> list[KeysValues]:

@@ -40,7 +40,7 @@ class ChunkedLoss(Loss):
         return _InChunks.apply(decoded, weight, batch.labels, self, learn) / self.passes  # type: ignore[no-untyped-call]
 
     def criterion(self, logits: Tensor, labels: Tensor, vocab_size: int) -> Tensor | float:
-        """The summed loss of (passes * rows, columns) logits. Its gradient takes their place."""
+        """Sum the loss of (passes * rows, columns) logits, and replace them by its gradient."""
         if self.kernels:  # in one visit to each row, while it is in the cache
             settings = vocab_size, float(self.smoothing), self.r_drop / 2
             return self.kernels.cross_entropy(logits.numpy(), labels.numpy(), *settings)

@@ -114,7 +114,10 @@ class PyTorchBackend(Backend):
         return [self.all_attention(pair)["cross"] for pair in pairs]
 
     def all_attention(self, pair: Pair) -> dict[str, Attention]:
-        """Each is (layers, heads, queries, keys). A source ends in EOS; a target starts at BOS."""
+        """Return each kind of attention as (layers, heads, queries, keys).
+
+        A source ends in EOS, and a target starts at BOS.
+        """
         model = self._members[0]
         batch = Batch.of(Sentences.of(pair[:1]), Sentences.of(pair[1:]), self._device)
         with torch.inference_mode(), autocast(self._device, self._precision), _Recorder() as calls:
@@ -175,7 +178,7 @@ class PyTorchBackend(Backend):
     def _within_memory(
         self, work: Callable[[list[Item]], list[Result]], batch: list[Item]
     ) -> list[Result]:
-        """A batch that does not fit is halved."""
+        """Do the work, and halve any batch that does not fit in memory."""
         try:
             with torch.inference_mode(), autocast(self._device, self._precision):
                 return work(batch)

@@ -38,27 +38,27 @@ class Beam:
 
     @property
     def length(self) -> int:
-        """Of the outputs, once the coming step has added a token."""
+        """The length of the outputs, once the coming step has added a token."""
         return self.tokens.shape[-1]
 
     @cached_property
     def prefixes(self) -> Tensor:
-        """(rows, length)"""
+        """The tokens of each row so far, (rows, length)."""
         return self.tokens.flatten(0, 1).index_select(0, self.rows)
 
     @cached_property
     def owners(self) -> Tensor:
-        """(rows,) the number of each row's sentence in the batch"""
+        """The number of each row's sentence in the batch, (rows,)."""
         return self.sentences.index_select(0, self.rows // self.log_p.shape[1])
 
     @cached_property
     def pad_index(self) -> Tensor:
-        """(sentences, width) each slot's row. An empty slot borrows the first."""
+        """The row of each slot, (sentences, width). An empty slot borrows the first."""
         rows = self.rows.new_zeros(self.log_p.numel()).scatter_(0, self.rows, _all(self.rows))
         return rows.view_as(self.log_p)
 
     def extended(self, log_p: Tensor, parents: Tensor, newest: Tensor) -> "Beam":
-        """Each argument is (sentences, new width)."""
+        """Add a token to each chosen parent. Each argument is (sentences, new width)."""
         past = self.tokens.gather(1, parents[..., None].expand(-1, -1, self.length))
         tokens = torch.cat([past, newest[..., None]], dim=-1)
         return Beam(self.sentences, tokens, log_p, parents, _all(log_p))
@@ -73,7 +73,7 @@ class Decoder(Protocol):
     """What search needs of a model, or of several."""
 
     def step(self, beam: Beam) -> Tensor:
-        """The next token's log-probabilities, (rows, vocabulary)."""
+        """Return the next token's log-probabilities, (rows, vocabulary)."""
 
     def select(self, kept: Tensor) -> None:
         """Go on with these of the beam's sentences alone."""
@@ -82,10 +82,10 @@ class Decoder(Protocol):
 class Strategy(Protocol):
     @property
     def first_width(self) -> int:
-        """Hypotheses at the first step."""
+        """The number of hypotheses at the first step."""
 
     def extend(self, beam: Beam, next_log_p: Tensor, rules: Sequence["Rule"]) -> Beam:
-        """The beam one token later. Only tokens that the rules leave may be chosen."""
+        """Return the beam one token later, with only tokens that the rules allow."""
 
 
 Rule = Callable[[Beam, Tensor], None]  # sets the log-probability of forbidden tokens to -inf
@@ -99,7 +99,7 @@ def beam_search(
     options: SearchOptions,
     device: torch.device,
 ) -> list[list[Hypothesis]]:
-    """Each sentence's best outputs of at most its limit, by log P / length_penalty."""
+    """Find each sentence's best outputs within its limit, by log P / length_penalty."""
     count, longest = len(limits), max(limits)
     beam = Beam.start(count, strategy.first_width, device)
     finished = _Finished(count, options.nbest, longest, device)
@@ -138,7 +138,7 @@ class _Finished:
         self._tokens = torch.full((count, nbest, max_pieces + 1), EOS, device=device)
 
     def add(self, beam: Beam, scores: Tensor) -> Tensor:
-        """Returns the score that a newcomer must now beat, (sentences, 1)."""
+        """Add the beam's hypotheses, and return the score to beat from now on, (sentences, 1)."""
         tokens = self._tokens[..., : beam.length - 1]
         scores = torch.cat([self._scores[beam.sentences], scores], dim=1)
         candidates = torch.cat([tokens[beam.sentences], beam.tokens[..., 1:]], dim=1)
@@ -176,7 +176,7 @@ class ForcedPrefix:
 
 
 class OnlyText:
-    """No control token, and no empty output: it cannot end at once, nor after a lone blank."""
+    """Forbid control tokens, and an output that ends at once or after a lone blank."""
 
     def __init__(
         self, blanks: Sequence[int], device: torch.device, prefix: int = 0, allow_unk: bool = False
