@@ -229,8 +229,9 @@ def test_an_imported_model_is_fine_tuned_and_exported(opus, demo_pairs, lines):
     mtkit("train", "finetune", "data=data/mine", "init=model", *keys)
     start, end = metrics("runs/finetune", "valid_perplexity")
     assert end < start / 2
-    mtkit("export", "--to", "ctranslate2", "--out", "ct2")
-    expected = Translator.load(device="cpu").translate(lines[:5], beam=1)
+    tuned = "runs/finetune/checkpoints/step-40"
+    mtkit("export", tuned, "--to", "ctranslate2", "--out", "ct2")
+    expected = Translator.load(tuned, device="cpu").translate(lines[:5], beam=1)
     found = greedy_in_ctranslate2("ct2", lines[:5], max_decoding_length=100)
     assert [text[:40] for text in found] == [text[:40] for text in expected]
 
