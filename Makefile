@@ -65,7 +65,7 @@ reproduce-multi30k: install
 	recipes/multi30k.sh $(OVERRIDES)
 
 reproduce-ende reproduce-enfr: reproduce-%: install
-	MODEL='$(MODEL)' DATASET='$(DATASET)' recipes/wmt14-$*.sh $(OVERRIDES)
+	MODEL='$(MODEL)' DATASET='$(DATASET)' recipes/wmt14.sh $* $(OVERRIDES)
 
 reproduce-gum: install
 	recipes/gum.sh $(OVERRIDES)
