@@ -9,7 +9,7 @@ from mtkit.api.lines import warn_of_no_match
 from mtkit.formats.documents.base import MAX_BYTES
 from mtkit.formats.documents.formats import SUFFIXES, format_of, output_name, read_document
 from mtkit.formats.documents.json import is_catalogue
-from mtkit.formats.documents.site import linked_anchors
+from mtkit.formats.documents.markdown.site import linked_anchors
 from mtkit.translate.translator import Translator
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError, UsageError

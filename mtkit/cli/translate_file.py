@@ -31,6 +31,7 @@ def translate_file(
     model: shared.Models = None,
     langs: shared.Langs = None,
     glossary: shared.Terms = None,
+    keep: shared.Keep = None,
     beam: shared.Beam = None,
     alpha: shared.Alpha = None,
     no_repeat: shared.NoRepeat = None,
@@ -40,6 +41,7 @@ def translate_file(
     int8: shared.Int8 = None,
     shortlist: shared.UseShortlist = None,
     prune: shared.Prune = None,
+    cuda_graphs: shared.CudaGraphs = False,
     force: Annotated[bool, Option("--force", help="Replace files at --output.")] = False,
 ) -> None:
     """Translate the text of documents, and keep all else in them."""

@@ -44,10 +44,10 @@ def is_loopback(host: str) -> bool:
 
 class Gate:
     def __init__(
-        self, app: ASGIApp, own: Limits, registry: CollectorRegistry, is_local: bool
+        self, app: ASGIApp, limits: Limits, registry: CollectorRegistry, is_local: bool
     ) -> None:
-        """`is_local`: it has no keys, since only this machine is meant to reach it."""
-        self._app, self._limits, self._is_local, self._busy = app, own, is_local, 0
+        """A server that `is_local` has no keys, since only this machine is meant to reach it."""
+        self._app, self._limits, self._is_local, self._busy = app, limits, is_local, 0
         self._count = Counter(
             "mtkit_requests", "Requests answered.", ["route", "status"], registry=registry
         )
@@ -56,11 +56,11 @@ class Gate:
         )
         for name, meaning, read in (
             ("requests_in_progress", "Requests being read or translated.", lambda: self._busy),
-            ("queued_characters", "Characters being translated.", lambda: own.queued),
+            ("queued_characters", "Characters being translated.", lambda: limits.queued),
             (
                 "translated_characters",
                 "Characters translated since the start.",
-                lambda: own.translated,
+                lambda: limits.translated,
             ),
         ):
             Gauge(f"mtkit_{name}", meaning, registry=registry).set_function(read)

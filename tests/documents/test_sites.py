@@ -72,6 +72,7 @@ def test_a_translation_starts_no_template_tag(name):
         "«Text»\n{% highlight python %}\ndef f(a):\n\n    # one *pear*\n{% endhighlight %}\n«More»",
         "[«A link»]({{ site.url }}/a) «and» [«this»]({% link b.md %})",
         "«See» [«that»][r]\n[r]: {{ site.url }}/y",
+        "{% highlight js %}\nlet it be\n\nimport a from 'b'\n{% endhighlight %}\n«Text»",
         "«Write» {% raw %}`{{ a }}`{% endraw %} «there.»",
         "> «A note»\n{: .note }\n\n«Text»\n{:.big}\n",
         "|«A»|«B»|\n|-|-|\n{% for x in y %}\n|{{ x | up }}|«Text»|\n{% endfor %}\n",
@@ -186,8 +187,9 @@ def test_a_translation_that_would_read_as_other_markdown_is_not_accepted():
     assert [line for line, _ in document.warnings] == [1]
 
 
-def test_an_embedded_image_is_no_text():
-    check("a.md", f"«A» ![«cat»](data:image/png;base64,{'AbC+' * 100_000}) «sits.»")
+@pytest.mark.parametrize("image", ["![«cat»]({})", '<img src="{}" alt="«cat»">'])
+def test_an_embedded_image_is_no_text(image):
+    check("a.md", "«A» " + image.format("data:image/png;base64," + "AbC+" * 100_000) + " «sits.»")
 
 
 @pytest.mark.parametrize(

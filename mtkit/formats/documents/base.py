@@ -67,7 +67,7 @@ class Template:
         insort(self._edits, (start, end, piece), key=lambda edit: edit[0])
 
     def span(self, start: int, end: int) -> Piece:
-        """With the edits that start after its first character."""
+        """Quote a span of the text, with the edits that start after its first character."""
         return lambda: self._write(start, end, start, end - 1)
 
     def write(self) -> str:
@@ -94,7 +94,7 @@ class Document(ABC):
         self._translations: list[Markup] = []
 
     def render(self, translations: Sequence[Markup]) -> bytes:
-        """The file, given one translation for each unit."""
+        """Write the file, given one translation for each unit."""
         pairs = zip(translations, self.units, strict=True)
         self._translations = [_cleaned(translation) or unit.markup for translation, unit in pairs]
         return self._write()

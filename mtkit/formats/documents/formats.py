@@ -6,14 +6,14 @@ from importlib import import_module
 from pathlib import Path, PurePath
 
 from mtkit.formats.documents.base import Document
-from mtkit.formats.documents.site import Site, generator_of
+from mtkit.formats.documents.markdown.site import Site, generator_of
 from mtkit.util.errors import MtkitError, UsageError
 
 # Each format's module, class and suffixes. A module and its library are imported on first use.
 FORMATS = {
     "html": ("html", "Html", ".html .htm .xhtml"),
-    "markdown": ("markdown", "Markdown", ".md .markdown"),
-    "mdx": ("markdown", "Mdx", ".mdx"),
+    "markdown": ("markdown.document", "Markdown", ".md .markdown"),
+    "mdx": ("markdown.document", "Mdx", ".mdx"),
     "text": ("text", "PlainText", ".txt"),
     "po": ("po", "Po", ".po .pot"),
     "xliff": ("xliff", "Xliff", ".xlf .xliff .sdlxliff .mqxliff"),
@@ -89,6 +89,6 @@ def open_document(
         )
     module, kind, _ = FORMATS[format]
     adapter = getattr(import_module(f"mtkit.formats.documents.{module}"), kind)
-    extra = [ignore_tags] if kind == "XmlFragment" else [site] if module == "markdown" else []
+    extra = {"XmlFragment": [ignore_tags], "Markdown": [site], "Mdx": [site]}.get(kind, [])
     document: Document = adapter(content, name, languages, *extra)
     return document

@@ -5,12 +5,10 @@ from collections.abc import Collection
 from html import escape
 from html.parser import HTMLParser
 
-import regex
-
 from mtkit.formats.documents.base import Document, Template, TextDocument
 from mtkit.formats.documents.elements import OTHER, TEXT, Node, TreeBuilder, escape_text, parse_xml
 from mtkit.formats.documents.tags import LETTER, Piece, fixed, has_words, plain, tag, written
-from mtkit.formats.documents.templates import MARKER, SCRIPT, TEMPLATE_TAG, Page
+from mtkit.formats.documents.templates import MARKER, Page
 from mtkit.text.languages import base_language
 from mtkit.text.markup import KEPT_ELEMENTS, Markup, Tag
 
@@ -43,7 +41,6 @@ _ENDS = {
     "a": ("a",),
 }
 _ATTRIBUTES = _names("alt title placeholder label summary aria-label aria-description")
-_TEMPLATE_SYNTAX = regex.compile(f"{SCRIPT}|(?P<tag>{TEMPLATE_TAG})")
 _META = re.compile(r"(og:|twitter:)?(title|description|keywords)", re.IGNORECASE)
 
 # For HTML inside other text: an element that is kept with its content, or any one tag.
@@ -54,7 +51,7 @@ INLINE_HTML = (
 
 
 def inline_tag(raw: str, piece: Piece, closed: Collection[str]) -> Tag:
-    """For a match of INLINE_HTML. `closed` has the names of the end tags in the same text."""
+    """Make the tag for a match of INLINE_HTML. `closed` names the text's end tags."""
     name = re.split(r"[\s/>]", raw.lstrip("</"))[0].lower()
     if name == "br":
         return tag("space", piece)
@@ -122,7 +119,7 @@ class _Parser(HTMLParser):
 
 
 def parse_html(document: Document, template: Template) -> Node:
-    """It ends before a tag or comment that is never closed."""
+    """Build the tree, up to a tag or comment that is never closed."""
     parser = _Parser(document, template)
     # The space ends a last entity. `close` would take quadratic time on unclosed tags.
     parser.feed(template.text + " ")
@@ -281,11 +278,6 @@ class _XmlFlow(Flow):
 
 class HtmlFragment(Page):
     HAS_FRONT_MATTER = False
-
-    def _hide_syntax(self, text: str) -> str:
-        return self._hide(
-            text, _TEMPLATE_SYNTAX, lambda x: self._template_tag(x) if x.match["tag"] else None
-        )
 
     def _read_body(self, text: str) -> None:
         self.root = parse_html(self, self.template)

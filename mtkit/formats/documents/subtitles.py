@@ -113,7 +113,7 @@ class Srt(TextDocument):
             raise self.error(None, "it has no timings, so it is not SRT. Save it as SRT.")
 
     def _cue(self, lines: list[str], is_last: bool) -> list[str]:
-        """The lines of text, of those between two timings."""
+        """Pick a cue's lines of text from the lines between two timings."""
         has_number = not is_last and lines and lines[-1].strip().isdigit()
         return lines[:-1] if has_number else lines
 
@@ -156,7 +156,7 @@ class Srt(TextDocument):
                 self._shares[line] = partial(_share_of, translated, lines, index)
 
     def _written(self, line: _Line) -> str:
-        """The line with its share of the translation, and with the line end before it."""
+        """Write a line with its share of the translation, and with the line end before it."""
         share = self._shares[line.original or line]()
         text = written([*line.before, *_timed(share, line.word_times), *line.after], self._escape)
         return "\n" * bool(share) + text.replace("-->", "→")  # an empty line would end the cue
@@ -231,7 +231,7 @@ def _sentences(run: list[_Line]) -> Iterator[list[_Line]]:
 
 
 def _times(line: str) -> list[int]:
-    """In milliseconds. Files of either format have the other's kind too."""
+    """Read a line's times, in milliseconds. Files of either format use the other's form too."""
     kinds = (SubripFormat, WebVTTFormat)
     return max(([x.timestamp_to_ms(t) for t in x.TIMESTAMP.findall(line)] for x in kinds), key=len)
 
@@ -244,9 +244,9 @@ def _tag(raw: str) -> Tag:
 
 
 def _words(markup: Markup) -> list[Markup]:
-    """Each with the space after it. An opening tag goes with the word that follows."""
+    """Split into words, each with the space after it and the opening tags before it."""
     text = plain(markup)
-    starts = [found.start() for found in _WORD_START.finditer(text)]
+    starts = [match.start() for match in _WORD_START.finditer(text)]
     words: list[Markup] = [[] for _ in range(len(starts) + 1)]
     offset = index = 0
     for part in markup:
@@ -306,7 +306,7 @@ def _ends_clause(word: Markup) -> bool:
 
 
 def _balanced(words: list[Markup], low: int, high: int) -> Markup:
-    """Some of the words. A pair that reaches beyond them is closed, and opened again."""
+    """Join a range of the words. A pair that reaches beyond it is closed, and opened again."""
     markup = [part for word in words for part in word]
     start, end = (sum(map(len, words[:index])) for index in (low, high))
     spans = sorted(tags.pairs(markup).items())

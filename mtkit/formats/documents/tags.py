@@ -16,7 +16,7 @@ LETTER = re.compile(r"[^\W\d_]")
 
 @dataclass(frozen=True)
 class Code:
-    """A tag's payload."""
+    """The payload of a document's tag: how the file spells it."""
 
     source: Piece
     name: str = ""  # a pair's two tags share it
@@ -61,7 +61,7 @@ def has_words(markup: Markup) -> bool:
 
 
 def merged(parts: Iterable[str | Tag]) -> Markup:
-    """With no empty string, and no two strings side by side."""
+    """Join strings that stand side by side, and drop empty ones."""
     markup: Markup = []
     for is_text, group in groupby(filter(None, parts), lambda part: isinstance(part, str)):
         run = list(group)
@@ -70,8 +70,8 @@ def merged(parts: Iterable[str | Tag]) -> Markup:
 
 
 def pairs(markup: Markup) -> dict[int, int]:
-    """Each opening tag's closing tag, by index, where they nest with no boundary between them."""
-    found: dict[int, int] = {}
+    """Map each opening tag's index to its closing tag's, if no boundary lies between them."""
+    closing: dict[int, int] = {}
     opened: list[tuple[int, str]] = []
     for index, part in enumerate(markup):
         if isinstance(part, str):
@@ -79,10 +79,10 @@ def pairs(markup: Markup) -> dict[int, int]:
         if part.kind == "open":
             opened.append((index, part.payload.name))
         elif part.kind == "close" and opened and opened[-1][1] == part.payload.name:
-            found[opened.pop()[0]] = index
+            closing[opened.pop()[0]] = index
         elif part.kind == "close" or _ends_unit(markup, index):
             opened.clear()
-    return found
+    return closing
 
 
 def unpaired(markup: Markup) -> set[int]:
@@ -91,7 +91,7 @@ def unpaired(markup: Markup) -> set[int]:
 
 
 def boundaries(markup: Markup) -> list[int]:
-    """The tags between units. Half a pair is one, since moving it would break the nesting."""
+    """Find the tags between units. Half a pair is one, since moving it would break the nesting."""
     return sorted(unpaired(markup) | {i for i in range(len(markup)) if _ends_unit(markup, i)})
 
 

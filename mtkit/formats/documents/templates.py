@@ -22,8 +22,9 @@ from mtkit.util.errors import MtkitError
 
 # Neither a file nor a translation can hold a lone surrogate, so no text passes for a marker.
 MARKER = "\\{\ud800\\d+\\}"
-TEMPLATE_TAG = pattern_of("template_tag", "template_value")
-SCRIPT = r"(?i:<(?:script|style)[\s>](?:(?!</?(?:script|style)[\s>])[\s\S])*+(?=</))"
+_SCRIPT = r"(?i:<(?:script|style)[\s>](?:(?!</?(?:script|style)[\s>])[\s\S])*+(?=</))"
+# Scripts and styles are matched only to be passed over, since their braces belong to no template.
+TEMPLATE_TAGS = regex.compile(f"{_SCRIPT}|(?P<tag>{pattern_of('template_tag', 'template_value')})")
 
 # The names of blocks that hold code, and of those that hold prose or only steer the template.
 CODE_BLOCK = regex.compile(
@@ -82,8 +83,8 @@ class Page(TextDocument):
         self._hidden_lines = tuple(hidden_lines)
         self._read_body(self.template.text)
 
-    @abstractmethod
-    def _hide_syntax(self, text: str) -> str: ...
+    def _hide_syntax(self, text: str) -> str:
+        return self._hide(text, TEMPLATE_TAGS, self._template_tag)
 
     @abstractmethod
     def _read_body(self, text: str) -> None: ...
@@ -123,9 +124,11 @@ class Page(TextDocument):
                 position = end
         return "".join(parts) + text[position:]
 
-    def _template_tag(self, syntax: Syntax) -> Tag:
+    def _template_tag(self, syntax: Syntax) -> Tag | None:
         """Choose what to hide of a template's tag. A block stays whole unless it holds prose."""
-        raw = syntax.match[0]
+        raw, kind = syntax.match[0], syntax.match.lastgroup
+        if kind != "tag":
+            return tag("word", raw) if kind == "word" else None
         if syntax.block_end:
             is_one_line = syntax.match.string.find("\n", syntax.match.start(), syntax.block_end) < 0
             if CODE_BLOCK.search(syntax.name) or (syntax.name == "raw" and is_one_line):

@@ -6,7 +6,7 @@ from mtkit.formats.documents.base import TextDocument
 from mtkit.formats.documents.tags import fixed, tag, written
 from mtkit.text.markup import Markup
 
-_LAYOUT = re.compile(r"(\s{2,}|[^\S \xa0\u202f]|[\x01-\x1f])")
+_LAYOUT = re.compile(r"(\x1b\[[\d;]*m|\s{2,}|[^\S \xa0\u202f]|[\x01-\x1f])")
 _SHORTEST_WRAPPED_LINE = 40  # characters; a shorter one is a heading, or an item of a list
 
 

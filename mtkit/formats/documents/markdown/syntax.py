@@ -2,17 +2,46 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import regex
 from markdown_it import MarkdownIt, rules_block, rules_inline
 from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
+from markdown_it.token import Token
 
 from mtkit.formats.documents.base import MAX_DEPTH
-from mtkit.formats.documents.templates import MARKER, PROSE_BLOCK
+from mtkit.formats.documents.templates import MARKER, PROSE_BLOCK, TEMPLATE_TAGS
 
-BRACES = r"\{(?:[^{}]++|\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+\})*+\}"  # up to four deep
+_BRACES = r"\{(?:[^{}]++|\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+\})*+\}"  # up to four deep
 _ATTRIBUTES = regex.compile(r"\{ *(?:[.#:]|[\w-]+=|/\*)[^{}\n]*\}")
+TEXT_TOKENS = ("text", "text_special", "softbreak")
+
+# What is hidden before parsing, in two passes. Code is matched only to be passed over, since the
+# syntax in it is an example, and need not be balanced.
+_CODE = (
+    r"(?P<fence>^[ \t>*+\d.-]*+(?P<run>`{3,}+|~{3,}+)[^`\n]*+\n"
+    r"(?:.*+\n)*?(?:[ \t>]*+(?P=run)[`~]*+[ \t]*+$|.*\Z))"
+    r"|(?P<code>(?<![`\\])(?P<ticks>`++).*?(?<!`)(?P=ticks)(?!`))"
+)
+_EMBEDDED_FILE = r"""\bdata:[\w/.+;=-]{0,99},[^\s)"'>]{200,}"""
+TEMPLATE_SYNTAX = regex.compile(rf"(?m){_CODE}|{TEMPLATE_TAGS.pattern}|(?P<word>{_EMBEDDED_FILE})")
+MODULE_CODE = (  # MDX's imports and exports, as far as their lines are indented or adjacent
+    r"""^(?:import (?:[\w\s,*${}]{1,999}?\bfrom *)?["']"""
+    r"|export (?:[{*]|(?:const|let|var) (?:\w+ *=|[{\[])"
+    r"|default |(?:async )?function \w+\(|class \w+ [{e])).*+(?:\n.++|\n++[ \t)}\]].*+)*+"
+)
+_MATH = (
+    r"\$\$(?:(?!\$\$|\n\n)[\s\S])*+\$\$|\\\[\n(?:(?!\\[\[\]]|\n\n)[\s\S])*+\\\]"
+    r"|\\begin\{.*+(?:\n.++)*+"
+)
+_COMMENT = r"<!--(?:(?!<!--|-->)[\s\S])*+-->"
+_TAG = rf"""</?[A-Za-z][\w.:-]*+(?:\s(?:"[^"]*+"|'[^']*+'|{_BRACES}|[^<>"'{{])*+)?/?>|</?>"""
+PAGE_SYNTAX = regex.compile(
+    rf"(?m){_CODE}|(?P<module>{MODULE_CODE})|(?<!\\)(?P<tag>{_TAG})"
+    rf"|^[ \t]*+\K(?:(?P<fixed>{_MATH})|(?!{MARKER})(?P<word>{_BRACES}))"
+    rf"|(?P<fixed>{_COMMENT})"
+)
 
 # Inline syntax that stays as it is. Each group names the token that it becomes.
 _KEPT = regex.compile(
@@ -20,7 +49,7 @@ _KEPT = regex.compile(
     rf"|(?P<fixed>\A\[[ xX]\] |{_ATTRIBUTES.pattern}|\n *(?:\d+[.)]|[-*+]) |\\{MARKER})"
     r"|(?P<softbreak>(?<!  )\n[ \t]+)"  # the library's token lacks the indentation
     r"|(?P<mark>\^\[[^\[\]]*\]|\[\^[^\]\s]{1,99}\])"
-    rf"|(?P<word>{BRACES}(?:`[^`]+`)?|\+\+\w[\w-]*(?:\+(?:[\w-]+|\"[^\"]+\"))*\+\+"
+    rf"|(?P<word>{_BRACES}(?:`[^`]+`)?|\+\+\w[\w-]*(?:\+(?:[\w-]+|\"[^\"]+\"))*\+\+"
     r"|\$\$[^$]+\$\$|(?<!\w)\$[^\s$\d`](?:[^$\n`]*[^\s$`])?\$(?!\w)|\\\((?:(?!\\\().)*?\\\))"
 )
 _HIGHLIGHT = regex.compile(r"(?<![=^])(==|\^\^)(?![\s=^])([^=^`]+)(?<!\s)\1")
@@ -32,7 +61,7 @@ _LIKE_A_LINK = regex.compile(
 # A line of syntax, which joins no paragraph. Only its title, if it has one, is translated.
 _SYNTAX_LINE = regex.compile(
     rf"(?:(?P<markers>(?:{MARKER} *)+)|\[[^\[\]]+\]: +\S+(?: +[\"'(].*)?|\*\[.+\]:.*"
-    rf"|{_ATTRIBUTES.pattern}|\{{!.*!\}}|\[TOC\]|\[\[_?(?i:toc)_?\]\]|-+8<-+.*"
+    rf"|{_ATTRIBUTES.pattern}|\[TOC\]|\[\[_?(?i:toc)_?\]\]|-+8<-+.*"
     rf"|:::+ ?(?:{PROSE_BLOCK.pattern})(?:\[(?P<title>.*)\].*| +(?P<title>[^{{}}]*))"
     r"|:::.*|///+(?:[^|]*\|[ #]*(?P<title>.*)|.*)"
     r"|\[!\w[^\[\]]*\](?![(\[])[-+ #]*(?P<title>.*)"
@@ -69,6 +98,13 @@ def markdown_parser(is_mdx: bool) -> MarkdownIt:
     for name in ("link", "image", "autolink", "escape"):
         inline.at(name, _with_source(getattr(rules_inline, name)))
     return parser
+
+
+def parse_inline(parser: MarkdownIt, references: dict[str, Any], text: str) -> list[Token]:
+    """Parse a paragraph's text. Of an autolink's three tokens, only the last stays."""
+    tokens = parser.inline.parse(text, parser, references, [])
+    starts = {i for i, x in enumerate(tokens) if x.type == "link_open" and x.info == "auto"}
+    return [x for i, x in enumerate(tokens) if i not in starts and i - 1 not in starts]
 
 
 def _line_text(state: StateBlock, line: int) -> str:
