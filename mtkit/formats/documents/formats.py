@@ -89,6 +89,10 @@ def open_document(
         )
     module, kind, _ = FORMATS[format]
     adapter = getattr(import_module(f"mtkit.formats.documents.{module}"), kind)
-    extra = {"XmlFragment": [ignore_tags], "Markdown": [site], "Mdx": [site]}.get(kind, [])
-    document: Document = adapter(content, name, languages, *extra)
+    extras: dict[str, list[object]] = {
+        "XmlFragment": [ignore_tags],
+        "Markdown": [site],
+        "Mdx": [site],
+    }
+    document: Document = adapter(content, name, languages, *extras.get(kind, []))
     return document

@@ -143,7 +143,7 @@ def _indented_block(state: StateBlock, line: int, end_line: int, silent: bool) -
         state.bMarks[line] += state.tShift[line] + note.end()
         state.tShift[line], state.sCount[line] = 0, state.blkIndent
     else:
-        _push_text(state, "title", box and box["title"], line)
+        _push_text(state, "title", box["title"] if box else None, line)
         line += 1
     state.line = line
     state.md.block.tokenize(state, line, end_line)
