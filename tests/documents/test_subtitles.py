@@ -80,7 +80,7 @@ def test_a_rolling_line_has_the_same_translation_each_time():
     [
         ("x y z", "x<00:01.200><c> y</c><00:01.400><c> z</c>"),
         ("u v w x y z", "u v<00:01.200><c> w x</c><00:01.400><c> y z</c>"),
-        ("x", "x<00:01.200><c></c><00:01.400><c></c>"),
+        ("x", "x<00:01.200><00:01.400>"),
     ],
 )
 def test_the_times_of_words_still_rise(translation, expected):

@@ -266,9 +266,12 @@ def _timed(share: Markup, times: list[str]) -> Markup:
     cuts = [-(-rank * len(words) // (len(times) + 1)) for rank in range(len(times) + 2)]
     markup: Markup = []
     for time, (low, high) in zip(["", *times], pairwise(cuts), strict=True):
-        part = _balanced(words, low, high) if low < high else []
-        space = " " * bool(part and low and plain(words[low - 1]).endswith(" "))
-        markup += [tag("mark", time), space, *part, tag("mark", "</c>" * time.endswith("<c>"))]
+        if low == high:  # there are more times than words
+            markup.append(tag("mark", time.removesuffix("<c>")))
+            continue
+        space = " " * bool(low and plain(words[low - 1]).endswith(" "))
+        end = tag("mark", "</c>" * time.endswith("<c>"))
+        markup += [tag("mark", time), space, *_balanced(words, low, high), end]
     return markup
 
 
