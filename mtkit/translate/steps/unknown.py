@@ -40,13 +40,17 @@ def fill_unknown(
                     unused.remove(text)
 
     def is_alike(before: str, text: str, after: str) -> bool:
-        """A sign that stood alone does not start a word. A letter is copied only once."""
+        """A letter does not move to another word, and a sign that stood alone starts none."""
+        if text.isalpha():
+            return text in unused and not (before[-1:].isalpha() or after[:1].isalpha())
         starts_word = re.search(rf"{re.escape(text)}[^\W\d]", source)
-        is_free = text in unused or (len(set(unknown)) == 1 and not text.isalpha())
-        return is_free and (bool(starts_word) or text.isalpha() or not after[:1].islower())
+        is_free = text in unused or len(set(unknown)) == 1
+        return is_free and (bool(starts_word) or not after[:1].islower())
 
-    fill(lambda before, text, after: before + text + after in f" {source} " and before + after)
+    # First by the characters on both sides of the gap, then on one side, then in order.
+    fill(lambda before, text, after: before + text + after in f" {source} ")
     fill(lambda before, text, after: after.isalpha() and text + after in source)
+    fill(lambda before, text, after: before.isalpha() and before + text in source)
     fill(is_alike)
     letters = _RARE_LETTERS.get(base_language(language), "")
     letters = "".join(x for x in letters if UNK in subwords.encode_target([x])[0])
