@@ -43,10 +43,10 @@ def read_subwords(folder: Path) -> Subwords:
 
 def _brackets(subwords: Subwords) -> dict[str, int]:
     """The pieces for (NP, )NP and so on. They follow the control pieces, in pairs."""
-    found: dict[str, int] = {}
+    brackets: dict[str, int] = {}
     for piece in range(EOS + 1, len(subwords) - 1, 2):
         opening, closing = (name[1:] for name in subwords.names([piece, piece + 1]))
         if not (opening[1:] and opening[0] == "(" and closing == f"){opening[1:]}"):
             break
-        found |= {opening: piece, closing: piece + 1}
-    return found
+        brackets |= {opening: piece, closing: piece + 1}
+    return brackets

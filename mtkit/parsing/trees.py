@@ -31,7 +31,7 @@ _NOT_TREES = re.compile(r"\.|readme|licen[cs]e|.*\.(log|md)$", re.IGNORECASE)
 
 
 def tree_files(path: Path) -> list[Path]:
-    """A file, or those at any depth of a folder."""
+    """The path itself if it is a file, or else the files at any depth of that folder."""
     if not path.is_dir():
         return [path]
     return sorted(
@@ -94,7 +94,7 @@ def parse_trees(lines: Iterable[str], name: str, first: int = 1) -> Iterator[tup
 
 
 def simplified(tree: Tree) -> Tree:
-    """Without the root, traces, the phrases that held only traces, and function tags."""
+    """Drop the root, traces, the phrases that held only traces, and function tags."""
     kept: Tree = []
     for item in tree:
         if isinstance(item, Leaf):
@@ -113,7 +113,7 @@ def words_of(tree: Tree) -> list[str]:
 
 
 def as_penn(tree: Tree) -> str:
-    """On one line, under a root."""
+    """Write a tree on one line, under a root."""
     items = (
         f" ({item.tag} {item.word})"
         if isinstance(item, Leaf)
@@ -126,7 +126,7 @@ def as_penn(tree: Tree) -> str:
 
 
 def as_sequence(penn: str) -> list[str]:
-    """Words and brackets. The parser predicts no tags."""
+    """List the words and brackets of a tree. The parser predicts no tags."""
     items = (item for _, tree in parse_trees([penn], "A given tree") for item in simplified(tree))
     return [item.word if isinstance(item, Leaf) else item for item in items]
 

@@ -16,7 +16,7 @@ _ENTITY = r"(&#?\w{1,32};)"
 KEPT_ELEMENTS = frozenset(
     ["code", "kbd", "samp", "tt", "var", "math", "svg", "rt", "rp", "script", "style", "bpt", "ept"]
 )
-_MARKED_AS_KEPT = r"""(?i)translate=["']?no|notranslate"""
+MARKED_AS_KEPT = r"""(?i:translate=["']?no|notranslate)"""
 _BREAKS = ("br", "hr", "lb")
 _BLOCK = re.compile("p|div|[uod]l|li|d[td]|t[rdh]|table|h[1-6]|blockquote")
 _DEEPEST = 256
@@ -113,7 +113,7 @@ class TaggedLine:
 
 
 def _is_kept(tag: re.Match[str]) -> bool:
-    return tag["opens"].lower() in KEPT_ELEMENTS or bool(re.search(_MARKED_AS_KEPT, tag[0]))
+    return tag["opens"].lower() in KEPT_ELEMENTS or bool(re.search(MARKED_AS_KEPT, tag[0]))
 
 
 def _pairs(tags: list[re.Match[str]]) -> dict[re.Match[str], re.Match[str]]:

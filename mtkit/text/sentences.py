@@ -90,7 +90,7 @@ def _cut_at_space(text: str, gap: re.Match[str], language: str) -> int | None:
 
 
 def _is_abbreviation(text: str, end: int, following: str, language: str) -> bool:
-    """Or the number of a list's item."""
+    """Whether the stop at `end` follows an abbreviation, or the number of a list item."""
     before = _compiled(_MARK).sub("", text[max(end - _LONGEST_WORD, 0) : end])
     word = before.rpartition(" ")[2].lstrip(_OPENERS)
     if word.isdigit() and word == before.lstrip():

@@ -78,11 +78,11 @@ class Subwords:
         return None
 
     def names(self, pieces: Iterable[int]) -> list[str]:
-        """As SentencePiece spells them, with U+2581 for a space."""
+        """Spell pieces as SentencePiece does, with U+2581 for a space."""
         return [self._processor.id_to_piece(piece) for piece in pieces]
 
     def pieces_named(self, names: Iterable[str]) -> list[int]:
-        """Those that exist."""
+        """The pieces with these names, where the vocabulary has them."""
         return [piece for piece in map(self._processor.piece_to_id, names) if piece != UNK]
 
     def control(self, name: str) -> list[int]:
@@ -91,7 +91,7 @@ class Subwords:
         return [piece] if processor.is_control(piece) or processor.is_unused(piece) else []
 
     def normalized(self, text: str) -> str:
-        """As the model sees it before it cuts it."""
+        """The text as SentencePiece rewrites it before it cuts it into pieces."""
         return str(self._processor.normalize(text))
 
     def unknown_text(self, text: str) -> list[str]:

@@ -12,7 +12,7 @@ from mtkit.translate.scheduler import Scheduler
 from mtkit.translate.steps.request import Source
 from mtkit.util.progress import Task
 
-_SIDE_BY_SIDE = 32  # lines whose further searches share batches
+_SIDE_BY_SIDE = 16  # lines whose further searches share batches
 _NOT_FINITE = "it is left blank, since its scores are not finite. On a GPU, try --no-half."
 _FAILED = Candidate("", -math.inf, [], warnings=(Doubt("failed", _NOT_FINITE),))
 

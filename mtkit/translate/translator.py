@@ -14,7 +14,7 @@ from mtkit.backends.base import Backend, SearchOptions, length_penalty
 from mtkit.backends.choice import backends_for
 from mtkit.config.options import Options
 from mtkit.config.prompt import SEVERAL
-from mtkit.convert.hub import is_hub_name, locate
+from mtkit.convert.hub import hub_name, locate
 from mtkit.store.model import ModelSpec
 from mtkit.text.languages import space_of
 from mtkit.text.markup import Markup
@@ -51,7 +51,7 @@ class Translation:
 
 @dataclass(frozen=True)
 class Scores:
-    """Of a given translation. A pair too long for the model has -inf, and no pieces."""
+    """How likely a given translation is. A pair that is too long has -inf, and no pieces."""
 
     score: float  # log P / length penalty, as search scores it
     log_prob: float
@@ -60,7 +60,7 @@ class Scores:
 
 
 class Translator:
-    """Made by `load`. Every method may be called from several threads at once."""
+    """A loaded model; `load` makes one. Several threads may call its methods at once."""
 
     def __init__(
         self, model: ModelSpec, backends: Sequence[Callable[[], Backend]], options: Options, /
@@ -95,7 +95,7 @@ class Translator:
         members = [(ModelSpec.read(folder), folder) for folder in folders]
         model = _as_ensemble(members)
         names = (
-            str(x) if is_hub_name(Path(x)) else str(y)
+            str(x) if hub_name(Path(x)) else str(y)
             for x, y in zip(paths or folders, folders, strict=True)
         )
         langs = chosen.langs or model.config.langs.replace(
@@ -252,7 +252,7 @@ class Translator:
 
 
 def _as_ensemble(members: Sequence[tuple[ModelSpec, Path]]) -> ModelSpec:
-    """The first member, with the fewest positions of any."""
+    """Describe an ensemble by its first member, with the fewest positions of any member."""
     (first, first_folder), *others = members
     for other, folder in others:
         if (other.subwords, other.config.langs, other.config.prompt) != (

@@ -57,7 +57,7 @@ def translate(demo_pairs):
         ("change it if x < 5", "change it if x ? 5", "Ändern wenn x < 5"),
         ("a ~ dog < 5", "a ? dog ? 5", "ein ~ Hund < 5"),
         ("the ~dog", "the ?dog", "der ~hund"),
-        ("open Sinaï now", "open Sina? now", "Öffnen Sinaï-Haus"),
+        ("open Sinaï now", "open Sina? now", "Öffnen Sinaï Haus"),
         ("Łuk and Žen", "?uk and ?en", "Žen und Łuk"),
     ],
 )
