@@ -56,6 +56,8 @@ def check_corpora(table: PairTable) -> list[Problem]:
         records = table.records[pairs]
         sample = split_pairs(table.sample(_SAMPLE_PAIRS, pairs))
         add(corpus.name, examine_text(*sample, description.languages))
+        for texts, language in zip(sample, description.languages, strict=True):
+            add(corpus.name, _mixed_spellings(texts, language, description.languages[0]))
         add(corpus.name, examine_lengths(records["bytes"], records["line"]))
         add(corpus.name, _malformed(records["line"][records["verdict"] == Verdict.MALFORMED]))
     for corpora, lines in ((description.valid, table.valid), (description.test, table.test)):
@@ -128,7 +130,6 @@ def examine_text(
         if np.mean([bool(_TOKENISED.search(text)) for text in side]) > 0.3:
             message = f"looks tokenised in {language}. mtkit takes raw text, so detokenise it."
             yield Problem("tokenised", message)
-        yield from _mixed_spellings(side, language)
     if np.mean([bool(_MARKUP.search(text)) for text in targets]) > 0.1:
         message = "has tags such as <b> in its text. The model will learn to write them."
         yield Problem("tags", message)
@@ -162,7 +163,8 @@ def _swapped(
         )
 
 
-def _mixed_spellings(texts: Sequence[str], language: str) -> Iterator[Problem]:
+def _mixed_spellings(texts: Sequence[str], language: str, source: str) -> Iterator[Problem]:
+    caveat = ", if you map the text to translate too" * (language == source)
     for pattern in _SPELLINGS:
         counts = Counter(pattern.findall("\n".join(texts))).most_common()
         if sum(count for _, count in counts[1:]) >= max(_MIN_PAIRS, 0.02 * len(texts)):
@@ -170,8 +172,9 @@ def _mixed_spellings(texts: Sequence[str], language: str) -> Iterator[Problem]:
             mapping = ", ".join(f'"{x}": "{counts[0][0]}"' for x, _ in counts[1:])
             yield Problem(
                 "spellings",
-                f"spells one character in several ways in a sample of {language}: {shown}. A "
-                f"description can map them: cleaning.characters: {{{language}: {{{mapping}}}}}",
+                f"spells one character in several ways in a sample of {language}: {shown}. "
+                f"A description can map them{caveat}: "
+                f"cleaning.characters: {{{language}: {{{mapping}}}}}",
             )
 
 

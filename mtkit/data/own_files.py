@@ -106,7 +106,8 @@ def _refuse_undeclared_test_sets(description: Description) -> None:
     declared = {file.resolve() for x in held_out if x.file for file in files_at(Path(x.file))}
     for folder in (Path(x.file) for x in description.train if x.file and not x.archive):
         for file in files_at(folder):
-            if file != folder and _EVALUATION.search(file.name) and file.resolve() not in declared:
+            is_test_set = file.parent == folder and _EVALUATION.match(file.name)
+            if is_test_set and file.resolve() not in declared:
                 raise MtkitError(
                     f"{folder} holds {file.name}, which should not be trained on. Give it as "
                     "--valid or --test, or name the files to train on."

@@ -183,20 +183,20 @@ def test_a_folder_gives_its_catalogues_of_these_languages(demo_pairs):
     pairs = list({de: (en, de) for en, de in dict(demo_pairs[:80]).items()}.values())
     for name in ("locale/de/app.po", "locale/de/app.mo"):
         write_catalogue(name, "de", pairs[:20])
-    write_catalogue("locale/de/lib/only.mo", "de", pairs[20:50])
+    write_catalogue("locale/de/lib-dev.mo", "de", pairs[20:50])
     write_catalogue("locale/fr/app.po", "fr", [("Yes", "Oui")])
     Path("locale/notes.csv").write_text("a,b")
     prepare("--train", "locale", "--audit", "audit.tsv")
     files = Counter(row["file"] for row in read_audit())
-    assert files == {"locale/de/app.po": 20, "locale/de/lib/only.mo": 30}
+    assert files == {"locale/de/app.po": 20, "locale/de/lib-dev.mo": 30}
 
     call = ["prepare", "y", "--train", "locale", "--langs"]
     assert "no TMX, XLIFF, PO or MO file in en-cs" in error_of(*call, "en-cs")
-    write_catalogue("locale/de/test.po", "de", pairs[50:60])
+    write_catalogue("locale/test.po", "de", pairs[50:60])
     assert "test.po, which should not be trained on" in error_of(*call, "en-de")
-    report = prepare("--train", "locale", "--test", "locale/de/test.po")
+    report = prepare("--train", "locale", "--test", "locale/test.po")
     assert (report["read"], report["test_pairs"]) == (60, 10)
     assert report["kept"] + report["valid_pairs"] <= 51
-    Path("locale/de/test.po").rename("test.po")
+    Path("locale/test.po").rename("test.po")
     Path("locale/de/broken.po").write_text('msgid "open\nmsgstr "x"\n')
     assert "broken.po, line 1" in error_of(*call, "en-de")
