@@ -17,8 +17,6 @@ from mtkit.scoring.page import comparison_page
 from mtkit.scoring.results import GroupScore, Score
 from mtkit.scoring.scorer import Scorer
 from mtkit.scoring.texts import Text, TextOrFile, aligned, read_text, warn_if_tokenized
-from mtkit.store.comparison import group_runs
-from mtkit.store.run import RUN_FILE
 from mtkit.text.languages import base_language, language_of_file
 from mtkit.util.errors import MtkitError, UsageError
 from mtkit.util.files import Paths, as_paths, check_file_replaceable, write_text
@@ -218,6 +216,9 @@ def _unknown_language(reference: Text) -> UsageError:
 
 def _group_names(paths: list[Path]) -> list[str]:
     """Files in runs go by those runs' groups. Others go by their names, less the seed's number."""
+    from mtkit.store.comparison import group_runs  # slow to import
+    from mtkit.store.run import RUN_FILE
+
     runs = [next((run for run in x.parents if (run / RUN_FILE).exists()), None) for x in paths]
     if not all(runs):
         return [_SEED_NUMBER.sub("*", str(path)) for path in paths]

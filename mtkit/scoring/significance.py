@@ -28,10 +28,9 @@ def paired_bootstrap(metric: Metric, systems: Sequence[Statistics]) -> list[Boot
     seed = os.environ.get("SACREBLEU_SEED", "12345").lower()
     rng = np.random.default_rng(None if seed == "none" else int(seed))
     count = len(systems[0])
-    draws = (rng.choice(count, count) for _ in range(_SAMPLES))
-    resampled = np.array(
-        [[metric.score(system[draw].sum(axis=0)) for system in systems] for draw in draws]
-    ).T
+    # A sample is how often it draws each line.
+    draws = (np.bincount(rng.choice(count, count), minlength=count) for _ in range(_SAMPLES))
+    resampled = np.array([[metric.score(draw @ system) for system in systems] for draw in draws]).T
     scores = [metric.score(system.sum(axis=0)) for system in systems]
     results: list[Bootstrap] = []
     for score, samples in zip(scores, resampled, strict=True):
