@@ -7,7 +7,11 @@ from pathlib import Path
 import pytest
 import wmt_stand_in
 from mirror import serve
+from report import departures
 from support import ROOT, SMALL, environment, finish, metrics, start
+
+from mtkit.config.recipe import find_recipe, load_recipe
+from mtkit.store.run import RunInfo
 
 
 @pytest.fixture(scope="module")
@@ -25,11 +29,11 @@ def make(*args, **env):
 
 
 @pytest.mark.parametrize(
-    ("pair", "choice", "run", "corpora", "published"),
-    [("de", [], "runs/big", 3, "28.4"), ("fr", ["MODEL=base"], "runs/base-enfr", 5, "38.1")],
+    ("pair", "choice", "run", "corpora"),
+    [("de", [], "runs/big", 3), ("fr", ["MODEL=base"], "runs/base-enfr", 5)],
 )
-def test_from_a_flaky_server_to_the_table(archives, pair, choice, run, corpora, published):
-    overrides = " ".join([*SMALL, "train.steps=4", "train.save_every=2"])
+def test_from_a_flaky_server_to_the_table(archives, pair, choice, run, corpora):
+    overrides = " ".join([*SMALL, "train.steps=4", "train.save_every=2", "average.every=null"])
     args = [f"DATASET={archives}/stand-in-en{pair}.yaml", f"OVERRIDES={overrides}", *choice]
     with serve(archives, drop_after=40_000) as server:
         table = finish(make(f"reproduce-en{pair}", *args, MTKIT_MIRROR=server.url)).out
@@ -44,14 +48,30 @@ def test_from_a_flaky_server_to_the_table(archives, pair, choice, run, corpora, 
     references = (data / f"test.{pair}").read_text("utf-8").splitlines()
     assert references[wmt_stand_in.TEST_LINES - 1 :] == ["AT&amp;T < R&D >"]
 
-    assert re.search(r"^sacreBLEU +\d+\.\d\d +nrefs:1.*tok:13a", table, re.MULTILINE)
-    assert re.search(rf"the paper's kind +\d+\.\d\d .*moses-{pair}", table)
-    assert re.search(rf"BLEU in the paper +{published}", table)
+    assert re.search(r"^BLEU: nrefs:1.*tok:13a", table, re.MULTILINE)
+    assert re.search(rf"Paper's BLEU: .*moses-{pair}.*hyphens:split", table)
     assert re.search(rf"Tokens +{metrics(run, 'tokens')[-1]:,} ", table)
     assert f"{metrics(run, 'flops')[-1]:.2e}" in table
+    assert "BLEU in the paper" not in table
+    assert re.search(r"(?s)not the paper's setting.* train.steps=4 .*stand-in-en", table)
     if pair == "de":  # again, with the server gone
-        again = finish(make(f"reproduce-en{pair}", *args, MTKIT_MIRROR=server.url)).out
-        assert again == table
+        args[1] += " seed=2"
+        estimate = finish(make("reproduce-ende", args[0], f"{args[1]} --dry-run")).out
+        assert "Duration" in estimate
+        assert not Path("runs/big-seed2").exists()
+        table = finish(make("reproduce-ende", *args)).out
+        assert re.search(r"^big-seed2, big +2 +[\d.]+ ± ", table, re.MULTILINE)
+
+
+def test_a_run_in_the_papers_setting_departs_from_nothing():
+    Path("run").mkdir()
+    RunInfo(data="en-de:0", device="cuda", precision="bf16").write(Path("run/run.json"))
+    for keys, expected in {
+        "seed=2 train.compile=true": [],
+        "search.beam=5": ["its keys are search.beam=5"],
+    }.items():
+        Path("run/recipe.yaml").write_text(load_recipe(find_recipe("big"), keys.split()).to_yaml())
+        assert departures(Path("run"), "big", "wmt14-ende") == expected
 
 
 @pytest.mark.parametrize(("listing", "torch"), [("GPU 0: A100", "torch===2"), ("", "torch==2")])

@@ -20,6 +20,7 @@ from mtkit.scoring.evaluation import EvaluatedGroup, Evaluation
 from mtkit.store.comparison import RunGroup, find_runs, group_runs
 from mtkit.store.model import CONFIG_FILE, WEIGHTS_FILE, read_config
 from mtkit.store.prepared import META_FILE, read_meta
+from mtkit.store.probe import ChangedCodeError
 from mtkit.store.run import (
     AVERAGE,
     RUNS,
@@ -164,7 +165,7 @@ def _translation(run: Path, test_set: _TestSet) -> Path:
         make_folder(output.parent, like=test_set.source)
         try:
             _translate(run, test_set, output)
-        except MtkitError:
+        except ChangedCodeError:
             if not kept_search:
                 raise
             log.warning(
