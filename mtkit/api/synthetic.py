@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from mtkit.api.average import average
@@ -62,7 +63,9 @@ def distil(
         sample = islice(read_lines(text, reading), _MOST_SPLICED_FROM)
         lines = chain(lines, spliced(list(map(normalize, sample)), augment))
     synthetic = steps.translate(text, lines, teachers, langs, augment)
-    return steps.train(name, langs=langs, train=synthetic, valid=valid)
+    # The pairs are aligned by construction, though a weak teacher's may not look so.
+    checks = {"allow_suspect": True, "similarity_filter": False}
+    return steps.train(name, langs=langs, train=synthetic, valid=valid, **checks)
 
 
 def back_translate(
@@ -73,6 +76,7 @@ def back_translate(
     text: str | Path,
     valid: str | Path | None = None,
     model: Paths = None,
+    allow_suspect: bool = False,
     recipe: str | Path = "small",
     vocab_size: int | None = None,
     devices: int | None = None,
@@ -83,11 +87,17 @@ def back_translate(
     if "," in langs:
         raise UsageError("--langs takes one direction here, such as en-de.")
     source, target = langs.split("-")
-    backwards, real = f"{target}-{source}", {"train": train, "valid": valid}
+    backwards = f"{target}-{source}"
+    real: dict[str, Any] = {"train": train, "valid": valid, "allow_suspect": allow_suspect}
     if not any(read_lines(text, Reading((target,)))):
         raise MtkitError(f"{text} has no text. Give one sentence on each line.")
-    models = as_paths(model) or [steps.train(f"{name}-reverse", langs=backwards, **real).path]
+    if models := as_paths(model):  # refuse a wrong corpus now, and not after translating
+        with TemporaryDirectory() as folder:
+            prepare(name, langs=langs, out=Path(folder, name), **real)
+    else:
+        models = [steps.train(f"{name}-reverse", langs=backwards, **real).path]
     synthetic = steps.translate(text, read_lines(text, Reading((target,))), models, backwards)
+    real["allow_suspect"] = True  # the real pairs have passed, and the others are our own
     return steps.train(name, langs=langs, back_translated=synthetic, **real)
 
 

@@ -85,6 +85,9 @@ def back_translate(
         list[Path] | None,
         Option(metavar="DIR", help="A model for the reverse direction. By default one is trained."),
     ] = None,
+    allow_suspect: Annotated[
+        bool, Option("--allow-suspect", help="Use parallel text that looks swapped or shifted.")
+    ] = False,
     recipe: Annotated[str, Option(metavar="NAME", help="The recipe of both models.")] = "small",
     vocab_size: VocabSize = None,
     devices: Devices = None,
@@ -101,6 +104,7 @@ def back_translate(
         text=text,
         valid=valid,
         model=model,
+        allow_suspect=allow_suspect,
         recipe=recipe,
         vocab_size=vocab_size,
         devices=devices,

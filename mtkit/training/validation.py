@@ -1,17 +1,14 @@
 """Perplexity and greedy BLEU or F1 on the validation set, with the work shared among processes."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import torch
 
-from mtkit import native
-from mtkit.backends.base import Backend, Pair
-from mtkit.backends.pytorch.backend import PyTorchBackend
+from mtkit.backends.base import Pair
+from mtkit.backends.choice import backends_in_memory
 from mtkit.config.options import Options
 from mtkit.data.plan import Split
 from mtkit.model import weights
@@ -40,7 +37,10 @@ def validate(
     pairs, outputs = [], {}
     # Search meets ever new shapes, and compiling for them would cost more than it saves.
     with torch.no_grad(), torch.compiler.set_stance("force_eager"):
-        translator = Translator(model, _backends(model, objective), _GREEDY)
+        backends = backends_in_memory(
+            model, objective.model, objective.precision, torch.get_num_threads()
+        )
+        translator = Translator(model, backends, _GREEDY)
         for langs, (sources, targets) in data.valid.items():
             options = _GREEDY.updated({"langs": langs if model.config.prompt else None})
             pair = translator.segmenter(options).pair
@@ -89,23 +89,3 @@ def _translate(
     for rank, share in enumerate(group.gather([best.text for best, *_ in own])):
         outputs[rank :: group.size] = share
     return outputs
-
-
-def _backends(model: ModelSpec, objective: Objective) -> list[Callable[[], Backend]]:
-    """On the weights as they are now."""
-    transformer = objective.model
-    plain: Callable[[], Backend] = partial(
-        PyTorchBackend, model, [transformer], objective.precision
-    )
-    if not (kernels := native.kernels() if transformer.device.type == "cpu" else None):
-        return [plain]
-    from mtkit.backends.native import MismatchError, NativeBackend
-
-    config = model.config.model_copy(update={"probe": weights.probe(model, transformer)})
-    arrays = {name: tensor.numpy() for name, tensor in transformer.state_dict().items()}
-    try:
-        fast = NativeBackend(replace(model, config=config), arrays, kernels)
-    except MismatchError:
-        return [plain]
-    fast.workers = torch.get_num_threads()
-    return [lambda: fast, plain]

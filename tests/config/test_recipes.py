@@ -36,7 +36,7 @@ def test_gum_takes_the_listed_documents_of_its_pinned_commit():
     pinned = subprocess.check_output([*git, "rev-parse", "HEAD~"], text=True).strip()
 
     table = run("gum.sh", GUM_URL=Path("gum").resolve().as_uri(), GUM_COMMIT=pinned)
-    assert re.search(r"valid.trees +[\d. ]+ 20 of 20", table)
+    assert "valid.trees: EVALB scored 20 of 20" in table
     assert json.loads(Path("data/gum/report.json").read_text())["read"] == 40
 
 
@@ -46,7 +46,7 @@ def test_wsj_takes_the_standard_sections_and_then_its_own_parses():
         Path(f"wsj/{section:02}/wsj_{section:02}01.mrg").write_text(trees(section, 5))
     Path("text").write_text("some words to parse\nand ( more )\n")
     table = run("wsj.sh", "wsj", TEXT="text")
-    assert len(re.findall(r"test.trees +[\d. ]+ 5 of 5", table)) == 2
+    assert table.count("test.trees: EVALB scored 5 of 5") == 2
     names = [share.name for share in read_meta(Path("data/wsj-semi")).corpora]
     assert names == [f"{section:02}" for section in range(2, 22)] + ["parsed.trees"]
 
