@@ -10,7 +10,7 @@ from mtkit.formats.documents.elements import OTHER, TEXT, Node, TreeBuilder, esc
 from mtkit.formats.documents.tags import LETTER, Piece, fixed, has_words, plain, tag, written
 from mtkit.formats.documents.templates import MARKER, Page
 from mtkit.text.languages import base_language
-from mtkit.text.markup import KEPT_ELEMENTS, Markup, Tag
+from mtkit.text.markup import KEPT_ELEMENTS, MARKED_AS_KEPT, Markup, Tag
 
 
 def _names(names: str) -> frozenset[str]:
@@ -27,7 +27,6 @@ KEPT = KEPT_ELEMENTS | {"pre", *_RAW_TEXT}
 _INLINE = _PHRASES | KEPT_ELEMENTS.difference(_RAW_TEXT) | {"br", "img", "input", "wbr", OTHER}
 # These, and custom elements, are part of a sentence only if words surround them.
 _CONTROLS = _names("a button label output slot picture")
-MARKED_AS_KEPT = "translate=.?no|notranslate"
 _ICON = re.compile(r"\b(?:icon|symbol)")
 # The open elements that a start tag ends, since HTML lets their end tags be left out.
 _ENDS = {

@@ -12,7 +12,6 @@ from markdown_it.token import Token
 from mtkit.formats.documents.base import MAX_DEPTH, MAX_PASSAGE, Template
 from mtkit.formats.documents.html import (
     KEPT,
-    MARKED_AS_KEPT,
     Flow,
     end_tags,
     inline_tag,
@@ -29,7 +28,7 @@ from mtkit.formats.documents.markdown.syntax import (
 )
 from mtkit.formats.documents.tags import fixed, tag
 from mtkit.formats.documents.templates import CODE_BLOCK, Page, Syntax
-from mtkit.text.markup import Markup, Tag
+from mtkit.text.markup import MARKED_AS_KEPT, Markup, Tag
 
 _JSX_TAG = re.compile(r"""</?(?:>|[A-Z][A-Z\d]*[a-z.])|(?:[^{"']|"[^"]*"|'[^']*')*\{""")
 _STARTS_BLOCK = re.compile(rf"(?i)<[!?]|</?(?:{'|'.join(block_names)}|pre|script|style)[\s/>]")

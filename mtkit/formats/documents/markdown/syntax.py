@@ -35,35 +35,42 @@ _MATH = (
     r"\$\$(?:(?!\$\$|\n\n)[\s\S])*+\$\$|\\\[\n(?:(?!\\[\[\]]|\n\n)[\s\S])*+\\\]"
     r"|\\begin\{.*+(?:\n.++)*+"
 )
+_RAW_BLOCK = r"///+ *html *\| *(?:pre|code|script|style|textarea)\b.*+(?:\n(?![ \t]*///).*+)*+"
 _COMMENT = r"<!--(?:(?!<!--|-->)[\s\S])*+-->"
 _TAG = rf"""</?[A-Za-z][\w.:-]*+(?:\s(?:"[^"]*+"|'[^']*+'|{_BRACES}|[^<>"'{{])*+)?/?>|</?>"""
 PAGE_SYNTAX = regex.compile(
     rf"(?m){_CODE}|(?P<module>{MODULE_CODE})|(?<!\\)(?P<tag>{_TAG})"
-    rf"|^[ \t]*+\K(?:(?P<fixed>{_MATH})|(?!{MARKER})(?P<word>{_BRACES}))"
+    rf"|^[ \t]*+\K(?:(?P<fixed>{_MATH}|{_RAW_BLOCK})|(?!{MARKER})(?P<word>{_BRACES}))"
     rf"|(?P<fixed>{_COMMENT})"
 )
 
 # Inline syntax that stays as it is. Each group names the token that it becomes.
 _KEPT = regex.compile(
     rf"(?P<text>{MARKER})"
-    rf"|(?P<fixed>\A\[[ xX]\] |{_ATTRIBUTES.pattern}|\n *(?:\d+[.)]|[-*+]) |\\{MARKER})"
+    rf"|(?P<fixed>\A\[[ xX]\] |{_ATTRIBUTES.pattern}|\\{MARKER}|\\ "
+    # Other dialects start a list item or a fence where CommonMark goes on with the paragraph.
+    r"|\n[ \t]*(?:(?:\d+|[a-z#]|[ivx]+)[.)]|[A-Z][.)] |[-*+]) |\n[ \t]+(?:```|~~~)[\s\S]*)"
     r"|(?P<softbreak>(?<!  )\n[ \t]+)"  # the library's token lacks the indentation
     r"|(?P<mark>\^\[[^\[\]]*\]|\[\^[^\]\s]{1,99}\])"
     rf"|(?P<word>{_BRACES}(?:`[^`]+`)?|\+\+\w[\w-]*(?:\+(?:[\w-]+|\"[^\"]+\"))*\+\+"
+    r"|\\[#@:][\w-]+"  # without its backslash, it would be an issue, a user or an emoji
     r"|\$\$[^$]+\$\$|(?<!\w)\$[^\s$\d`](?:[^$\n`]*[^\s$`])?\$(?!\w)|\\\((?:(?!\\\().)*?\\\))"
 )
-_HIGHLIGHT = regex.compile(r"(?<![=^])(==|\^\^)(?![\s=^])([^=^`]+)(?<!\s)\1")
-# What looks like a link and is none to CommonMark, such as a wiki's, or one defined elsewhere.
-_LIKE_A_LINK = regex.compile(
-    r"(?P<word>!?\[\[[^\[\]]*\]\]|!?\[[^\[\]]*\](?:\([^()]*\)|\[[^\[\]]*\]))"
+# Pairs around text: ==marked==, ^^inserted^^, and what looks like a link and is none to
+# CommonMark, because it is defined in another file or has a space in its target.
+_PAIR = regex.compile(
+    r"(?<![=^])(==|\^\^)(?![\s=^])(?P<text>[^=^`]+)(?<!\s)\1"
+    r"|(?<![\w\]])!?\[(?P<text>[^\[\]]+)\](?:\([^()]*\)|\[[^\[\]]+\])"
 )
+# A link whose text is also its target.
+_NAMED_LINK = regex.compile(r"(?P<word>!?\[\[[^\[\]]*\]\]|\[[^\[\]]+\]\[\])")
 
 # A line of syntax, which joins no paragraph. Only its title, if it has one, is translated.
 _SYNTAX_LINE = regex.compile(
     rf"(?:(?P<markers>(?:{MARKER} *)+)|\[[^\[\]]+\]: +\S+(?: +[\"'(].*)?|\*\[.+\]:.*"
     rf"|{_ATTRIBUTES.pattern}|\[TOC\]|\[\[_?(?i:toc)_?\]\]|-+8<-+.*"
     rf"|:::+ ?(?:{PROSE_BLOCK.pattern})(?:\[(?P<title>.*)\].*| +(?P<title>[^{{}}]*))"
-    r"|:::.*|///+(?:[^|]*\|[ #]*(?P<title>.*)|.*)"
+    r"|:::.*|///+(?:[^|]*\|[ #]*(?P<title>\p{Lu}.*)|.*)"  # in lower case, it is a selector
     r"|\[!\w[^\[\]]*\](?![(\[])[-+ #]*(?P<title>.*)"
     r"|#{1,6}(?P<title>\p{L}.*)|(?P<row>\|.*))"
 )
@@ -92,8 +99,8 @@ def markdown_parser(is_mdx: bool) -> MarkdownIt:
 
     inline = parser.inline.ruler
     inline.before("text", "kept", _keeping(_KEPT))
-    inline.before("text", "highlight", _highlight)
-    inline.after("image", "like_a_link", _keeping(_LIKE_A_LINK))
+    inline.after("image", "pair", _pair)
+    inline.after("image", "named_link", _keeping(_NAMED_LINK))
     inline.at("backticks", _with_source(rules_inline.backtick))
     for name in ("link", "image", "autolink", "escape"):
         inline.at(name, _with_source(getattr(rules_inline, name)))
@@ -160,14 +167,14 @@ def _html_block(state: StateBlock, line: int, end_line: int, silent: bool) -> bo
     return is_html and rules_block.html_block(state, line, end_line, silent)
 
 
-def _highlight(state: StateInline, silent: bool) -> bool:
-    """Read ==marked== and ^^inserted^^ text."""
-    if silent or not (match := _HIGHLIGHT.match(state.src, state.pos, state.posMax)):
+def _pair(state: StateInline, silent: bool) -> bool:
+    if silent or not (match := _PAIR.match(state.src, state.pos, state.posMax)):
         return False
-    outer_end, (state.pos, state.posMax) = state.posMax, match.span(2)
-    state.push("highlight_open", "", 1).markup = match[1]
+    outer_end, (start, end) = state.posMax, match.span("text")
+    state.push("pair_open", "", 1).meta["source"] = state.src[state.pos : start]
+    state.pos, state.posMax = start, end
     state.md.inline.tokenize(state)
-    state.push("highlight_close", "", -1).markup = match[1]
+    state.push("pair_close", "", -1).meta["source"] = state.src[end : match.end()]
     state.pos, state.posMax = match.end(), outer_end
     return True
 
