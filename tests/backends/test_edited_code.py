@@ -108,6 +108,13 @@ def test_a_model_that_was_trained_before_an_edit_is_refused(call, monkeypatch):
     assert "differently from the code that trained it" in error_of(*call, WITH_PROBE)
 
 
+def test_it_is_not_fine_tuned_or_averaged_either(small, data, monkeypatch):
+    mtkit("train", *small, "train.steps=2")
+    edit(monkeypatch, *SMALL_EDIT)
+    for call in (["average"], ["train", "finetune", f"data={data}", "init=runs/demo"]):
+        assert "differently from the code that trained it" in error_of(*call)
+
+
 def test_without_its_probe_it_runs_under_the_edit_as_the_refusal_says(monkeypatch):
     before = translated(WITH_PROBE).out
     path = Path(shutil.copytree(WITH_PROBE, "model"), "config.json")
