@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mtkit.data.plan import batches_by_length
 
+Result = TypeVar("Result")
 Pair = tuple[list[int], list[int]]  # a source's pieces and a target's, without EOS
 Attention = NDArray[np.float32]  # (layers, heads, target pieces + 1, source pieces + 1)
 
@@ -89,8 +91,14 @@ def length_penalty(length: int, alpha: float) -> float:
     return float(((5 + length) / 6) ** alpha)
 
 
-def batches_of(pairs: Sequence[Pair], tokens: int) -> list[list[int]]:
-    """Group the pairs' indices by length, in batches of at most that many padded tokens."""
+def in_batches(
+    work: Callable[[list[Pair]], list[Result]], pairs: Sequence[Pair], tokens: int
+) -> list[Result]:
+    """Give `work` pairs of like length, up to that many padded tokens at a time."""
     lengths = np.array([max(map(len, pair)) + 1 for pair in pairs])
     order = np.argsort(-lengths, kind="stable")
-    return [order[batch].tolist() for batch in batches_by_length(lengths[order], tokens)]
+    results: dict[int, Result] = {}
+    for batch in batches_by_length(lengths[order], tokens):
+        indices = order[batch].tolist()
+        results.update(zip(indices, work([pairs[index] for index in indices]), strict=True))
+    return [results[index] for index in range(len(pairs))]

@@ -28,7 +28,7 @@ _RESTATED = (
     "config/architecture.py",
     "config/positions.py",
 )
-TESTED_HASH = "de0a4f8dda17"
+TESTED_HASH = "ab3c54ffee74"
 
 
 class CheckedBackend(NativeBackend):

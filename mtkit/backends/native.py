@@ -16,7 +16,7 @@ from mtkit.backends.base import (
     SearchOptions,
     Segment,
     Take,
-    batches_of,
+    in_batches,
     length_penalty,
 )
 from mtkit.config.architecture import Architecture
@@ -110,17 +110,17 @@ class NativeBackend(Backend):
             yield finished
 
     def score(self, pairs: Sequence[Pair]) -> list[list[float]]:
-        scores: dict[int, list[float]] = {}
-        for batch in batches_of(pairs, _FORCED_TOKENS):
-            forced = self._core.force([pairs[index] for index in batch], [], self.workers)
-            scores.update(zip(batch, forced, strict=True))
-        return [scores[index] for index in range(len(pairs))]
+        return in_batches(
+            lambda batch: self._core.force(batch, [], self.workers), pairs, _FORCED_TOKENS
+        )
 
     def attention(self, pairs: Sequence[Pair]) -> list[Attention]:
-        layers_and_heads = self.model.config.model.decoder_layers, self.model.config.model.heads
-        maps = [np.empty((*layers_and_heads, len(y) + 1, len(x) + 1), np.float32) for x, y in pairs]
-        for batch in batches_of(pairs, _FORCED_TOKENS):
-            self._core.force([pairs[i] for i in batch], [maps[i] for i in batch], self.workers)
+        return in_batches(self._attention, pairs, _FORCED_TOKENS)
+
+    def _attention(self, pairs: list[Pair]) -> list[Attention]:
+        layers, heads = self.model.config.model.decoder_layers, self.model.config.model.heads
+        maps = [np.empty((layers, heads, len(y) + 1, len(x) + 1), np.float32) for x, y in pairs]
+        self._core.force(pairs, maps, self.workers)
         return maps
 
     @cached_property

@@ -34,10 +34,6 @@ def hub_name(path: Path) -> str | None:
     return name if is_known and not path.parent.exists() else None
 
 
-def is_hub_name(path: Path) -> bool:
-    return hub_name(path) is not None
-
-
 def prefix_advice(path: Path) -> str:
     may_be_a_name = _OWNER_AND_NAME.fullmatch(str(path)) and not path.parent.exists()
     return f" For a model on the Hugging Face hub, write {_PREFIX}{path}." if may_be_a_name else ""

@@ -18,7 +18,7 @@ from mtkit.backends.base import (
     Pair,
     SearchOptions,
     Segment,
-    batches_of,
+    in_batches,
 )
 from mtkit.backends.pytorch.decoders import CachedDecoder, Ensemble, mean_probability
 from mtkit.backends.pytorch.graphs import GraphDecoder
@@ -104,11 +104,7 @@ class PyTorchBackend(Backend):
         return [hypotheses[segment] for segment in batch]
 
     def score(self, pairs: Sequence[Pair]) -> list[list[float]]:
-        scores: dict[int, list[float]] = {}
-        for batch in batches_of(pairs, _FORCED_TOKENS):
-            forced = self._within_memory(self._score, [pairs[index] for index in batch])
-            scores.update(zip(batch, forced, strict=True))
-        return [scores[index] for index in range(len(pairs))]
+        return in_batches(partial(self._within_memory, self._score), pairs, _FORCED_TOKENS)
 
     def attention(self, pairs: Sequence[Pair]) -> list[Attention]:
         return [self.all_attention(pair)["cross"] for pair in pairs]

@@ -1,7 +1,6 @@
 """Run the native backend and the Python code side by side, on a miniature of a model."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,12 +8,10 @@ from mtkit.backends.base import Backend, SearchOptions, Segment
 from mtkit.backends.native import NativeBackend
 from mtkit.backends.pytorch.backend import PyTorchBackend
 from mtkit.model.miniature import LONGEST, VOCAB_SIZE, miniature, sentences
+from mtkit.native._core import Kernels
 from mtkit.store.model import ModelSpec
 from mtkit.store.shortlist import Shortlist
 from mtkit.text.subwords import EOS, Subwords
-
-if TYPE_CHECKING:
-    from mtkit.native._core import Kernels
 
 _TOLERANCE = 2e-4  # in log P
 _WIDEST_BEAM = 5  # wider ones meet ties, which rounding may break either way
@@ -27,7 +24,7 @@ class _MiniatureSubwords(Subwords):
         return [EOS + 1]
 
 
-def differing_part(model: ModelSpec, options: SearchOptions, kernels: "Kernels") -> str | None:
+def differing_part(model: ModelSpec, options: SearchOptions, kernels: Kernels) -> str | None:
     """Return "model" or "search" if the two backends disagree in it, with these options."""
     part = "model"
     try:
@@ -44,7 +41,7 @@ def differing_part(model: ModelSpec, options: SearchOptions, kernels: "Kernels")
         return part
 
 
-def _miniatures(model: ModelSpec, kernels: "Kernels") -> tuple[Backend, Backend]:
+def _miniatures(model: ModelSpec, kernels: Kernels) -> tuple[Backend, Backend]:
     transformer = miniature(model.config.model, head_size=8).eval()
     changes = {"model": transformer.shape, "vocab_size": VOCAB_SIZE, "probe": ()}
     shortlist = Shortlist(np.arange(EOS, EOS + 6), np.array(sentences(*[1] * VOCAB_SIZE)))
