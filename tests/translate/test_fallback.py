@@ -108,6 +108,10 @@ def test_a_documents_own_check_joins_the_chain():
     assert (cat.markup, [warning.kind for warning in cat.warnings]) == (["a cat"], ["kept"])
 
 
+def test_a_line_with_no_finite_hypothesis_is_blank_and_warned_of():
+    assert translate("a dog", {"a dog": []}) == ("", ["failed"])
+
+
 def test_an_nbest_list_has_no_broken_entry():
     translator, _ = scripted({"room 204": ["Raum 240", "Raum 204", "Saal", "Saal 204"]})
     (entries,) = translator.search(["room 204"], nbest=4)

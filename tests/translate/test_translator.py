@@ -175,7 +175,7 @@ def changed_copy(trained, change=lambda tensors: None, **search):
     model, tensors = ModelSpec.read(folder), load_transformer(folder).state_dict()
     change(tensors)
     config = model.config.model_copy(
-        update={"search": model.config.search.model_copy(update=search)}
+        update={"search": model.config.search.model_copy(update=search), "probe": ()}
     )
     copy = Path(tempfile.mkdtemp(dir="."))
     weights.save(ModelSpec(config, model.subwords), tensors, copy)
@@ -185,9 +185,6 @@ def changed_copy(trained, change=lambda tensors: None, **search):
 def test_text_that_is_lost_gets_a_warning_with_its_line(trained, caplog):
     Translator.load(changed_copy(trained, extra_length=0)).translate(["", "The dog."], alpha=9)
     assert "Line 2: the translation is cut at its limit of 3" in caplog.text
-    broken = changed_copy(trained, lambda tensors: tensors["embedding.weight"].fill_(torch.nan))
-    assert Translator.load(broken).translate([ONE, ""]) == ["", ""]
-    assert "Line 1: it is left blank" in caplog.text
 
 
 def test_an_ensemble_has_the_mean_of_its_members_probabilities(trained):
