@@ -18,7 +18,7 @@ def import_model(source: Path, out: Path, langs: str | None, force: bool) -> flo
     check_folder_replaceable(out, MODEL_LAYOUT, force)
     name = hub.hub_name(source)
     if not (name or source.is_dir()):
-        raise MtkitError(f"{source} is not a folder.{hub.prefix_advice(source)}")
+        raise MtkitError(f"{source} is neither a folder nor a hub name such as google-t5/t5-small.")
     original = hub.download(name) if name else source
     with atomic_folder(out, like=() if name else source) as folder:
         model, ids = from_huggingface.convert(original, name or str(source), langs, folder)

@@ -12,31 +12,24 @@ from mtkit.util.files import atomic_folder, cache_folder, remove_leftovers, veri
 
 log = logging.getLogger(__name__)
 
-_PREFIX = "hf:"
 _OWNER_AND_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-_PUBLISHERS = ("google-t5", "google", "facebook", "helsinki-nlp")  # of the families that we read
+_USUAL_FOLDERS = ("runs", "data", "models", "out", "output", "checkpoints", "exports")
 _SMALL_FILES = ["*.json", "*.model", "*.spm", "README.md"]
 _WEIGHTS = (["model*.safetensors"], ["pytorch_model*.bin"])
 
 
 def hub_name(path: Path) -> str | None:
-    """Return OWNER/NAME if `path` surely means a model on the hub.
-
-    A mistyped relative path has that form too, and may be private. So only the well-known
-    publishers, and models that were fetched before, do without the prefix.
-    """
-    name = str(path).removeprefix(_PREFIX)
-    if not _OWNER_AND_NAME.fullmatch(name):
+    """Return OWNER/NAME, unless `path` may be a mistyped local one, which can be private."""
+    name = str(path)
+    if not _OWNER_AND_NAME.fullmatch(name) or path.parent.exists():
         return None
-    if name != str(path):
-        return name
-    is_known = path.parent.name.lower() in _PUBLISHERS or _cached(name).exists()
-    return name if is_known and not path.parent.exists() else None
-
-
-def prefix_advice(path: Path) -> str:
-    may_be_a_name = _OWNER_AND_NAME.fullmatch(str(path)) and not path.parent.exists()
-    return f" For a model on the Hugging Face hub, write {_PREFIX}{path}." if may_be_a_name else ""
+    if not _cached(name).exists() and _resembles_a_folder(path.parent.name):
+        raise MtkitError(
+            f"{name} does not exist. It looks like a mistyped path, so it was not sent to the "
+            f"Hugging Face hub. If it is a model there, run `hf download {name} --local-dir DIR` "
+            "and `mtkit import DIR`."
+        )
+    return name
 
 
 def locate(path: Path | None) -> Path:
@@ -46,8 +39,6 @@ def locate(path: Path | None) -> Path:
         if not _is_intact(_cached(name)):
             _convert_once(name, _cached(name))
         return _cached(name)
-    if advice := prefix_advice(path):
-        raise MtkitError(f"{path} does not exist. Check the path.{advice}")
     if _is_transformers(path):
         raise MtkitError(f"{path} is in transformers' format. Run: mtkit import {path} --out DIR")
     return find_model(path)
@@ -81,6 +72,13 @@ def announce(name: str, folder: Path) -> None:
     revision = f", revision {origin.revision[:12]}," if origin.revision else ""
     terms = f"has the licence {origin.license}" if origin.license else "states no licence"
     log.info("%s%s %s. Its terms also hold for what you make from it.", name, revision, terms)
+
+
+def _resembles_a_folder(owner: str) -> bool:
+    from rapidfuzz.distance import OSA
+
+    folders = [*_USUAL_FOLDERS, *(path.name for path in Path().glob("*") if path.is_dir())]
+    return any(OSA.distance(owner, folder, processor=str.lower) <= 1 for folder in folders)
 
 
 def _cached(name: str) -> Path:

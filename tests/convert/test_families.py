@@ -118,12 +118,11 @@ def test_a_hub_name_is_converted_once_and_then_needs_neither_the_hub_nor_torch(
     snapshot = Path(shutil.copytree(make("nllb", demo_pairs), "snapshots/0123456789abcdef"))
     monkeypatch.setattr(hub, "download", lambda name: snapshot)
     monkeypatch.setitem(sys.modules, "transformers", None)
-    call = ["translate", "--model", "hf:some-lab/tiny", "--langs", "en-de", "--beam", 1]
+    call = ["translate", "--model", "some-lab/tiny", "--langs", "en-de", "--beam", 1]
     first = mtkit(*call, stdin="The dog.")
     assert "revision 0123456789ab, has the licence cc-by-nc-4.0" in first.err
     shutil.rmtree(snapshot)
     Path("in").write_text("The dog.")
-    call[2] = "some-lab/tiny"  # once it is fetched, it needs no prefix
     again = finish(start(*call, "in", command=[sys.executable, "-X", "importtime", "-m", "mtkit"]))
     assert again.out == first.out
     assert [x for x in ("licence", " torch\n", "huggingface_hub") if x in again.err] == []

@@ -54,21 +54,21 @@ def requests(monkeypatch):
 def test_a_mistyped_path_is_never_sent_to_the_hub(call, requests, data, demo_pairs):
     write_corpus("text", demo_pairs[:50])
     Path("page.md").write_text("A dog.\n")
-    Path("runs").mkdir()
-    for path in ("runs/mdoel", "out/mdoel", "./run/mdoel/"):
+    for folder in ("runs", "clients", "some-lab-notes"):
+        Path(folder).mkdir()
+    for path in ("runs/mdoel", "out/mdoel", "./rusn/base/", "Client/acme"):
         error = error_of(*call.format(path, data=data).split())
         assert str(Path(path)) in error
-        assert (f"write hf:{Path(path)}." in error) == (path != "runs/mdoel")
+        assert ("hf download" in error) == (path != "runs/mdoel")
     assert requests == []
-    for name in ("hf:some-lab/tiny", "Helsinki-NLP/tiny"):
-        assert "cannot be had from" in error_of(*call.format(name, data=data).split())
-        assert any(name.removeprefix("hf:") in path for path in requests)
+    assert "cannot be had from" in error_of(*call.format("some-lab/tiny", data=data).split())
+    assert any("some-lab/tiny" in path for path in requests)
 
 
 def test_a_damaged_entry_of_the_cache_is_converted_again(demo_pairs, monkeypatch):
     original = save_marian(Path("original"), demo_pairs[:500])
     monkeypatch.setattr(hub, "download", lambda _: original)
-    call = ["translate", "--model", "hf:some-lab/tiny", "--beam", 1]
+    call = ["translate", "--model", "some-lab/tiny", "--beam", 1]
     expected, entry = mtkit(*call, stdin="A dog.").out, Path("cache/models/some-lab--tiny")
     weights = entry / "model.safetensors"
     for damage in (
