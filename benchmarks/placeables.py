@@ -47,6 +47,51 @@ SINGULAR_TEMPLATES = {
     "The {} was not found.": ("der {}", "die {}", "das {}"),
     "Please choose a new {}.": ("einen neuen {}", "eine neue {}", "ein neues {}"),
 }
+# For each kind of placeable: an example, and sentences with a place for it.
+SENTENCES = {
+    "https://example.com/join": """
+        Please sign up at {} before Friday. | Register at {} to get your ticket.
+        The form is available at {}. | You can reach us at {} on weekdays.
+        For details, see {}. | Download the file from {} and open it.
+        Visit {} for more information. | The talk is streamed at {} on Monday.
+        The server is running at {} now. | Log in at {} with your password.
+        The results will be published at {} tomorrow. | Tickets are sold at {} until Monday.
+        Apply at {} by the end of May. | Voting opens at {} next week.
+        Book a room at {} before you travel. | Join us at {} this evening.
+        The meeting takes place at {} after lunch. | Order at {} and save money.
+        Check in at {} before your flight. | The survey starts at {} on Sunday.""",
+    "%(user)s": """
+        Created by {} | To be created by {} | {} has invited you to a meeting.
+        Are you sure you want to delete {}? | Welcome back, {}! | Could not open {}.
+        Reply to {} | {} is not a valid name. | Shared with {} yesterday | Last seen in {}
+        Waiting for {} to finish | Assigned to {} | Change {} | To be reviewed by {}
+        Look at {} first. | The letter arrived at {} today. | Sent by {} | Approved by {}
+        You are logged in as {}. | The file was saved at {}.""",
+    "%(count)d": """
+        You have {} new messages. | {} files were deleted. | Please try again in {} seconds.
+        Page {} is missing. | The limit is at {} today. | It may have at most {} characters.
+        Found {} results | The list stops at {}. | Showing {} items | Error in line {}
+        The counter stands at {}. | Only {} seats are left. | Start at {} and count down.
+        Add {} more photos. | It grew by {} last year. | The queue is at {} now.""",
+}
+
+
+def stand_ins(translator: Translator, half: int, verbose: bool) -> None:
+    """A translation is wrong if it reads the placeable as a time, or has lost half its words."""
+    for example, text in SENTENCES.items():
+        sources = [x.strip().format(example) for x in re.split("[|\n]", text.strip())][half::2]
+        outputs = translator.translate(sources)
+        as_time = r"\bUhr\b" + (r"|\b(um|bis|im Jahre?) [h%]" if "count" not in example else "")
+        wrong = [
+            output
+            for source, output in zip(sources, outputs, strict=True)
+            if example not in output
+            or re.search(as_time, output)
+            or 2 * output.count(" ") < source.count(" ")
+        ]
+        print(f"{example}: {len(outputs) - len(wrong)} of {len(outputs)} right")
+        if verbose:
+            print(*wrong, sep="\n")
 
 
 def english_plural(noun: str) -> str:
@@ -74,11 +119,12 @@ def terms(translator: Translator, half: int, verbose: bool) -> None:
         ]
         warned = sum(any(str(x).startswith("term") for x in each.warnings) for each in outputs)
         print(f"{label}: {len(outputs) - len(wrong)} of {len(outputs)} right; {warned} warnings")
-        print(*wrong if verbose else (), sep="\n", end="\n" * verbose)
+        if verbose:
+            print(*wrong, sep="\n")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (terms,)}
+    parts = {part.__name__: part for part in (stand_ins, terms)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--model", default="google-t5/t5-small")

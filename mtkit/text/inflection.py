@@ -68,8 +68,11 @@ def is_form(word: str, term: str, language: str) -> bool:
     root = stem(term, language)
     if word == term or root in possible_stems(word, language) or word in _plurals(term, language):
         return True
-    is_long = language in _COMPOUNDING and len(root) > _SHORTEST_STEM
-    return is_long and (term in word or root in stem(word, language))
+    if language not in _COMPOUNDING:
+        return False
+    if len(root) > _SHORTEST_STEM:
+        return term in word or root in stem(word, language)
+    return len(word) >= len(term) + 5 and len(term) == _SHORTEST_STEM and word.endswith(term)
 
 
 def plural_candidates(term: str, language: str) -> list[str]:

@@ -7,9 +7,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from mtkit.text.languages import base_language
@@ -120,6 +119,15 @@ class _Conventions:
             rf"(\d+|(?!0)\d{{1,3}}(?:[{marks}]\d\d)*(?:[{marks}]\d{{3}})+)"
             rf"(?:[{self.decimal}٫](\d+))?"
         )
+        self._scales = {
+            word: int(size) // 10 ** max(pattern.pattern.count("0") - 1, 0)
+            for patterns in self.locale.compact_decimal_formats["long"].values()
+            for size, pattern in patterns.items()
+            if (word := pattern.suffix[0].strip(_SPACES).lower())
+        }
+        # The first word of each unit's name, unless it is so short that it may be any word.
+        names = (x for forms in self.locale.unit_display_names.values() for x in forms.values())
+        self.units = {word for name in names if len(word := name.split()[0]) > 2}
 
     def value(self, text: str) -> Decimal | None:
         """Give the value, if that is how this language writes one number."""
@@ -134,68 +142,31 @@ class _Conventions:
             whole = re.sub(rf"(?<=\d)(?=(?:\d{{{others}}})*\d{{{last}}}$)", self.group, whole)
         return whole + (self.decimal + fraction if fraction else "")
 
-    @cached_property
-    def scales(self) -> dict[str, int]:
-        """The value of each word such as million, in lower case. The longest word is first."""
-        scales = {}
-        for patterns in self.locale.compact_decimal_formats["long"].values():
-            for size, pattern in patterns.items():
-                if word := pattern.suffix[0].strip(_SPACES).lower():
-                    scales[word] = int(size) // 10 ** max(pattern.pattern.count("0") - 1, 0)
-        return {word: scales[word] for word in sorted(scales, key=len, reverse=True)}
-
-    @cached_property
-    def units(self) -> frozenset[str]:
-        """The first word of each unit's name, unless it is so short that it may be any word."""
-        names = (x for forms in self.locale.unit_display_names.values() for x in forms.values())
-        return frozenset(word for name in names if len(word := name.split()[0]) > 2)
+    def scale_at(self, text: str) -> int | None:
+        """Give the value of a word such as million, if the text starts with one."""
+        # Millas is no thousand in Spanish, but any character may follow a Chinese word.
+        text = text.lower()
+        words = [x for x in self._scales if text.startswith(x)]
+        whole = [x for x in words if not re.match("[a-zà-я]", text[len(x) :])]
+        return self._scales[max(whole, key=len)] if whole else None
 
 
 _conventions = cache(_Conventions)
 
 
-@dataclass
 class _Number:
     """Digits and the marks between them, in a text."""
 
-    match: re.Match[str]
-    conventions: _Conventions
+    def __init__(self, match: re.Match[str], conventions: _Conventions) -> None:
+        self.match, self.conventions, self.text = match, conventions, match[0]
+        self.parts: list[str] = re.findall(r"\d+", self.text)
+        self.digits = "".join(self.parts)
+        self.value = conventions.value(self.text)  # None for a date, a list or 1.2.3
+        self._before = match.string[max(match.start() - 30, 0) : match.start()]
+        self._after = match.string[match.end() : match.end() + 30].lstrip(_SPACES + "-")
+        self.scale = conventions.scale_at(self._after)
 
     @property
-    def text(self) -> str:
-        return self.match[0]
-
-    @cached_property
-    def parts(self) -> list[str]:
-        """The runs of digits."""
-        return re.findall(r"\d+", self.text)
-
-    @property
-    def digits(self) -> str:
-        return "".join(self.parts)
-
-    @cached_property
-    def value(self) -> Decimal | None:
-        """It is None for a date, a list or a version such as 1.2.3."""
-        return self.conventions.value(self.text)
-
-    @property
-    def _before(self) -> str:
-        return self.match.string[max(self.match.start() - 30, 0) : self.match.start()]
-
-    @property
-    def _after(self) -> str:
-        return self.match.string[self.match.end() : self.match.end() + 30].lstrip(_SPACES + "-")
-
-    @cached_property
-    def scale(self) -> int | None:
-        """The value of a word such as million that follows it."""
-        after, scales = self._after.lower(), self.conventions.scales
-        words = (x for x in scales if after.startswith(x))
-        # Mill is no thousand in Spanish, but any character may follow a Chinese word.
-        return next((scales[x] for x in words if not re.match("[a-zà-я]", after[len(x) :])), None)
-
-    @cached_property
     def is_quantity(self) -> bool:
         """Whether it is surely an amount. Only a lone decimal point leaves a doubt: 3.10, 5.30."""
         if self.value is None or not self.conventions.is_known:

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
 from itertools import cycle
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mtkit.text.markup import Markup, Tag
+
+if TYPE_CHECKING:
+    from mtkit.text.subwords import Subwords
 
 
 class Kind(Enum):
@@ -25,7 +28,7 @@ class Kind(Enum):
     SPACE = auto()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Placeable:
     name: str
     kind: Kind
@@ -190,7 +193,10 @@ _CODES = (
 )
 PLACEABLES = (*_SYNTAX, *_CODES)
 _USERS_OWN = Placeable("keep", Kind.NAME, "")
-_MAY_HAVE_SOME = re.compile(r"[^A-Za-z ,.'\"!?;À-ÿ]|\.\w")
+# Every placeable has one of these. Most sentences have none, and are spared the table.
+_MAY_HAVE_SOME = re.compile(
+    rf"[#$%*+/:<>@\[\\_`{{|\d•‣⁃·–²³¹⁰-⁹™℠{_EMOJI}]|(?<![a-z])-|--|\.\w|\(\)"
+)
 _JOINERS = ("", ":", "/", ".", "_", "-")  # two placeables with one of these between are one word
 _TAG_KINDS = {Kind.MARK: "mark", Kind.SPACE: "space"}
 
@@ -303,12 +309,14 @@ def _compiled(table: tuple[Placeable, ...]) -> re.Pattern[str]:
     return re.compile("|".join(group(*row) for row in enumerate(table)), re.ASCII)
 
 
-# What the model reads in place of a word that it must keep. Most models copy these.
+# What the model reads in place of a word that it must keep. No number is an hour of the day.
 STAND_INS = {
     Kind.NAME: list("XYZQWK"),
-    Kind.NUMBER: ["34", "23", "15", *map(str, range(35, 50))],
-    Kind.ADDRESS: list("XYZQWK"),
+    Kind.NUMBER: [str(number) for number in range(35, 50)],
+    Kind.ADDRESS: [f"www.{letter}.com" for letter in "xyzqwk"],
 }
+# A vocabulary with one of these pieces comes from text that teaches a model to copy that kind.
+_TELLING_PIECES = {Kind.NAME: ["▁X", "▁URL"], Kind.ADDRESS: ["▁www"]}
 _COUNT = re.compile(
     r"#|%[\d$']*[hlzj]*[diu]|%\(\w+\)d|\W+(?:count|counter|n|num|number|total)\b\W*s?",
     re.IGNORECASE,
@@ -320,21 +328,24 @@ def is_count(spelling: str) -> bool:
     return bool(_COUNT.fullmatch(spelling))
 
 
+def copied_kinds(subwords: "Subwords") -> frozenset[Kind]:
+    """Tell from a model's vocabulary which kinds of stand-in it can copy, besides numbers."""
+    return frozenset(x for x, names in _TELLING_PIECES.items() if subwords.pieces_named(names))
+
+
 class StandIns:
-    """Chooses the stand-ins of one line: by their kind, and unlike any word of the line.
+    """Chooses the stand-ins of one sentence: by their kind, and unlike any of its words."""
 
-    A model that has hardly seen a lone letter is better at copying a number.
-    """
-
-    def __init__(self, text: str, knows_letters: bool) -> None:
-        self._taken = set(re.findall(r"\w+", text, re.ASCII))
-        self._knows_letters = knows_letters
+    def __init__(self, text: str, copied: frozenset[Kind]) -> None:
+        self._taken, self._copied = set(re.findall(r"\w+", text, re.ASCII)), copied
         self._repeats = {kind: cycle(pool) for kind, pool in STAND_INS.items()}
 
     def __call__(self, tag: Tag) -> str:
         if tag.text.isdigit() and not isinstance(tag, Literal):  # a plural form's count
             return tag.text
-        kind = _kind_of(tag) if self._knows_letters else Kind.NUMBER
+        kind = _kind_of(tag)
+        if kind is not Kind.NUMBER:
+            kind = next((x for x in (kind, Kind.NAME) if x in self._copied), Kind.NUMBER)
         free = (x for x in STAND_INS[kind] if x not in self._taken)
         self._taken.add(stand_in := next(free, "") or next(self._repeats[kind]))
         return stand_in

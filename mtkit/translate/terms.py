@@ -1,15 +1,16 @@
 """Have the model write a glossary's terms, so that they and their neighbours inflect.
 
-A translation that lacks a term gets up to three attempts:
+If a translation lacks a term, the model's scores first choose the term's form, such as its plural.
+Then two new translations compete:
 
-1. The term is written into the source, in the form that the model finds likeliest. Models copy it,
-   and choose its article and adjectives.
-2. The translation is forced up to the end of the term, and the model goes on from there.
-3. The term replaces the words that the model wrote for it. The caller warns of that.
+- The term is written into the source. Most models copy it, and choose an article to suit it.
+- The translation is forced up to the end of the term, and the model goes on from there.
+
+As a last resort, the term replaces the words that the model wrote for it. The caller warns of that.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -20,6 +21,9 @@ from mtkit.translate.glossary import Glossary, Match
 _LEAST_SHARE = 0.2  # of a word's attention; below this, the model has left the term out
 _NEAR_BEST = 0.6  # of the best word's share, for its neighbours
 _SHORTEST_PART = 4  # letters, of a compound
+_HEAD_START, _REPLACING_COST = 3.0, 8.0  # in log P
+_SHORTEST, _LONGEST = 0.8, 1.6  # a new translation's length, against the expected one
+_COPIED = re.compile(r"www\.\w\.com|\b(?:\d+|[A-Z])\b", re.ASCII)  # stand-ins and numbers
 
 
 class SentenceModel(Protocol):
@@ -43,14 +47,17 @@ class Written(NamedTuple):
 def write_terms(
     glossary: Glossary, source: str, translation: str, model: SentenceModel, original: str
 ) -> Written:
-    """Make a sentence's translation use the terms. `original` is the source in its own case."""
+    """Make a sentence's translation use the terms.
+
+    `original` is the source in its own case, with its stand-ins masked.
+    """
     matches = list(glossary.find(original))
-    if len(matches) == 1 and not matches[0].is_inflected:
-        (match,) = matches
-        before, after = original[: match.start], original[match.end :]
+    if len(matches) == 1 and not (match := matches[0]).is_inflected:
+        before, after = source[: match.start], source[match.end :]
         if not any(map(str.isalnum, before + after)):  # the term is the whole sentence
-            term = _cased(match.targets[0], is_capital=original[match.start].isupper())
-            return Written(before + term + ("" if term.endswith(after) else after), [])
+            terms = [_cased(x, original[match.start].isupper()) for x in match.targets]
+            texts = [before + x.removesuffix(after) + after for x in terms]
+            return Written(translation if translation in texts else texts[0], [])
     return _Writer(glossary, source, model, matches).write(translation)
 
 
@@ -71,24 +78,39 @@ class _Gap(NamedTuple):
     def filled(self, term: str) -> str:
         return self.opening(term) + self.after
 
+    def is_repeated(self, forced: str, term: str) -> bool:
+        """Whether the model has written its own words, or their end, after the forced term."""
+        rest, after = forced[len(self.opening(term)) :].lower(), self.after.lower()
+        ends = [word[-5:] for word in re.findall(r"\w{3,}", self.words.lower())]
+        return any(rest.count(end) > after.count(end) for end in ends)
+
 
 class _Writer:
     def __init__(
         self, glossary: Glossary, source: str, model: SentenceModel, matches: list[Match]
     ) -> None:
         self._glossary, self._source, self._model, self._matches = glossary, source, model, matches
+        outside = self._with_hints(dict.fromkeys(matches, "_"))
+        self._copies = set(_COPIED.findall(outside))
 
     def write(self, text: str) -> Written:
         if not (missing := self._missing(text)):
             return Written(text, [])
-        forms = {match: self._likeliest_form(match, self._gap(match, text)) for match in missing}
+        gaps = {match: self._gap(match, text) for match in missing}
+        forms = {match: self._likeliest_form(match, gap) for match, gap in gaps.items()}
+        forced = self._completed(text, forms)
         (hinted,) = self._model.search([(self._with_hints(forms), "")])
-        drafts = [text]
-        if self._count(hinted) > self._count(text):
-            drafts.append(self._with_right_endings(hinted, forms))
-        results = [self._completed(draft, forms) for draft in drafts]
-        scores = self._model.score([x.text for x in results]) if len(results) > 1 else [0.0]
-        return min(zip(results, scores, strict=True), key=lambda x: (len(x[0].replaced), -x[1]))[0]
+        if not self._is_progress(hinted, text, len(forced.text)):
+            return forced
+        copied = self._completed(self._with_right_endings(hinted, forms), forms)
+        scores = self._model.score([copied.text, forced.text])
+        lead = (
+            scores[0] - scores[1] + _REPLACING_COST * (len(forced.replaced) - len(copied.replaced))
+        )
+        # Scores favour the article of the model's own word, which the forced translation has kept.
+        if self._words_before(missing, copied.text) != self._words_before(missing, forced.text):
+            lead += _HEAD_START
+        return copied if lead >= 0 else forced
 
     def _with_right_endings(self, hinted: str, forms: dict[Match, str]) -> str:
         """A plural was chosen for another sentence and then copied, so its case may be wrong."""
@@ -100,24 +122,36 @@ class _Writer:
 
     def _completed(self, text: str, forms: dict[Match, str]) -> Written:
         """Force each term that is still missing, or else put it in."""
-        replaced = []
+        replaced: dict[Match, str] = {}
         for _ in self._matches:  # from left to right, since a search rewrites all that follows
-            if not (gaps := {match: self._gap(match, text) for match in self._missing(text)}):
+            gaps = {x: self._gap(x, text) for x in self._missing(text, replaced)}
+            if not gaps:
                 break
             match = min(gaps, key=lambda match: len(gaps[match].before))
-            gap, form = gaps[match], forms.get(match, match.targets[0])
-            forced = self._model.search([(self._source, gap.opening(form))])[0]
-            if self._is_sound(forced, text, gap, form):
+            gap = gaps[match]
+            form = forms.get(match) or self._likeliest_form(match, gap)
+            (forced,) = self._model.search([(self._source, gap.opening(form))])
+            is_progress = self._is_progress(forced, text, len(gap.filled(form)))
+            if is_progress and not gap.is_repeated(forced, form):
                 text = forced
             else:
-                text = gap.filled(form)
-                replaced.append(form)
-        return Written(text, replaced)
+                text, replaced[match] = gap.filled(form), form
+        return Written(text, list(replaced.values()))
+
+    def _is_progress(self, new: str, old: str, expected_length: int) -> bool:
+        """Whether a translation has more of the terms, and has lost nothing else."""
+        lost = self._copies.intersection(_COPIED.findall(old)).difference(_COPIED.findall(new))
+        is_whole = not lost and _SHORTEST <= len(new) / expected_length <= _LONGEST
+        return is_whole and self._count(new) > self._count(old)
+
+    def _words_before(self, matches: list[Match], text: str) -> list[list[str]]:
+        places = (x for match in matches for x in self._glossary.occurrences(match.targets, text))
+        return [text[:start].split()[-1:] for start, _ in places]
 
     def _count(self, text: str) -> int:
         return self._glossary.count([match.targets for match in self._matches], text)
 
-    def _missing(self, text: str) -> list[Match]:
+    def _missing(self, text: str, placed: Collection[Match] = ()) -> list[Match]:
         """List the matches that have no term. Attention tells which, if a term occurs twice."""
         missing = []
         for targets in dict.fromkeys(match.targets for match in self._matches):
@@ -126,7 +160,8 @@ class _Writer:
             if 0 < len(places) < len(matches):
                 shares = {x: self._model.shares(text, x.start, x.end) for x in matches}
                 matches.sort(key=lambda x: -max(shares[x][a:b].max() for a, b in places))
-            missing += matches[len(places) :]
+            matches.sort(key=lambda match: match not in placed)
+            missing += [match for match in matches[len(places) :] if match not in placed]
         return sorted(missing)
 
     def _likeliest_form(self, match: Match, gap: _Gap) -> str:
@@ -146,47 +181,61 @@ class _Writer:
             source = source[: match.start] + hint + source[match.end :]
         return source
 
-    def _is_sound(self, forced: str, text: str, gap: _Gap, form: str) -> bool:
-        """Whether the model went on from a forced term, and did not write its own word as well."""
-        rest = forced[len(gap.opening(form)) :].lower()
-        words = re.findall(r"\w{3,}", gap.words.lower())
-        repeats = any(rest.count(word) > gap.after.lower().count(word) for word in words)
-        return self._count(forced) > self._count(text) and not repeats
-
     def _gap(self, match: Match, text: str) -> _Gap:
         """Find the words that the model wrote for a term. Of a compound, the other parts stay."""
         letters = self._model.shares(text, match.start, match.end)
-        for other in self._matches:
-            for start, end in self._glossary.occurrences(other.targets, text):
-                letters[start:end] = 0
-        words = [x.span() for x in WORD.finditer(text) if x[0][0].isalnum()]
-        shares = [_best_part(letters[start:end]) for start, end in words]
-        if max(shares, default=0) < _LEAST_SHARE:
-            earlier = self._model.shares(text, 0, match.start)
-            gains = np.cumsum([earlier[start:end].mean() - 0.5 for start, end in words])
-            if not words or gains.max() <= 0:
-                return _Gap("", "", f" {text}")
-            place = words[int(gains.argmax())][1]
-            return _Gap(f"{text[:place]} ", "", text[place:])
-        # An article attends to its noun, but the term has only so many words.
-        most_spaces = self._source[match.start : match.end].count(" ")
-        masses = [letters[start:end].sum() for start, end in words]
-        is_near = [share >= _NEAR_BEST * max(shares) for share in shares]
-        first = last = max(range(len(words)), key=lambda i: (is_near[i], masses[i]))
-        while options := [
-            (low, high)
-            for low, high in ((first - 1, last), (first, last + 1))
-            if low >= 0 and high < len(words) and is_near[low] and is_near[high]
-            if text[words[low][0] : words[high][1]].count(" ") <= most_spaces
-        ]:
-            first, last = max(options, key=lambda x: sum(masses[x[0] : x[1] + 1]))
-        start, end = words[first][0], words[last][1]
+        free = self._without_taken(text)
+        words = [x.span() for x in WORD.finditer(free) if x[0][0].isalnum()]
+        if max((_best_part(letters[slice(*x)]) for x in words), default=0) < _LEAST_SHARE:
+            return _gap_after(self._model.shares(text, 0, match.start), words, text)
+        start, end = _best_words(letters, words, free, self._source.count(" ", *match[:2]))
         meant = start + np.flatnonzero(letters[start:end] > _NEAR_BEST * letters[start:end].max())
         if meant[0] - start >= _SHORTEST_PART and match.targets[0].isalpha():
             start = meant[0]
         if end - meant[-1] > _SHORTEST_PART:
             end = meant[-1] + 1
         return _Gap(text[:start], text[start:end], text[end:])
+
+    def _without_taken(self, text: str) -> str:
+        """Blank out the terms that a translation has, and what it copied from outside a term."""
+        spans = [x.span() for x in _COPIED.finditer(text) if x[0] in self._copies]
+        for targets in {match.targets for match in self._matches}:
+            for start, end in self._glossary.occurrences(targets, text):
+                # The other parts of a compound may stand for another term.
+                term = re.compile(rf"(?i){re.escape(targets[0])}(?:\w{{0,3}}\b)?")
+                part = term.search(text, start, end)
+                spans.append(part.span() if part else (start, end))
+        for start, end in spans:
+            text = text[:start] + "\0" * (end - start) + text[end:]
+        return text
+
+
+def _best_words(
+    letters: np.ndarray, words: list[tuple[int, int]], text: str, most_spaces: int
+) -> tuple[int, int]:
+    """Give the span of the run of words that has most of a term's attention.
+
+    An article attends to its noun too, so the run may have no more spaces than the term.
+    """
+    shares = [_best_part(letters[start:end]) for start, end in words]
+    is_near = [share >= _NEAR_BEST * max(shares) for share in shares]
+    runs = []
+    for first, (start, _) in enumerate(words):
+        for last in range(first, len(words)):
+            run = text[start : words[last][1]]
+            if not is_near[last] or "\0" in run or run.count(" ") > most_spaces:
+                break
+            runs.append((start, words[last][1]))
+    return max(runs, key=lambda run: letters[slice(*run)].sum())
+
+
+def _gap_after(letters: np.ndarray, words: list[tuple[int, int]], text: str) -> _Gap:
+    """Give an empty gap, where most of the words with a share have gone by."""
+    gains = np.cumsum([letters[start:end].mean() - 0.5 for start, end in words])
+    if not words or gains.max() <= 0:
+        return _Gap("", "", f" {text}")
+    place = words[int(gains.argmax())][1]
+    return _Gap(f"{text[:place]} ", "", text[place:])
 
 
 def _best_part(letters: np.ndarray) -> float:

@@ -1,5 +1,6 @@
 import re
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +9,7 @@ from mtkit.text.placeables import (
     PLACEABLES,
     StandIns,
     check_pattern,
+    copied_kinds,
     is_ordered,
     pattern_of,
     with_placeables,
@@ -118,11 +120,19 @@ def test_only_what_has_no_name_or_number_keeps_its_order():
     assert [x.text for x in tags if is_ordered(x)] == ["%s", "{}", "{a}/%d", "{% if a %}"]
 
 
-def test_a_stand_in_fits_its_kind_and_is_no_word_of_the_line():
-    stand_ins = StandIns("X is 34", knows_letters=True)
-    tags = [*with_placeables("%s %d {count} {name}")[1::2], Tag("word", "5"), Tag("word", "48213")]
-    assert [stand_ins(tag) for tag in tags] == ["Y", "23", "15", "Z", "5", "48213"]
-    assert StandIns("", knows_letters=False)(tags[0]) == "34"
+@pytest.mark.parametrize(
+    ("pieces", "expected"),
+    [
+        ({"▁URL", "▁www"}, "Y 36 37 www.x.com 5 www.y.com"),
+        ({"▁X"}, "Y 36 37 Z 5 Q"),
+        (set(), "36 37 38 39 5 40"),
+    ],
+)
+def test_a_stand_in_fits_its_kind_and_the_model_and_is_no_word_of_the_line(pieces, expected):
+    stand_ins = StandIns("X is 35", copied_kinds(SimpleNamespace(pieces_named=pieces.intersection)))
+    tags = with_placeables("%s %d {count} https://a.org")[1::2]
+    tags += [Tag("word", "5"), Tag("word", "ann@example.org")]  # as a document shows them
+    assert " ".join(map(stand_ins, tags)) == expected
 
 
 def test_names_are_distinct_and_patterns_can_be_combined():

@@ -15,7 +15,7 @@ from mtkit.text.casing import Style, Truecaser, style_of
 from mtkit.text.languages import space_of
 from mtkit.text.markup import Tag
 from mtkit.text.numbers import number_edits
-from mtkit.text.placeables import StandIns
+from mtkit.text.placeables import StandIns, copied_kinds
 from mtkit.text.sentences import split_sentences
 from mtkit.text.subwords import UNK, Subwords
 from mtkit.translate.steps.annotate import LETTER, MASK, Annotated, Slot, is_inside_word
@@ -64,7 +64,7 @@ class Sentence:
 class Segmenter:
     def __init__(self, model: ModelSpec, options: Options) -> None:
         self._model, self._subwords, self._options = model, model.subwords, options
-        self._knows_letters = bool(model.subwords.pieces_named(["▁X"]))
+        self._copied_kinds = copied_kinds(model.subwords)
         self._truecase = Truecaser(model.subwords)
         self._is_rewritten = cache(self._tokenizer_rewrites)
         self._is_unknown_letter = cache(
@@ -120,7 +120,7 @@ class Segmenter:
         start += line.text[start] == " "
         end = start + len(masked)
         slots = self._slots(line, start, end, hidden)
-        choose = StandIns(masked, self._knows_letters) if slots else str
+        choose = StandIns(masked, self._copied_kinds) if slots else str
         stand_ins = [(slot, choose(slot.tag)) for slot in slots]
         edits = [(slot.start - start, slot.end - start, text) for slot, text in stand_ins]
         original, offsets = edited(masked, edits)
