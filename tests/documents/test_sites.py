@@ -69,7 +69,7 @@ def test_a_translation_starts_no_template_tag(name):
         "$$\na = b\n- c\n$$\n\n«Where» \\(a\\) «is» $b$.",
         "\\begin{align}\na &= b\n\\end{align}\n\n«A» ==«marked» *«word»*== «and» ^^«more»^^",
         "> [!warning | inline] «A title»\n> «Text»",
-        "«See» [«this»](my file.md) «and» [pkg.name][].",
+        "«See» [«this»](my file.md) «and» [pkg.name][] «and» [Hugo Modules].",
         "/// html | figure\n«Text»\n///\n\n/// html | pre\nsome *code*\n///\n",
         "1.  «One»\n    a.  «Two»\n    ii. «Three»\n        ```\n        some code\n        ```\n",
         # Jekyll
@@ -89,6 +89,9 @@ def test_a_translation_starts_no_template_tag(name):
         "{{< highlight sh >}}\nopen the-valve\n\nstart it\n{{< /highlight >}}\n",
         '{{% note %}}\n- «One» [«link»]({{< ref "a b" >}})\n{{% /note %}}\n',
         '{{< figure src="a.png"\n\n  title="A cat" >}}\n«Text»',
+        "{{< code-toggle >}}\nsome: value\n{{< /code >}}\n\n«Text»",
+        "||«A»\n:--|:-:|:-:\n«One»|:+1:|«Two»\n«Three»|[^1]\n",
+        "«Use» [`Fit`] «here»\n\n[`Fit`]: /a",
         # Docusaurus
         "import Map from './map';\nimport {\n  A,\n} from 'b';\n\n«Text»\n\n<Map zoom={1 > 0} />",
         "export const A = () => {\n  const b = 'some text';\n\n  return b;\n};\n\n«Text» {a + b}",

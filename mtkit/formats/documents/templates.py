@@ -7,7 +7,7 @@ when the page is written.
 
 from abc import abstractmethod
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -163,13 +163,21 @@ class Page(TextDocument):
 def _find_syntax(pattern: "regex.Pattern[str]", text: str) -> list[Syntax]:
     """Find all matches, and pair up the opening and closing tags among those of the group `tag`."""
     matches = [Syntax(match) for match in pattern.finditer(text)]
-    opened: dict[tuple[str, str], list[Syntax]] = defaultdict(list)
+    stacks: dict[str, list[Syntax]] = defaultdict(list)  # the open tags of each language
+    open_names: Counter[tuple[str, str]] = Counter()
     for syntax in matches:
-        if syntax.match.lastgroup == "tag" and (name := _NAME.match(syntax.match[0])):
-            opener, closes, syntax.name = name.groups()
-            same_name = opened[opener[:2], syntax.name.lower()]
-            if closes and same_name:
-                same_name.pop().block_end, syntax.closes_block = syntax.match.end(), True
-            elif not closes and not syntax.match[0].endswith(("/>", "/>}}", "/%}}")):
-                same_name.append(syntax)
+        if syntax.match.lastgroup != "tag" or not (name := _NAME.match(syntax.match[0])):
+            continue
+        language, closes, syntax.name = name[1][:2], name[2], name[3]
+        stack = stacks[language]
+        if not closes and not syntax.match[0].endswith(("/>", "/>}}", "/%}}")):
+            stack.append(syntax)
+            open_names[language, syntax.name] += 1
+        is_known = open_names[language, syntax.name] > 0
+        # Hugo lets a closing tag with a wrong name close the last shortcode.
+        while closes and stack and (is_known or language == "{{") and not syntax.closes_block:
+            opening = stack.pop()
+            open_names[language, opening.name] -= 1
+            if opening.name == syntax.name or not is_known:
+                opening.block_end, syntax.closes_block = syntax.match.end(), True
     return matches

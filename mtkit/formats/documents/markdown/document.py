@@ -20,9 +20,9 @@ from mtkit.formats.documents.html import (
 from mtkit.formats.documents.markdown.site import HeadingAnchors, Site
 from mtkit.formats.documents.markdown.spelling import spelling_of
 from mtkit.formats.documents.markdown.syntax import (
+    BARE_LABEL,
     PAGE_SYNTAX,
     TEMPLATE_SYNTAX,
-    TEXT_TOKENS,
     markdown_parser,
     parse_inline,
 )
@@ -143,10 +143,11 @@ class Markdown(Page):
         for token in tokens:
             source = token.meta.get("source", "")
             name, _, side = token.type.partition("_")
-            if token.type in TEXT_TOKENS:
-                # A line break stays where it lies outside all units, as between two tags.
-                text = token.content.replace("\n", " ")
-                markup.append((source or "\n") if name == "softbreak" else text)
+            if name == "softbreak":  # it stays if it lies outside all units, as between two tags
+                markup.append(source or "\n")
+            elif name == "text":
+                parts = enumerate(re.split(f"({BARE_LABEL})", token.content.replace("\n", " ")))
+                markup += [tag("word", x, text=x) if i % 2 else x for i, x in parts]
             elif name in ("hardbreak", "fixed"):  # a break cannot move to a paragraph's end
                 markup.append(fixed(source or "  \n"))
             elif name == "html":

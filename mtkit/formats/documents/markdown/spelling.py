@@ -1,14 +1,19 @@
 """Write a translation as Markdown, and read it back to be sure that it means the same."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import product
 
 import regex
 from markdown_it.token import Token
 
-from mtkit.formats.documents.markdown.syntax import MODULE_CODE, TEXT_TOKENS, markdown_parser
-from mtkit.formats.documents.tags import merged, source_of
+from mtkit.formats.documents.markdown.syntax import (
+    BARE_LABEL,
+    MODULE_CODE,
+    TEXT_TOKENS,
+    markdown_parser,
+)
+from mtkit.formats.documents.tags import merged, pairs, source_of
 from mtkit.formats.documents.templates import MARKER
 from mtkit.text.markup import Markup, Tag
 
@@ -17,6 +22,7 @@ _INLINE_SYNTAX = re.compile(
     r"[\\`*\[\]<${\xa0]|(?<![^\W_])_|_(?![^\W_])|~(?!\w)|^~|&(?=#?\w+;)|!$|([+=^])(?=\1)"
 )
 _BLOCK_SYNTAX = re.compile(r"(?<=\d)[.)](?!\S)|^[^\w\s\\&]|^_|^[ie](?=mport|xport)")
+_READ_AS_TEXT = re.compile(f"{MARKER}|{BARE_LABEL}")
 _ENTITIES = {"&": "&amp;", "<": "&lt;", "\xa0": "&nbsp;"}
 _EMPHASIS = {"*": "em", "_": "em", "**": "strong", "__": "strong", "~~": "del"}  # and in HTML
 
@@ -37,10 +43,11 @@ def spelling_of(
         for part in markup
         if isinstance(part, Tag)
     }
-    markers = {part for part, source in sources.items() if re.fullmatch(MARKER, source)}
-    steps = [_step(part) for part in sources if part not in markers]
-    words = (x if isinstance(x, str) else sources[x] * (x in markers) for x in markup)
-    expected = "".join("".join(words).split())  # to the parser, a marker is text
+    sources |= dict.fromkeys(_short_links(markup, sources), "]")
+    as_text = {part for part, source in sources.items() if _READ_AS_TEXT.fullmatch(source)}
+    steps = [_step(part) for part in sources if part not in as_text]
+    words = (x if isinstance(x, str) else sources[x] * (x in as_text) for x in markup)
+    expected = "".join("".join(words).split())
     for uses_html, syntax in product((False, True), (_ALWAYS_ESCAPED, _INLINE_SYNTAX)):
         if uses_html:  # asterisks do not work between a letter and a bracket
             sources |= {x: _as_html(x) for x in sources if _step(x)}
@@ -56,6 +63,16 @@ def spelling_of(
         if (read, "".join(text.split())) == (steps, expected):
             return "".join(parts)
     return None
+
+
+def _short_links(markup: Markup, sources: dict[Tag, str]) -> Iterator[Tag]:
+    """Find the ends of the links whose text is still their label, so that [a][a] can stay [a]."""
+    parts = [x if isinstance(x, str) else sources[x] for x in [*markup, ""]]
+    for start, end in pairs(markup).items():
+        is_label = parts[end] == f"][{''.join(parts[start + 1 : end])}]"
+        is_short = is_label and not parts[end + 1].startswith(("(", "[", ":"))
+        if is_short and isinstance(closing := markup[end], Tag) and closing.payload.name == "link":
+            yield closing
 
 
 def _is_paragraph(text: str) -> bool:

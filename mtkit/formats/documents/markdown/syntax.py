@@ -15,6 +15,8 @@ from mtkit.formats.documents.templates import MARKER, PROSE_BLOCK, TEMPLATE_TAGS
 
 _BRACES = r"\{(?:[^{}]++|\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+\})*+\}"  # up to four deep
 _ATTRIBUTES = regex.compile(r"\{ *(?:[.#:]|[\w-]+=|/\*)[^{}\n]*\}")
+# It may be a link that an included file defines, so it stays. To the parser, it is text.
+BARE_LABEL = r"\[[^\W\d][\w.-]*(?: [\w.-]+){0,2}\]"
 TEXT_TOKENS = ("text", "text_special", "softbreak")
 
 # What is hidden before parsing, in two passes. Code is matched only to be passed over, since the
@@ -72,11 +74,12 @@ _SYNTAX_LINE = regex.compile(
     rf"|:::+ ?(?:{PROSE_BLOCK.pattern})(?:\[(?P<title>.*)\].*| +(?P<title>[^{{}}]*))"
     r"|:::.*|///+(?:[^|]*\|[ #]*(?P<title>\p{Lu}.*)|.*)"  # in lower case, it is a selector
     r"|\[!\w[^\[\]]*\](?![(\[])[-+ #]*(?P<title>.*)"
-    r"|#{1,6}(?P<title>\p{L}.*)|(?P<row>\|.*))"
+    r"|#{1,6}(?P<title>\p{L}.*))"
 )
 # The first line of a block whose content is indented: a box, a tab, a footnote or a definition.
 _BOX = regex.compile(r'(?:!!!|\?\?\?\+?) ?[\w-][^"]*(?:"(?P<title>.*)")?|===[!+]* +"(?P<title>.*)"')
 _NOTE = regex.compile(r"\[\^[^\]\s]{1,99}\]:[ \t]*|:[ \t]+")
+_HEADER_RULE = regex.compile(r"(?=.*\|)[|: ]*-[-|: ]*")
 _MARKDOWN_IN_HTML = regex.compile(r"```|~~~|\]\(|<\w[^<>]*\smarkdown\b")
 
 _InlineRule = Callable[[StateInline, bool], bool]
@@ -93,6 +96,7 @@ def markdown_parser(is_mdx: bool) -> MarkdownIt:
     blocks, interrupted = parser.block.ruler, ["paragraph", "reference", "blockquote"]
     blocks.before("reference", "indented_block", _indented_block, {"alt": interrupted})
     blocks.after("reference", "syntax_line", _syntax_line, {"alt": interrupted})
+    blocks.after("syntax_line", "loose_table", _loose_table, {"alt": ["paragraph"]})
     blocks.at("html_block", _html_block, {"alt": interrupted})
     if is_mdx:  # there, what is indented or inside tags is Markdown like the rest
         parser.disable(["code", "html_block"])
@@ -131,11 +135,22 @@ def _syntax_line(state: StateBlock, line: int, end_line: int, silent: bool) -> b
     if not (match := _SYNTAX_LINE.fullmatch(text)):
         return False
     if silent:  # a table's rows go on, even inside a template's loop
-        return not (state.parentType == "table" and (match["row"] or match["markers"]))
+        return not (state.parentType == "table" and match["markers"])
     _push_text(state, "title", match["title"], line)
-    for cell in regex.split(r"(?<!\\)\|", match["row"] or ""):  # of a table with no header
-        _push_text(state, "td_open", cell.replace("\\|", "|"), line)
     state.line = line + 1
+    return True
+
+
+def _loose_table(state: StateBlock, line: int, end_line: int, silent: bool) -> bool:
+    """Other dialects allow a table with no header, or with too few cells in it."""
+    text = _line_text(state, line)
+    is_header = "|" in text and _HEADER_RULE.fullmatch(_line_text(state, line + 1))
+    if not (text.startswith("|") or is_header):
+        return False
+    while not silent and line < end_line and "|" in (text := _line_text(state, line)):
+        for cell in regex.split(r"(?<!\\)\|", text):
+            _push_text(state, "td_open", cell.replace("\\|", "|"), line)
+        state.line = line = line + 1
     return True
 
 
