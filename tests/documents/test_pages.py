@@ -182,4 +182,3 @@ def test_emphasis_that_asterisks_cannot_spell():
         return translate("a *b* c", "a.md", lambda x: change(x[1], x[3]))
 
     assert spell(lambda start, end: ["x", start, "(y)", end, "z"]) == "x<em>(y)</em>z"
-    assert spell(lambda start, end: ["x ", start, end, "z"]) == "x z"

@@ -25,6 +25,7 @@ def check(name, marked):
         '<p title="«Hello» {{ user|default:"you" }}">«Hello» {{ user }}, «come in»</p>',
         "<ul>\n{% for x in xs %}\n  <li>«Item» {{ x }}\n{% empty %}\n«None»\n{% endfor %}\n</ul>",
         "{# a note #}<p>«Hi»</p>{% comment %}old text{% endcomment %}",
+        "{% block title %}«Home»{% endblock %}{% block body_class %}wide page{% endblock %}",
         "<p>{{#if a}}«One»{{else}}«Two»{{/if}} {{ if .A }}«Three»{{ end }}</p>",
         "<p><% if a > b %>«More»<% end %> «than» <%= b %></p>",
         '<p><?php if ($a->b) { echo "<b>text</b>"; } ?>«Text»</p>',

@@ -202,19 +202,15 @@ class Flow:
         if is_in_sentence:  # as in un<b>believable</b>
             return right.isupper() and not left[-1].isupper()
         # An editor may have cut a word into two elements of the same kind.
-        return not right.islower() or (first.name, first.attributes) != (
-            second.name,
-            second.attributes,
-        )
+        is_alike = first.name == second.name and first.attributes == second.attributes
+        return not (is_alike and right.islower())
 
     def _is_icon(self, node: Node) -> bool:
         """An icon font draws its picture from an English name, such as `search`."""
         is_holder = node.name in ("i", "span") or "-" in node.name
         if not (is_holder and _ICON.search(f"{node.name} {node.attributes.get('class')}")):
             return False
-        return len(node.children) == 1 and bool(
-            re.fullmatch(r"\s*[a-z\d_-]+\s*", node.children[0].raw)
-        )
+        return bool(re.fullmatch(r"[a-z\d_-]+", node.text.strip()))
 
     def _kind(self, node: Node) -> str:
         return {"br": "space", "img": "word", "input": "word"}.get(node.name, "mark")

@@ -37,6 +37,7 @@ PROSE_BLOCK = regex.compile(
     r"|if\w*|unless|for|case|switch|with|raw|verbatim|block|(block)?trans(late)?|macro|call|cache"
     r"|form|autoescape|spaceless|paginate|tablerow|embed|language"
 )
+_SLOT_FOR_CODE = regex.compile(r"\{%[-\s]*block +\w*(?:js|css|class|url|_id)\b")
 _NAME = regex.compile(r"(\{\{[<%]|\{%|<)[-+~\s]*(/|end)?\s*(\w[\w./-]*\w|\w)")
 # These print a value, where other tags are statements.
 _VALUE = regex.compile(
@@ -106,7 +107,7 @@ class Page(TextDocument):
         return super().error(line and self._line_in_file(line), message)
 
     def revealed(self, text: str) -> str:
-        """The text with what its markers hide."""
+        """Put back what the markers in a text hide."""
         return regex.sub(MARKER, lambda x: self.revealed(source_of(self._hidden_by(x[0]))), text)
 
     def _hide(
@@ -131,7 +132,8 @@ class Page(TextDocument):
             return tag("word", raw) if kind == "word" else None
         if syntax.block_end:
             is_one_line = syntax.match.string.find("\n", syntax.match.start(), syntax.block_end) < 0
-            if CODE_BLOCK.search(syntax.name) or (syntax.name == "raw" and is_one_line):
+            is_code = CODE_BLOCK.search(syntax.name) or _SLOT_FOR_CODE.match(raw)
+            if is_code or (syntax.name == "raw" and is_one_line):
                 return tag("word", syntax.block) if is_one_line else fixed(syntax.block)
             if not (PROSE_BLOCK.fullmatch(syntax.name.lower()) or raw.startswith("{{%")):
                 message = f"the block {syntax.name!r} may hold code, so it is not translated."
@@ -152,7 +154,7 @@ class Page(TextDocument):
         return self._hidden[int(marker[2:-1])]
 
     def _tag_of_marker(self, marker: str) -> Tag:
-        """A tag like the hidden one, which is written as the marker."""
+        """Make a tag like the hidden one, which is written as the marker."""
         hidden = self._hidden_by(marker)
         return Tag(hidden.kind, self.revealed(hidden.text), replace(hidden.payload, source=marker))
 

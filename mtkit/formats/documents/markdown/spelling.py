@@ -13,7 +13,7 @@ from mtkit.formats.documents.markdown.syntax import (
     TEXT_TOKENS,
     markdown_parser,
 )
-from mtkit.formats.documents.tags import merged, pairs, source_of
+from mtkit.formats.documents.tags import pairs, source_of
 from mtkit.formats.documents.templates import MARKER
 from mtkit.text.markup import Markup, Tag
 
@@ -37,7 +37,6 @@ def spelling_of(
 
     A trial comes before the translations of attributes exist, so such tags get a stand-in.
     """
-    markup = _tidied(markup)
     sources = {
         part: "![](x)" if is_trial and callable(part.payload.source) else source_of(part)
         for part in markup
@@ -113,17 +112,3 @@ def _step(part: Tag) -> int:
 
 def _as_html(emphasis: Tag) -> str:
     return f"<{'/' * (emphasis.kind == 'close')}{_EMPHASIS[source_of(emphasis)]}>"
-
-
-def _tidied(markup: Markup) -> Markup:
-    """Remove what Markdown cannot spell: empty emphasis, and two code spans that touch."""
-    tidy: Markup = []
-    for part in markup:
-        if tidy and isinstance(last := tidy[-1], Tag) and isinstance(part, Tag):
-            if (_step(last), _step(part)) == (1, -1):
-                tidy.pop()
-                continue
-            if all(str(x.payload.source).endswith("`") for x in (last, part)):
-                tidy.append(" ")
-        tidy.append(part)
-    return merged(tidy)
