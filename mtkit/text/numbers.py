@@ -181,7 +181,7 @@ class _Number:
             or self.scale
             or re.match(_SHORT_UNIT, self._after)
             or (unit and unit[0] in self.conventions.units)
-            or (not self.is_label and re.fullmatch(r"0\.\d+|\d+\.\d{3}", self.text))
+            or (not self.is_label and len(self.parts[1]) == 3)  # or it may be read as thousands
         )
 
     @property

@@ -103,6 +103,7 @@ _SYNTAX = (
     ),
     Placeable("email", Kind.ADDRESS, r"(?<![\w.+-])[\w.+-]{1,64}(?:@|\{'@'\})[\w-]+(?:\.[\w-]+)+"),
     # Placeholders
+    Placeable("fenced_name", Kind.NAME, r"%%\w+%%|@@\w+@@|##\w+##|#[A-Z]+\d*#"),
     Placeable("xcode_plural", Kind.NAME, r"%(?:\d+\$)?#@\w+@"),
     Placeable(
         "percent_name",  # Symfony, Windows, Drupal
@@ -133,7 +134,6 @@ _SYNTAX = (
     Placeable("dollar_name", Kind.NAME, r"\$[A-Za-z_]\w*\$?"),
     Placeable("colon_name", Kind.NAME, r"(?<![^\s(\"'“„‘«>\[/$#-]):[A-Za-z_]\w+"),  # Laravel
     Placeable("at_name", Kind.NAME, r"(?<![\w@])@[A-Za-z_]\w+"),  # Drupal, or a user's handle
-    Placeable("hash_name", Kind.NAME, r"#[A-Z]+\d*#"),
 )
 # These only look like no language. A translation may have others, such as 100000 for 100,000.
 _CODES = (

@@ -62,6 +62,8 @@ def test_arguments_that_can_get_no_number_keep_their_order(name, file, source):
         ("Write to desk{'@'}example.org now", ["Write to □ now"]),
         ("Set ``a`` to ``3``, see :ref:`b <c>` and `d <http://e>`_.", ["Set □ to □, see □ and □."]),
         ("You planted %1$#@trees@ and %#@flowers@.", ["You planted □ and □."]),
+        ("{0} No files|[1,*] :count files", ["No files", "□ files"]),
+        ("{0} car | {0} cars", ["□ car", "□ cars"]),
         ("Go {% if a %}left{% else %}right{% endif %}", ["Go", "left", "right"]),
         ("Get {{PLURAL:$1|0=no|[[A|one]] cat|$1 cats}}.", ["no", "‹one› cat", "□ cats", "Get □."]),
         ("<a title='{n, select, a {b}}'>Go</a> *{n, select, a {up}} now*", ["up", "‹Go› ‹□ now›"]),

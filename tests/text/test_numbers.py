@@ -22,13 +22,13 @@ def edited(source, translation, languages=("en", "de")):
         ("Take 2.5 mg or 1.250 l.", "2.5 mg oder 1.250 l", "2,5 mg oder 1,250 l"),
         ("About 3.5 hours, 4.5%", "Etwa 3.5 Stunden, 4.5 %", "Etwa 3,5 Stunden, 4,5 %"),
         ("Of 1.25 million, 12.5% left.", "1.25 Millionen, 12.5%", "1,25 Millionen, 12,5%"),
-        ("It is 0.75 or 10,000.", "0.75 oder 10 000", "0,75 oder 10.000"),
+        ("It is 0.125 or 10,000.", "0.125 oder 10 000", "0,125 oder 10.000"),
         # A version or a label stays, also if the model has changed it.
         ("Python 3.10 supports it.", "Python 3,10 kann es.", "Python 3.10 kann es."),
         ("See section 4.2 in v1.5.", "Abschnitt 4,2 in v1,5", "Abschnitt 4.2 in v1.5"),
         # Where it may be either, the model chooses.
         ("It rose to 3.5 at 5.30 pm.", "3,5 um 5.30 Uhr", "3,5 um 5.30 Uhr"),
-        ("Go to 3.5 or 1,2,3 in 2013.", "3.5 oder 1,2,3 in 2013", "3.5 oder 1,2,3 in 2013"),
+        ("Go to 0.9 or 1,2,3 in 2013.", "0.9 oder 1,2,3 in 2013", "0.9 oder 1,2,3 in 2013"),
         ("It has 1,250 or 1.250 kg.", "1.250 oder 1,250 kg", "1.250 oder 1,250 kg"),
     ],
 )

@@ -40,7 +40,7 @@ EXAMPLES = {
     "dollar_name": ["$name", "$USER$"],
     "colon_name": [":seconds"],
     "at_name": ["@user"],
-    "hash_name": ["#NAME1#"],
+    "fenced_name": ["#NAME1#", "%%site%%", "@@name@@"],
     "windows_path": [r"C:\Users\ann\a.txt", r"C:\Program Files (x86)\App\a.ini"],
     "unix_path": ["/usr/local/bin", "~/.config/app.toml"],
     "file_or_host": ["docs/setup.md", "example.com"],

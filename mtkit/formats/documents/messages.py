@@ -54,7 +54,9 @@ def _table(doubled: str) -> tuple[Placeable, ...]:
         "doubled": "|".join(re.escape(2 * character) for character in doubled) or "(?!)",
         "html": INLINE_HTML,
         "entity": _ENTITY,
-        "hash": r"#(?!\{|[A-Z]+\d*#|\ufe0f|\u20e3)",
+        "hash": r"#(?![{\ufe0f\u20e3]|#?\w+#)",
+        # In Laravel and Symfony, it tells the counts of a form: {0} None|[1,*] Some
+        "range": r"^\{\d+\}(?=[^|]*\|[][{])|(?<=\|)\{\d+\}|(?<![^|])[][][\w*-]+,[\w *]+[][]",
         "text": r"\b[A-Z][a-z]*(?=_[a-z]+\b)",  # Cu_t is no identifier
     }
     words = [r"\$\d(?![.,]?\d)|'[{}]+'", *map(re.escape, doubled)]
@@ -164,7 +166,7 @@ class Message:
                 return tag("mark", source)
             case "gap" if raw.count("\n") == 1:
                 return tag("space", source)
-            case "gap" | "stray" | "template_tag":
+            case "gap" | "range" | "stray" | "template_tag":
                 return fixed(source)
         if not (match.placeable.is_syntax or re.search("[$%{}#']", raw)):
             return raw  # the translator protects it, and may first find a user's pattern in it
