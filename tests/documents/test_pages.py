@@ -57,6 +57,7 @@ def test_a_page_changes_only_in_its_text_and_language():
         ("It is un<b>real</b>, H<sub>2</sub>O", ["It is un‹real›, H‹2›O"]),
         ("<a><i class=material-icons>home</i>Start</a><mat-icon>search</mat-icon>", ["Start"]),
         ("<span class=icon-label>Start page</span>", ["Start page"]),
+        ("<td>$1,250.50<td>12<td>3.10.2", ["$1,250.50"]),
         ("<p>a" * 300 + "<div>" * 250 + "deep", ["a"] * 300 + ["deep"]),
     ],
 )

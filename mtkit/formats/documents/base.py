@@ -14,17 +14,19 @@ from functools import cached_property, partial
 from itertools import accumulate, pairwise
 
 from mtkit.formats.documents.tags import (
+    LETTER,
     Piece,
     boundaries,
-    has_words,
     kind_of,
     merged,
+    plain,
     tag,
     text_of,
     trim,
 )
 from mtkit.text.lines import Reading, read_text
 from mtkit.text.markup import Markup, Tag
+from mtkit.text.numbers import number_edits
 from mtkit.util.errors import MtkitError
 
 MAX_BYTES = 30_000_000
@@ -114,12 +116,17 @@ class Document(ABC):
             steps = ({"open": 1, "close": -1}.get(kind_of(x), 0) for x in (*before, *core))
             self.limit(max(accumulate(steps, initial=0)), MAX_ELEMENT_DEPTH, "nested tags", line)
             parts += [before, core, after, markup[high : high + 1]]
-            if has_words(core):
+            if self.needs_translation(core):
                 parts[-3] = len(self.units)
                 self.units.append(Unit(core, line, partial(_fits, accepts, before, after)))
         return lambda: merged(
             each for x in parts for each in (self._translations[x] if isinstance(x, int) else x)
         )
+
+    def needs_translation(self, markup: Markup) -> bool:
+        """Whether it has words, or a number that the target language writes in another way."""
+        text = plain(markup)
+        return bool(LETTER.search(text) or number_edits(text, text, self.languages))
 
     def decode(self, content: bytes) -> str:
         text = "".join(read_text(io.BytesIO(content), self.name, Reading(self.languages[:1])))

@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 
 from mtkit.formats.documents.base import Document, Template, TextDocument
 from mtkit.formats.documents.elements import OTHER, TEXT, Node, TreeBuilder, escape_text, parse_xml
-from mtkit.formats.documents.tags import LETTER, Piece, fixed, has_words, plain, tag, written
+from mtkit.formats.documents.tags import LETTER, Piece, fixed, plain, tag, written
 from mtkit.formats.documents.templates import MARKER, Page
 from mtkit.text.languages import base_language
 from mtkit.text.markup import KEPT_ELEMENTS, MARKED_AS_KEPT, Markup, Tag
@@ -166,7 +166,7 @@ class Flow:
                 self._passage.append(end)
 
     def _flush(self, end: int, next_start: int) -> None:
-        if has_words(self._passage):
+        if self._document.needs_translation(self._passage):
             raw = self._template.text[self._start : end]
             line = self._template.line(end - len(raw.lstrip()))
             translated = self._document.add(self._passage, line)

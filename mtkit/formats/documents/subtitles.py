@@ -17,7 +17,7 @@ from pysubs2.formats.webvtt import WebVTTFormat
 
 from mtkit.formats.documents import tags
 from mtkit.formats.documents.base import TextDocument
-from mtkit.formats.documents.tags import has_words, kind_of, merged, plain, tag, trim, written
+from mtkit.formats.documents.tags import kind_of, merged, plain, tag, trim, written
 from mtkit.text.languages import space_of
 from mtkit.text.markup import Markup, Tag
 
@@ -150,7 +150,7 @@ class Srt(TextDocument):
     def _add_sentence(self, lines: list[_Line]) -> None:
         space = space_of(self.languages[0])
         markup = [part for line in lines for part in (space, *line.text)][1:]
-        if has_words(markup):
+        if self.needs_translation(markup):
             translated = self.add(markup, self.template.line(lines[0].start))
             for index, line in enumerate(lines):
                 self._shares[line] = partial(_share_of, translated, lines, index)

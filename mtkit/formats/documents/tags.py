@@ -56,10 +56,6 @@ def plain(markup: Markup) -> str:
     return "".join(part for part in markup if isinstance(part, str))
 
 
-def has_words(markup: Markup) -> bool:
-    return bool(LETTER.search(plain(markup)))
-
-
 def merged(parts: Iterable[str | Tag]) -> Markup:
     """Join strings that stand side by side, and drop empty ones."""
     markup: Markup = []
