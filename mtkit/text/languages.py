@@ -28,7 +28,7 @@ def split_pair(pair: str) -> tuple[str, str]:
 
 @lru_cache(1024)
 def base_language(code: str) -> str:
-    """`pt` for `pt_BR`, `PT-br` or `por`."""
+    """Give a code's bare language: `pt` for `pt_BR`, `PT-br` or `por`."""
     base = re.split("[-_]", code)[0].lower()
     return _aliases().get(base, base).partition("_")[0] if len(base) == 3 else base
 
@@ -41,7 +41,7 @@ def _aliases() -> dict[str, str]:
 
 
 def closest_language(code: str, known: Iterable[str]) -> str | None:
-    """The one of `known` that means `code`: deu_Latn for de, zho_Hant for zh_TW."""
+    """Find the one of `known` that means `code`: deu_Latn for de, zho_Hant for zh_TW."""
     known = list(known)
     if code in known:
         return code
@@ -57,7 +57,7 @@ def closest_language(code: str, known: Iterable[str]) -> str | None:
 
 @lru_cache(4096)
 def _subtags(code: str) -> tuple[str, str, str]:
-    """Language, script and region, with the likeliest ones where the code names none."""
+    """Give the language, script and region, or the likeliest ones where the code names none."""
     from babel.core import get_global
 
     base, likely = base_language(code), get_global("likely_subtags")
@@ -70,7 +70,7 @@ def _subtags(code: str) -> tuple[str, str, str]:
 
 
 def language_tag(code: str) -> str:
-    """As short as BCP 47 allows: de for deu_Latn, zh-Hant for zho_Hant."""
+    """Give the shortest BCP 47 tag: de for deu_Latn, zh-Hant for zho_Hant."""
     base, script, _ = _subtags(code)
     return base if script == _subtags(base)[1] or not script else f"{base}-{script}"
 
@@ -82,7 +82,7 @@ def english_name(code: str) -> str:
 
 
 def is_language_name(text: str) -> bool:
-    """Such as fr or French."""
+    """Whether a text names a language, as fr and French do."""
     from babel import Locale
 
     names = Locale("en").languages
@@ -90,7 +90,7 @@ def is_language_name(text: str) -> bool:
 
 
 def variant_tags(code: str, words: Sequence[str]) -> set[str]:
-    """The script and region that words in lower case name: cn and hans, for zh with ["china"]."""
+    """Give the script and region that lower-case words name: cn and hans, for zh and "china"."""
     from babel.core import get_global
 
     by_name = _variants(base_language(code))
@@ -105,7 +105,7 @@ def variant_tags(code: str, words: Sequence[str]) -> set[str]:
 
 
 def home_region(code: str) -> str:
-    """Where the language is most spoken, in lower case: no, for nb."""
+    """Give the region where a language is most spoken, in lower case: no, for nb."""
     from babel.core import get_global
 
     return str(get_global("likely_subtags").get(base_language(code), "")).split("_")[-1].lower()
@@ -113,7 +113,7 @@ def home_region(code: str) -> str:
 
 @cache
 def _variants(language: str) -> dict[str, str]:
-    """Each region's and script's tag, by that tag and by its name in English and in `language`."""
+    """Map the tags of regions and scripts, and their names in English and `language`, to tags."""
     from babel import Locale, localedata
 
     names = {"UK": "GB"}
@@ -129,7 +129,7 @@ def fits_windows_1252(code: str) -> bool:
 
 @cache
 def language_names(code: str, *spoken: str) -> frozenset[str]:
-    """What people call a language, in lower case: de, deu, ger, german, deutsch.
+    """List what people call a language, in lower case: de, deu, ger, german, deutsch.
 
     Its name is given in English, in itself, and in each of the languages `spoken`.
     """
@@ -144,12 +144,12 @@ def language_names(code: str, *spoken: str) -> frozenset[str]:
 
 
 def space_of(code: str) -> str:
-    """What stands between two words or sentences."""
+    """Give what stands between two words or sentences."""
     return "" if base_language(code) in ("zh", "ja") else " "
 
 
 def language_of_file(path: Path) -> str | None:
-    """`de` for `test.de`, `test.de.gz` or `test.de.txt`. A pair, as in test.en-de, tells none."""
+    """Give `de` for test.de, test.de.gz or test.de.txt. A pair, as in test.en-de, gives None."""
     for suffix in reversed(path.suffixes):
         code = suffix[1:]
         if suffix not in COMPRESSED_SUFFIXES and code.lower() not in _FILE_TYPES.split():
@@ -161,12 +161,12 @@ def language_of_file(path: Path) -> str | None:
 
 @cache
 def known_as(language: str) -> str | None:
-    """The identifier's code for a language, if it has one."""
+    """Give the language identifier's code for a language, if it has one."""
     return min(language_names(language) & set(_identifier().labels), default=None)
 
 
 def odds(text: str, code: str) -> float:
-    """Against the likeliest language: 1 if it is that one. A short text is never far from 1."""
+    """Divide a language's probability by the likeliest one's. A short text is never far from 1."""
     ranked = _identifier().rank(text)
     return float(dict(ranked)[code] / ranked[0][1])
 
@@ -179,11 +179,11 @@ def _identifier() -> Any:
 
 
 def identify(text: str) -> dict[str, float]:
-    """Each language's probability, the likeliest first."""
+    """Give each language's probability, the likeliest first."""
     return {code: float(probability) for code, probability in _identifier().rank(text)}
 
 
 def likeliest_language(text: str, among: Iterable[str]) -> str | None:
-    """For a language that is not among them, this finds a close relative."""
+    """Choose the text's language among these, or else a close relative of it."""
     codes = {known_as(each): each for each in among}
     return next((codes[code] for code, _ in _identifier().rank(text) if code in codes), None)

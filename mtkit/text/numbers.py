@@ -12,8 +12,6 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from mtkit.text.languages import base_language
-from mtkit.text.markup import Markup
-from mtkit.text.placeables import Kind, Literal, Placeable
 
 if TYPE_CHECKING:
     from unicode_rbnf import RbnfEngine
@@ -34,7 +32,6 @@ _LABELLED = re.compile(
 )
 _CLOCK = re.compile(r"(?i)\d ?(?:[ap]\.? ?m\b|o['’]clock|uhr|h\b|h\d|heures|[:.]\d\d\b)|[時时点시]")
 _ROMAN = ("", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
-_NUMBER_PLACEABLE = Placeable("number", Kind.NUMBER, _NUMBER.pattern)
 
 
 def number_edits(source: str, translation: str, languages: Languages) -> list[tuple[int, int, str]]:
@@ -85,20 +82,6 @@ def changed_numbers(source: str, translation: str, languages: Languages) -> list
         )
 
     return [number.text for number in originals if not is_kept(number)]
-
-
-def with_numbers(text: str, languages: Languages) -> Markup:
-    """Turn each number into a Literal that is written the target's way."""
-    markup: Markup = []
-    position = 0
-    for number in _numbers(text, languages[0]):
-        spelling = number.spelling_in(languages[1]) or number.text
-        markup += [
-            text[position : number.match.start()],
-            Literal("word", spelling, placeable=_NUMBER_PLACEABLE),
-        ]
-        position = number.match.end()
-    return [*markup, text[position:]]
 
 
 class _Conventions:

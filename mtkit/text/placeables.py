@@ -43,7 +43,7 @@ class Placeable:
 
 # What follows the % of printf, strftime and their kin.
 CONVERSION = r"[-+#0']{0,5}(?:\*|\d{1,3})?(?:\.(?:\*|\d*))?(?:<PRI\w+>|[hlLqjzt]{0,2}[a-zA-Z@])"
-_SUFFIX = r"(?:[a-z]{1,2}\b)?"  # of a placeholder, as in %dpx or {name}s
+_SUFFIX = r"(?:[a-z]{1,2}\b|_\w+)?"  # of a placeholder, as in %dpx or {name}_old
 _URL_CHARACTER = r"[!#-&*-;=?-Z^-z|~À-ԯ]"
 _FILE_TYPES = (
     "com|org|net|io|txt|pdf|docx?|xlsx?|csv|json|xml|html?|ya?ml|md|py|js|sh|png|jpe?g|zip|exe"
@@ -93,6 +93,8 @@ _SYNTAX = (
     Placeable("strong", Kind.PAIR, r"(?<![\w*])\*{2,3}(?![\s*])", r"(?<![\s*])\*{2,3}(?![\w*])"),
     Placeable("emphasis", Kind.PAIR, r"(?<![\w*])\*(?![\s*.])", r"(?<![\s*])\*(?![\w*])"),
     Placeable("underscores", Kind.PAIR, r"(?<!\w)_(?=[A-Za-z])", r"(?<![\s_])_(?!\w)"),
+    # Inside a sentence, :name: is an icon or an option that stands for a word.
+    Placeable("icon", Kind.NAME, r"(?<=[ \"'“]):[a-z][a-z\d_-]{0,60}:(?=[\"'”]| [a-z])"),
     Placeable("emoji_code", Kind.MARK, r"(?<![\w:])(?::(?!\d\d?:)[a-z\d_+-]{1,60}:)+(?![\w`])"),
     # Addresses
     Placeable(
@@ -120,7 +122,7 @@ _SYNTAX = (
     Placeable(
         "printf",
         Kind.NAME,
-        rf"(?:\bv)?(?<!\d)%{CONVERSION}{_SUFFIX}|%[sd]\b",
+        rf"(?:\bv)?(?<!\d)%{CONVERSION}{_SUFFIX}|%{CONVERSION}\b",
         is_ordered=True,
     ),
     Placeable("empty_braces", Kind.NAME, r"\{(?:[:!][^{}\0]{0,30})?\}", is_ordered=True),
@@ -213,10 +215,6 @@ class Literal(Tag):
     """A placeable in a text. Its `text` goes into the translation as it is."""
 
     placeable: Placeable = _USERS_OWN
-
-    @property
-    def name(self) -> str:
-        return self.placeable.name
 
     @property
     def is_syntax(self) -> bool:

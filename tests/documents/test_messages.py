@@ -64,6 +64,8 @@ def test_arguments_that_can_get_no_number_keep_their_order(name, file, source):
         ("You planted %1$#@trees@ and %#@flowers@.", ["You planted □ and □."]),
         ("{0} No files|[1,*] :count files", ["No files", "□ files"]),
         ("{0} car | {0} cars", ["□ car", "□ cars"]),
+        ("Mode 0%o takes %8ldK, $a or $(b) for $1,250", ["Mode 0□ takes □K, □ or $(b) for $1,250"]),
+        ("Send <ID,...> to <bugs@example.org> now", ["Send □ to □ now"]),
         ("Go {% if a %}left{% else %}right{% endif %}", ["Go", "left", "right"]),
         ("Get {{PLURAL:$1|0=no|[[A|one]] cat|$1 cats}}.", ["no", "‹one› cat", "□ cats", "Get □."]),
         ("<a title='{n, select, a {b}}'>Go</a> *{n, select, a {up}} now*", ["up", "‹Go› ‹□ now›"]),

@@ -5,7 +5,7 @@ from babel.numbers import format_decimal
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mtkit.text.numbers import changed_numbers, number_edits, with_numbers
+from mtkit.text.numbers import changed_numbers, number_edits
 
 
 def edited(source, translation, languages=("en", "de")):
@@ -74,13 +74,6 @@ def test_a_copied_amount_becomes_what_babel_writes(digits, places, source, targe
 )
 def test_numbers_are_compared_by_value(language, source, translation, changed):
     assert changed_numbers(source, translation, ("en", language)) == changed
-
-
-def test_numbers_become_literals_in_the_targets_spelling():
-    markup = with_numbers("Pay $1,250.50 for Python 3.10", ("en", "de"))
-    assert [getattr(x, "text", x) for x in markup] == [
-        *("Pay $", "1.250,50", " for Python ", "3.10", "")
-    ]
 
 
 def test_an_unknown_language_or_endless_digits_change_nothing():

@@ -63,8 +63,8 @@ def shown(text, keep=()):
 
 @pytest.mark.parametrize(("name", "text"), [(x, y) for x in EXAMPLES for y in EXAMPLES[x]])
 def test_a_placeable_is_found_whole(name, text):
-    before, placeable, after = with_placeables(f"Use {text}, please.")
-    assert (before, placeable.text, placeable.name, after) == ("Use ", text, name, ", please.")
+    before, tag, after = with_placeables(f"Use {text}, please.")
+    assert (before, tag.text, tag.placeable.name, after) == ("Use ", text, name, ", please.")
 
 
 @pytest.mark.parametrize(
@@ -75,6 +75,7 @@ def test_a_placeable_is_found_whole(name, text):
         ("See [[Help:All|the help]].", "See ‹[[Help:All||the help|]]›."),
         ("Set ``a`` to ``3``::", "Set ⟦``a``⟧ to ⟦``3``⟧⟨::⟩"),
         ("Cannot copy `%s' to `%s'", "Cannot copy `⟦%s⟧' to `⟦%s⟧'"),
+        (":bulb: Click :menu: to see %s_LOG_DIR", "⟨:bulb:⟩ Click ⟦:menu:⟧ to see ⟦%s_LOG_DIR⟧"),
         ("%sHello%s", "⟦%s⟧Hello⟦%s⟧"),
         ("The river¹ is 5 m² wide.²", "The river⟨¹⟩ is 5 m² wide.⟨²⟩"),
         ('# Open "/my files/a" now[1][2]', '⟨#⟩ Open "⟦/my files/a⟧" now⟨[1][2]⟩'),

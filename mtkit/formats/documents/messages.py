@@ -32,7 +32,9 @@ _END = re.compile(r"\s*\}")
 _ENTITY = r"&#?\w{1,32};"
 _ARGUMENT = re.compile(rf"%%|%m|%( ?{CONVERSION})")  # the group is set for one without a number
 # A placeholder, a space, and a character that would become part of its name.
-_GROWING_NAME = re.compile(r"(?:[$:@]|@:|%\w)[A-Za-z_][\w.]* \w|(?:\$|%L?)\d+ \d", re.ASCII)
+_GROWING_NAME = re.compile(
+    r"(?:(?:[$:@]|@:)[A-Za-z_][\w.]*|%[a-z_]{4,}) \w|(?:\$|%L?)\d+ \d", re.ASCII
+)
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def _table(doubled: str) -> tuple[Placeable, ...]:
         "range": r"^\{\d+\}(?=[^|]*\|[][{])|(?<=\|)\{\d+\}|(?<![^|])[][][\w*-]+,[\w *]+[][]",
         "text": r"\b[A-Z][a-z]*(?=_[a-z]+\b)",  # Cu_t is no identifier
     }
-    words = [r"\$\d(?![.,]?\d)|'[{}]+'", *map(re.escape, doubled)]
+    words = [r"\$\d(?![.,]?\d)|'[{}]+'|<[A-Za-z][^<>\s\0]{0,200}>", *map(re.escape, doubled)]
     words[:0] = [rf"%(?:\d+\$|\([^()\0]*\))? ?{CONVERSION}"] * is_printf
     last = {
         "shortcut": r"(?u:(?:_|(?<!\S)&|(?<=\b[A-Z])&)(?=[^\W\d_]+\b))",  # _File, E&xit
@@ -110,7 +112,7 @@ class Message:
         self._is_html = bool(self._closed or re.search(rf"{_ENTITY}|<br\b", text))
         self._has_ampersand = "&" in re.sub(_ENTITY, "", text)
         self._sigils: set[str] = set()  # the first characters of its placeholders
-        self._has_prices = bool(re.search(r"\$\d[.,]?\d", text))
+        self._has_plain_dollar = bool(re.search(r"\$(?![\w{]|$)|\$\d[.,]?\d", text))
         self._quotes_braces = "'{" in text
         self.write = self._passage(0, len(text), 0, count)
 
@@ -292,7 +294,7 @@ class Message:
             text = re.sub(r"<(?=[\w/!?])", "&lt;", text)
         # No escape for these works in every library, so they get their full-width forms.
         syntax = [r"<(?=[A-Za-z/!?]|\d+>)|@(?=:|\.\w+:)|\||\$(?=t\()"]
-        if "$" in self._sigils and not self._has_prices:
+        if "$" in self._sigils and not self._has_plain_dollar:
             syntax.append(r"\$")
         if depth:  # in a plural, it is the number
             syntax.append("#")
