@@ -31,7 +31,7 @@ def is_catalogue(content: bytes, path: PurePath) -> bool:
     )
     try:
         root = json.loads(content)
-        values = list(_values(root))
+        values = [x for x in _values(root) if x is not None]
     except (ValueError, RecursionError):
         return is_suggested  # so that the fault is reported
     if not (isinstance(root, dict) and root):

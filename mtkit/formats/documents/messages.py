@@ -170,7 +170,7 @@ class Message:
                 return tag("space", source)
             case "gap" | "range" | "stray" | "template_tag":
                 return fixed(source)
-        if not (match.placeable.is_syntax or re.search("[$%{}#']", raw)):
+        if not (match.placeable.is_syntax or re.search("[$%{}#'<]", raw)):
             return raw  # the translator protects it, and may first find a user's pattern in it
         self._sigils |= {raw[0]} - set(self._syntax.doubled)
         shown = str(count) if count is not None and is_count(raw) else raw
