@@ -39,6 +39,7 @@ _BLOCK_PAIRS = 5000
 _MAX_HELD_OUT, _HELD_OUT_SHARE = 2000, 0.05
 _LONGEST_PIECE = 16  # characters, SentencePiece's limit
 _MIN_LANGUAGE_ODDS = 0.1
+_BRACKETED = re.compile(r"[(\uff08](?:[^()\uff08\uff09]|\([^()]*\))*[)\uff09]")
 _DIGITS = re.compile(r"\d{1,99}")
 _RECORD = np.dtype(
     [
@@ -46,6 +47,7 @@ _RECORD = np.dtype(
         ("file", "u4"),
         ("line", "u4"),  # in the user's file
         ("bytes", "u4", 2),  # of the source and of the target
+        ("unbracketed_bytes", "u4", 2),
         ("words", "u4", 2),
         ("verdict", "u1"),  # by the rules that need only the pair itself
         ("is_confirmed", "?"),  # an audit file says that it is kept
@@ -259,11 +261,12 @@ def _clean(
         verdicts.append(verdict)
 
     lines = [join_pair(*pair) for pair in pairs]
-    sizes = np.array([(line.index(b"\t"), len(line)) for line in lines])
     records = np.zeros(len(lines), _RECORD)
-    records["offset"] = sizes[:, 1].cumsum() - sizes[:, 1]
-    records["bytes"] = np.stack([sizes[:, 0], sizes[:, 1] - sizes[:, 0] - 2], axis=1)
-    records["words"] = [(source.count(" ") + 1, target.count(" ") + 1) for source, target in pairs]
+    records["offset"] = np.cumsum([0, *map(len, lines[:-1])])
+    for side, texts in enumerate(zip(*pairs, strict=True)):
+        records["bytes"][:, side] = [len(text.encode()) for text in texts]
+        records["unbracketed_bytes"][:, side] = [len(_BRACKETED.sub("", x).encode()) for x in texts]
+        records["words"][:, side] = [text.count(" ") + 1 for text in texts]
     records["line"], records["verdict"] = block.lines, verdicts
     records["is_confirmed"] = [verdict is Verdict.KEPT for verdict in stated]
     if settings.similarity_filter:
@@ -310,10 +313,11 @@ def _has_other_numbers(source: str, target: str, languages: tuple[str, str]) -> 
 
     A translation may well add a number, spell one out, or give a year of another calendar.
     """
-    if not (in_source := set(_DIGITS.findall(source))):
+    in_source = _DIGITS.findall(source)
+    if not in_source or "".join(in_source) == "".join(in_target := _DIGITS.findall(target)):
         return False
-    in_target = set(_DIGITS.findall(target))
-    lost, added = sorted(map(len, in_source - in_target)), sorted(map(len, in_target - in_source))
+    lost = sorted(map(len, set(in_source) - set(in_target)))
+    added = sorted(map(len, set(in_target) - set(in_source)))
     return (
         len(lost) == len(added) > 0
         and all(abs(one - other) <= 1 for one, other in zip(lost, added, strict=True))

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from pathlib import Path, PurePath
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mtkit.config.prompt import SEVERAL, Prompt
 from mtkit.data.audit import report_corpus
@@ -27,6 +28,7 @@ from mtkit.util.processes import parallel_map
 # No source has BOS otherwise, so it serves as the tag with any vocabulary, and no text spells it.
 BACK_TRANSLATED = BOS
 _RATIO_SLACK = 20  # bytes, so that a short line may differ more than a long one
+_CUT_RATIO = 1.2  # a side that was cut is short, and does not just lack its full stop
 _BLOCK_PAIRS = 20_000
 
 
@@ -67,29 +69,19 @@ class EncodedPairs:
         if small := [pairs for pairs in corpora if 0 < len(pairs) < MIN_PAIRS]:
             groups.append(np.concatenate(small))
         for pairs in groups:
+            verdicts = np.zeros(len(pairs), np.uint8)
             if description.cleaning.similarity_filter and len(pairs) >= MIN_PAIRS:
-                self._drop_dissimilar(pairs)
-            self._drop_uneven(pairs)
-
-    def _drop_uneven(self, pairs: Integers) -> None:
-        sizes = self.table.records["bytes"][pairs].astype(np.float32)
-        usual_ratio = np.median(sizes[:, 1] / sizes[:, 0])
-        sizes *= np.sqrt([usual_ratio, 1 / usual_ratio])
-        ratios = (sizes.max(axis=1) + _RATIO_SLACK) / (sizes.min(axis=1) + _RATIO_SLACK)
-        self._drop(pairs[ratios > self.table.description.cleaning.max_ratio], Verdict.LENGTH_RATIO)
-
-    def _drop_dissimilar(self, pairs: Integers) -> None:
-        rows, seed = np.searchsorted(self.pairs, pairs), self.table.description.seed
-        scores, verdicts = judge_pairs(self.sides, rows, self.subwords, seed)
-        has_other_numbers = self.table.records["has_other_numbers"][pairs]
-        verdicts[has_other_numbers & (verdicts == Verdict.KEPT)] = Verdict.OTHER_NUMBERS
-        self.table.scores[pairs] = scores
-        self._drop(pairs, verdicts)
-
-    def _drop(self, pairs: Integers, verdicts: Integers | Verdict) -> None:
-        """Set the verdicts, except on the pairs that the user has confirmed."""
-        is_confirmed = self.table.records["is_confirmed"][pairs]
-        self.table.verdicts[pairs] = np.where(is_confirmed, Verdict.KEPT, verdicts)
+                rows = np.searchsorted(self.pairs, pairs)
+                table.scores[pairs], verdicts = judge_pairs(
+                    self.sides, rows, self.subwords, description.seed
+                )
+                has_other_numbers = table.records["has_other_numbers"][pairs]
+                verdicts[has_other_numbers & (verdicts == Verdict.KEPT)] = Verdict.OTHER_NUMBERS
+            ratios = _length_ratios(table, pairs)
+            verdicts[(verdicts == Verdict.CUT_SHORT) & (ratios < _CUT_RATIO)] = Verdict.KEPT
+            verdicts[ratios > description.cleaning.max_ratio] = Verdict.LENGTH_RATIO
+            verdicts[table.records["is_confirmed"][pairs]] = Verdict.KEPT
+            table.verdicts[pairs] = verdicts
 
     def training_blocks(self, prompt: Prompt | None) -> Iterator[tuple[Sentences, Sentences]]:
         """Yield the kept pairs, each with the pieces that tell the model what kind it is."""
@@ -107,6 +99,19 @@ class EncodedPairs:
                 sources = _prefixed(sources, starts[0], ~np.isin(firsts, tags))
                 sources = _prefixed(sources, [BACK_TRANSLATED] * corpus.back_translated)
                 yield sources, _prefixed(targets, starts[1])
+
+
+def _length_ratios(table: PairTable, pairs: Integers) -> NDArray[np.floating]:
+    """Tell for each pair how many times longer one side is than is usual among these pairs.
+
+    What that side has in brackets does not count, since a translator may explain a term there.
+    """
+    records = table.records
+    sizes, unbracketed = records["bytes"][pairs], records["unbracketed_bytes"][pairs]
+    usual_ratio = np.median(sizes[:, 1] / sizes[:, 0])
+    scales = np.sqrt([usual_ratio, 1 / usual_ratio], dtype=np.float32)
+    ratios = (unbracketed * scales + _RATIO_SLACK) / (sizes * scales + _RATIO_SLACK)[:, ::-1]
+    return np.asarray(ratios.max(axis=1))
 
 
 def write_prepared(

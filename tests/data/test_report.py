@@ -144,6 +144,7 @@ def test_real_text_raises_no_false_alarm(shared):
 
 def test_a_pair_is_judged_by_its_own_corpuss_usual_ratio(demo_pairs):
     short = [("Check your email", "Überprüfen Sie Ihr E-Mail-Postfach"), ("Undo", "Rückgängig")]
+    short += [("Natto", f"Natto ({demo_pairs[0][1] * 5} (Soja))")]
     write_corpus("plain", demo_pairs[:600] + short)
     wordy = [(en, " ".join([de] * 5)) for en, de in demo_pairs[600:1200]]
     write_corpus("wordy", [*wordy, (demo_pairs[1200][0] * 4, demo_pairs[1200][1] * 2)])
