@@ -54,7 +54,7 @@ def judge_pairs(
             others = np.setdiff1d(pairs, fold, assume_unique=True)
             tables.append(table := _Table(sides, random.permutation(others), pieces))
             for batch in _batches(sides, random.permutation(fold)[:_SPOILED_PAIRS]):
-                versions = _spoil(sides, batch, pairs, random)
+                versions = _spoil(sides, batch, pairs, pieces, random)
                 examples.append([table.features(x, y) for x, y in versions])
         real, *spoiled = np.concatenate(examples, axis=1)
         weights = _fit_classifier(real, spoiled)
@@ -81,6 +81,7 @@ class _Pieces:
             [1 if x[0] == "<" else len(x.replace("▁", " ").encode()) for x in names]
         )
         self.widths[PAD] = 0
+        self.starts_word = np.char.startswith(names, "▁")
         # The forms of a word start alike, and so do many words that two languages share.
         stems = [x if x[0] == "<" else x.lstrip("▁").casefold()[:_STEM] for x in names]
         self.stems = np.unique(stems, return_inverse=True)[1]
@@ -185,19 +186,26 @@ def _outer(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def _spoil(
-    sides: Sequence[TokenArray], batch: Integers, pairs: Integers, random: np.random.Generator
+    sides: Sequence[TokenArray],
+    batch: Integers,
+    pairs: Integers,
+    pieces: _Pieces,
+    random: np.random.Generator,
 ) -> list[tuple[Integers, Integers]]:
     """Return a batch as it is, with other targets, with cut sources and with cut targets."""
     x, y = (_padded(side, batch) for side in sides)
     neighbours = pairs[(np.searchsorted(pairs, batch) + 1) % len(pairs)]
     others = np.where(random.random(len(batch)) < 0.5, neighbours, random.choice(pairs, len(batch)))
-    return [(x, y), (x, _padded(sides[1], others)), (_cut(x, random), y), (x, _cut(y, random))]
+    cut_x, cut_y = _cut(x, pieces, random), _cut(y, pieces, random)
+    return [(x, y), (x, _padded(sides[1], others)), (cut_x, y), (x, cut_y)]
 
 
-def _cut(sentences: Integers, random: np.random.Generator) -> Integers:
-    """Keep about the first half of each sentence."""
-    lengths = np.count_nonzero(sentences, axis=1) * random.uniform(0.3, 0.7, len(sentences))
-    return np.where(np.arange(sentences.shape[1]) < lengths[:, None], sentences, PAD)
+def _cut(sentences: Integers, pieces: _Pieces, random: np.random.Generator) -> Integers:
+    """Keep about the first half of each sentence, and end with a whole word if there is one."""
+    lengths = (sentences != PAD).sum(axis=1) * random.uniform(0.3, 0.7, len(sentences))
+    columns, lengths = np.arange(sentences.shape[1]), np.ceil(lengths)[:, None]
+    word_start = (columns * pieces.starts_word[sentences] * (columns <= lengths)).max(axis=1)
+    return np.where(columns < np.where(word_start, word_start, lengths.T).T, sentences, PAD)
 
 
 def _fit_classifier(real: Floats, spoiled: list[Floats]) -> Floats:
