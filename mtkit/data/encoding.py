@@ -69,7 +69,7 @@ class EncodedPairs:
         if small := [pairs for pairs in corpora if 0 < len(pairs) < MIN_PAIRS]:
             groups.append(np.concatenate(small))
         for pairs in groups:
-            verdicts = np.zeros(len(pairs), np.uint8)
+            verdicts: Integers = np.zeros(len(pairs), np.uint8)
             if description.cleaning.similarity_filter and len(pairs) >= MIN_PAIRS:
                 rows = np.searchsorted(self.pairs, pairs)
                 table.scores[pairs], verdicts = judge_pairs(

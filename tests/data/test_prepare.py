@@ -255,7 +255,7 @@ def test_a_description_with_a_local_zip(corpus):
     ("english", "german", "message"),
     [
         (b"a\nb\nc\n", b"a\nb\n", "bad.en has 3 lines, but bad.de has 2"),
-        (b"a\nb\n", b"a\nGr\x81\xe1e\n", "bad.de is not UTF-8"),
+        (b"a\nb\n", b"a\nGr\x81\xe1e\n", "bad.de, line 2: byte 0x81"),
         (b"a\n", None, "bad.de does not exist"),
         (b"\n\n", b"a\nb\n", "dropped: 2 empty"),
         (b"", b"", "Too few pairs"),
