@@ -85,6 +85,7 @@ def test_a_translation_starts_no_template_tag(name):
         '<div markdown="1">\n«See» [«this»](a).\n```\nsome code\n```\n</div>\n',
         "```\n{% highlight a %}\n```\n\n«Text»\n\n```\n{% endhighlight %}\n```\n",
         "«Text»\n    {% if a %}\n    «More» \\{{ b }}",
+        "a.  «One»\n\nb.  «Two»",
         "«Steps:»\n2. «This»\n3. «That»",
         # Hugo
         "{{< highlight sh >}}\nopen the-valve\n\nstart it\n{{< /highlight >}}\n",

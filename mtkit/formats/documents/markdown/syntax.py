@@ -52,6 +52,7 @@ _KEPT = regex.compile(
     rf"|(?P<fixed>\A\[[ xX]\] |{_ATTRIBUTES.pattern}|\\{MARKER}|\\ "
     # Other dialects start a list item or a fence where CommonMark goes on with the paragraph.
     r"|\n[ \t]*(?:(?:\d+|[a-z#]|[ivx]+)[.)]|[A-Z][.)] |[-*+]) |\n[ \t]+(?:```|~~~)[\s\S]*)"
+    r"|(?P<fixed>\A(?:[A-Za-z#]|[ivx]+)[.)]  +)"
     r"|(?P<softbreak>(?<!  )\n[ \t]+)"  # the library's token lacks the indentation
     r"|(?P<mark>\^\[[^\[\]]*\]|\[\^[^\]\s]{1,99}\])"
     rf"|(?P<word>{_BRACES}(?:`[^`]+`)?|\+\+\w[\w-]*(?:\+(?:[\w-]+|\"[^\"]+\"))*\+\+"
