@@ -12,7 +12,7 @@ from pathlib import Path
 from mtkit.formats.corpus.pairs import read_translations
 from mtkit.formats.documents.formats import looks_like_document
 from mtkit.text.lines import Reading, normalize, read_blocks, read_lines
-from mtkit.util.errors import MtkitError
+from mtkit.util.errors import MtkitError, UsageError
 from mtkit.util.progress import format_count
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,10 @@ def read_text(given: TextOrFile, name: str, language: str | None) -> Text:
     """Read a file, or `-` for standard input. Lines that are given as such are called `name`."""
     sources = []
     if not isinstance(given, str | os.PathLike):
-        lines = [line.replace("\ufeff", "") for line in given]
+        lines = list(given)
+        if not all(isinstance(line, str) for line in lines):
+            raise UsageError("A text is one file or one list of lines. For several, use compare.")
+        lines = [line.replace("\ufeff", "") for line in lines]
     elif (units := read_translations(Path(given), language)) is not None:
         name, lines = os.fspath(given), [target for _, target in units]
         sources = [normalize(source) for source, _ in units]

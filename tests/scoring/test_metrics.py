@@ -45,6 +45,8 @@ def test_the_function_takes_lines_or_files_and_gives_the_commands_fields(capsys)
     assert capsys.readouterr().out == ""
     with pytest.raises(MtkitError, match="the translation has 2 lines, but the reference has 3"):
         score(OUTPUT[:2], ref=REFERENCE)
+    with pytest.raises(MtkitError, match="use compare"):
+        score([OUTPUT, OTHER], ref=REFERENCE)
 
 
 def test_each_metric_equals_sacrebleus_for_the_corpus_and_for_each_line():
