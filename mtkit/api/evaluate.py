@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import string
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -13,10 +14,10 @@ from typing import Any
 from filelock import FileLock
 
 from mtkit.api.average import average
-from mtkit.api.lines import translate_lines
 from mtkit.api.score import load_scorer
 from mtkit.config.prompt import SEVERAL
 from mtkit.scoring.evaluation import EvaluatedGroup, Evaluation
+from mtkit.scoring.texts import read_text
 from mtkit.store.comparison import RunGroup, find_runs, group_runs
 from mtkit.store.model import CONFIG_FILE, WEIGHTS_FILE, read_config
 from mtkit.store.prepared import META_FILE, read_meta
@@ -31,6 +32,8 @@ from mtkit.store.run import (
 )
 from mtkit.store.tensors import TensorFile
 from mtkit.text.languages import PARSING, split_pair
+from mtkit.translate.translator import Translator
+from mtkit.util import progress
 from mtkit.util.errors import MtkitError
 from mtkit.util.files import Paths, as_paths, checksum, make_folder, write_text
 from mtkit.util.source import PACKAGE, code_hash
@@ -89,7 +92,7 @@ def _compare(
     parent = os.path.commonpath([run.absolute().parent for run in test_sets])
     seeds = {}
     for group in groups:
-        name = ", ".join(os.path.relpath(member.run, parent) for member in group.runs)
+        name = _joined([os.path.relpath(member.run, parent) for member in group.runs])
         seeds[name] = [text_of[member.run] for member in group.runs]
     for group, scores in zip(groups, scorer.score_groups(seeds), strict=True):
         weights = TensorFile(group.runs[0].run / AVERAGE / WEIGHTS_FILE)
@@ -100,6 +103,15 @@ def _compare(
             runs=group.runs,
             parameters=sum(tensor.size for tensor in weights.values()),
         )
+
+
+def _joined(names: list[str]) -> str:
+    """Shorten base-1 and base-2 to base-{1,2}, to keep the table narrow."""
+    stem = names[0].rstrip(string.digits)
+    numbers = [name.removeprefix(stem) for name in names if name.startswith(stem)]
+    if len(numbers) == len(names) > 1 and all(map(str.isdecimal, numbers)):
+        return f"{stem}{{{','.join(numbers)}}}"
+    return ", ".join(names)
 
 
 def _test_sets(run: Path, names: list[Path]) -> Iterator[_TestSet]:
@@ -188,5 +200,9 @@ def _search_of_kept(output: Path, record: Path, inputs: dict[str, str]) -> str |
 
 def _translate(run: Path, test_set: _TestSet, output: Path) -> None:
     """A benchmark's lines go to the model as they are: not split, and with nothing protected."""
-    options: dict[str, Any] = {"langs": test_set.langs, "split": False, "protect": False}
-    translate_lines(test_set.source, model=run / AVERAGE, output=output, force=True, **options)
+    translator = Translator.load(run / AVERAGE, langs=test_set.langs, split=False, protect=False)
+    sources = read_text(test_set.source, "", split_pair(test_set.langs)[0]).lines
+    with progress.track("Translating", "lines", len(sources)) as task:
+        # The score tells how good the lines are, and a warning for each would bury the table.
+        results = translator.search_block(sources, task, warn=False)
+    write_text(output, "".join(f"{best.text}\n" for best, *_ in results), like=test_set.source)

@@ -46,7 +46,7 @@ def lines_of(path):
 def test_the_table_has_sacrebleus_scores_of_the_kept_translations(runs, data):
     first, second = json.loads(mtkit("evaluate", "--paper", "--format=json").out)
     assert (first["group"], first["keys"], first["chrf_p"]) == ("a2, a_b&c", {}, None)
-    assert (second["group"], second["keys"]) == ("b1, b2", {"train.lr": 0.02})
+    assert (second["group"], second["keys"]) == ("b{1,2}", {"train.lr": 0.02})
     outputs = [lines_of(f"runs/{name}/translations/test.de") for name in ("b1", "b2")]
     chrf = [sacrebleu.corpus_chrf(x, [lines_of(data / "test.de")]).score for x in outputs]
     assert (second["chrf_mean"], second["chrf_sd"]) == (
@@ -58,7 +58,7 @@ def test_the_table_has_sacrebleus_scores_of_the_kept_translations(runs, data):
     model = load_transformer("runs/b1/model")
     assert second["parameters"] == sum(each.numel() for each in model.parameters())
     text = mtkit("evaluate", "runs/b1", "runs/b2", "runs").out
-    assert text.splitlines()[1].startswith("b1, b2 ")
+    assert text.splitlines()[1].startswith("b{1,2} ")
     assert f"{second['chrf_mean']:.2f} ± {second['chrf_sd']:.2f}" in text
     _, row = csv.DictReader(io.StringIO(evaluate().format("csv")))
     assert (float(row["chrf_p"]), row["keys"]) == (second["chrf_p"], "train.lr=0.02")
