@@ -78,11 +78,15 @@ class _Gap(NamedTuple):
     def filled(self, term: str) -> str:
         return self.opening(term) + self.after
 
-    def is_repeated(self, forced: str, term: str) -> bool:
-        """Whether the model has written its own words, or their end, after the forced term."""
+    def has_more_than(self, forced: str, term: str) -> bool:
+        """Whether the model has repeated its own words after a forced term, or made a compound."""
         rest, after = forced[len(self.opening(term)) :].lower(), self.after.lower()
-        ends = [word[-5:] for word in re.findall(r"\w{3,}", self.words.lower())]
-        return any(rest.count(end) > after.count(end) for end in ends)
+        ending = WORD.match(rest)
+        if ending and len(ending[0]) >= _SHORTEST_PART and not re.match(r"-?\w", after):
+            return True
+        return any(
+            rest.count(x) > after.count(x) for x in re.findall(r"\w{3,}", self.words.lower())
+        )
 
 
 class _Writer:
@@ -132,7 +136,7 @@ class _Writer:
             form = forms.get(match) or self._likeliest_form(match, gap)
             (forced,) = self._model.search([(self._source, gap.opening(form))])
             is_progress = self._is_progress(forced, text, len(gap.filled(form)))
-            if is_progress and not gap.is_repeated(forced, form):
+            if is_progress and not gap.has_more_than(forced, form):
                 text = forced
             else:
                 text, replaced[match] = gap.filled(form), form

@@ -106,6 +106,7 @@ def test_the_article_of_the_copied_term_wins_over_that_of_the_models_word():
     [
         ("Der Köters sieht heute X.", True),
         ("Der Köterhund sieht heute X.", False),  # it has its own word as well
+        ("Der Köterkopf sieht heute X.", False),
         ("Der Köter sieht heute es.", False),  # it has lost a stand-in
         ("Der Köter X.", False),
     ],
