@@ -27,7 +27,7 @@ def scripted(script):
 
 
 def translate(line, script, **options):
-    """The text, and the kinds of its warnings. This model's stand-ins are 34, 23 and 15."""
+    """The text, and the kinds of its warnings. This model's stand-ins are 35, 36 and so on."""
     ((best,),) = scripted(script)[0].search([line], **options)
     return best.text, [warning.kind for warning in best.warnings]
 
@@ -37,13 +37,13 @@ def translate(line, script, **options):
     [
         ("in room 204", "in room 204", "im Raum 240", "im Raum 204", "im Raum 204"),
         ("in room 204", "in room 204", "204 Raum 204", "im Raum 204", "im Raum 204"),
-        ("made by %s", "made by 34", "34", "von 34", "von %s"),
-        ("made by %s", "made by 34", "gemacht", "von 34", "von %s"),
-        ("made by %s", "made by 34", "34 von 34", "von 34", "von %s"),
-        ("%s has %d", "34 has 23", "23 hat 34", "34 hat 23", "%s hat %d"),
+        ("made by %s", "made by 35", "35", "von 35", "von %s"),
+        ("made by %s", "made by 35", "gemacht", "von 35", "von %s"),
+        ("made by %s", "made by 35", "35 von 35", "von 35", "von %s"),
+        ("%s has %d", "35 has 36", "36 hat 35", "35 hat 36", "%s hat %d"),
         ("it is done", "it is done", "es ist %s", "es ist gut", "es ist gut"),
         ("it is done", "it is done", "...", "es ist gut", "es ist gut"),
-        ("see www.a.org", "see 34", "34-Seite", "siehe 34", "siehe www.a.org"),
+        ("see www.a.org", "see 35", "35-Seite", "siehe 35", "siehe www.a.org"),
     ],
 )
 def test_the_next_hypothesis_replaces_a_broken_one(line, read, wrong, right, expected):
@@ -51,15 +51,15 @@ def test_the_next_hypothesis_replaces_a_broken_one(line, read, wrong, right, exp
 
 
 def test_a_stand_in_and_the_number_after_it_are_not_one_number():
-    assert translate("%d 204 cats", {"34 204 cats": ["34 204 Katzen"]}) == ("%d 204 Katzen", [])
+    assert translate("%d 204 cats", {"35 204 cats": ["35 204 Katzen"]}) == ("%d 204 Katzen", [])
 
 
 def test_named_placeholders_may_change_places():
-    assert translate("{a} has {b}", {"34 has 23": ["23 hat 34"]}) == ("{b} hat {a}", [])
+    assert translate("{a} has {b}", {"35 has 36": ["36 hat 35"]}) == ("{b} hat {a}", [])
 
 
 def test_a_number_that_the_model_cannot_copy_gets_a_stand_in():
-    script = {"it costs $1,250.50 now": ["es kostet 12 $"], "it costs $34 now": ["es kostet 34 $"]}
+    script = {"it costs $1,250.50 now": ["es kostet 12 $"], "it costs $35 now": ["es kostet 35 $"]}
     assert translate("it costs $1,250.50 now", script) == ("es kostet 1.250,50 $", [])
 
 
@@ -73,7 +73,7 @@ def test_a_number_is_written_the_targets_way(written):
 
 def test_then_the_text_between_the_tags_is_translated_in_fragments():
     script = {
-        "the 34 host's 23 users, sadly": ["die 23 Leute von 34"],
+        "the 35 host's 36 users, sadly": ["die 36 Leute von 35"],
         "the": ["die."],
         "host's": ["des Wirts"],
         "users": ["Leute"],
@@ -93,7 +93,7 @@ def test_no_pair_ends_up_empty_or_around_punctuation():
 
 
 def test_at_last_only_the_broken_sentence_keeps_its_source():
-    script = {"A dog runs.": ["Ein Hund rennt."], "It sees 34.": ["34."], "It sees": ["?"]}
+    script = {"A dog runs.": ["Ein Hund rennt."], "It sees 35.": ["35."], "It sees": ["?"]}
     ((best,),) = scripted(script)[0].search(["<b>A dog runs. It sees %s.</b>"])
     assert (best.text, best.score) == ("<b>Ein Hund rennt. It sees %s.</b>", -2.0)
     (warning,) = pickle.loads(pickle.dumps(best.warnings))
@@ -110,6 +110,17 @@ def test_a_documents_own_check_joins_the_chain():
 
 def test_a_line_with_no_finite_hypothesis_is_blank_and_warned_of():
     assert translate("a dog", {"a dog": []}) == ("", ["failed"])
+
+
+def test_a_long_sentence_that_loses_its_end_is_halved_at_a_comma():
+    first, second = (
+        "qwertz uiop asdfg hjkl yxcv bnm qay wsx edc rfv,",
+        "tgb zhn ujm ik olp mnb vcx",
+    )
+    script = {f"{first} {second} 204": ["der Anfang"], first: ["der Anfang, noch mehr davon,"]}
+    script[f"{second} 35"] = ["35 und das lange Ende"]
+    expected = "der Anfang, noch mehr davon, 204 und das lange Ende"
+    assert translate(f"{first} {second} 204", script)[0] == expected
 
 
 def test_an_nbest_list_has_no_broken_entry():

@@ -66,14 +66,14 @@ def test_each_is_copied_from_the_source_or_told_by_the_model(translate, source, 
 
 
 def test_a_word_that_loses_one_gets_a_stand_in(translate):
-    script = {"for ?ukas": ["bei ukas"], "for 34": ["bei 34"]}
+    script = {"for ?ukas": ["bei ukas"], "for 35": ["bei 35"]}
     assert translate("for Łukas", script) == ("bei Łukas", [])
-    script = {"open ? it": ["Öffnen"], "open 34 it": ["Öffnen 34"]}
+    script = {"open ? it": ["Öffnen"], "open 35 it": ["Öffnen 35"]}
     assert translate("open ~ it", script) == ("Öffnen ~", [])
 
 
 def test_words_in_another_script_pass_the_model_by(translate):
-    script = {"Sold in 34 now": ["34 da drin"]}
+    script = {"Sold in 35 now": ["35 da drin"]}
     assert translate("Sold in Κύπρος Λατσιά now", script) == ("Κύπρος Λατσιά da drin", [])
 
 
@@ -89,7 +89,7 @@ def test_a_gap_that_no_letter_fits_gives_another_hypothesis_or_a_warning(transla
 
 @pytest.mark.parametrize("word", ["10⁶", "10⁻³", "2½", "m²", "H₂O", "20℃", "Ⅳ"])
 def test_what_the_tokenizer_would_rewrite_stays(translate, word):
-    assert translate(f"see {word}", {"see 34": ["sieh 34"]}) == (f"sieh {word}", [])
+    assert translate(f"see {word}", {"see 35": ["sieh 35"]}) == (f"sieh {word}", [])
 
 
 def test_an_ellipsis_stays_one_character(translate):

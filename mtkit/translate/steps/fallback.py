@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import chain, count, islice
 
 from mtkit.text.languages import space_of
 from mtkit.text.markup import Markup
@@ -44,6 +44,10 @@ class Draft:
         """The sentences that have such a fault."""
         return [i for i, x in enumerate(self.faults) if any(y.severity in severities for y in x)]
 
+    def lost(self, index: int) -> list[str]:
+        """The words of a sentence that the model could not copy."""
+        return [word for fault in self.faults[index] for word in fault.lost]
+
     def badness(self, index: int) -> list[Severity]:
         """Of two translations of a sentence, the one with the lesser list is better."""
         return sorted((fault.severity for fault in self.faults[index]), reverse=True)
@@ -51,6 +55,8 @@ class Draft:
 
 @dataclass(slots=True)
 class Drafter:
+    """Makes the drafts of one line."""
+
     line: Annotated
     sentences: list[Sentence]
     segmenter: Segmenter
@@ -79,33 +85,28 @@ class Drafter:
 
     def repaired(self, draft: Draft) -> Draft:
         """Give a draft that has no unfit sentence."""
-        line, sentences, read = self.line, self.sentences, self.segmenter.read
+        line, sentences, segmenter = self.line, self.sentences, self.segmenter
         scores = [part[0].score for part in draft.parts]
 
         # First, the model's other hypotheses.
-        draft = self._searched(draft, {i: sentences[i] for i in draft.having(_IMPROVABLE)})
+        whole = {i: [sentences[i]] for i in draft.having(_IMPROVABLE)}
+        draft = self._improved(draft, self._searched(whole, _HYPOTHESES))
 
         # Then the same with stand-ins for the numbers and words that it could not copy.
-        lost = [[word for fault in faults for word in fault.lost] for faults in draft.faults]
-        readings = {
-            i: list(read(line, sentences[i].start, sentences[i].end, words))
-            for i, words in enumerate(lost)
-            if words
-        }
-        draft = self._searched(draft, {i: x[0] for i, x in readings.items() if len(x) == 1})
+        lost = [draft.lost(i) for i in range(len(sentences))]
+        halves = {i: segmenter.halves(line, sentences[i], x) for i, x in enumerate(lost) if x}
+        draft = self._improved(draft, self._searched(halves, _HYPOTHESES))
 
         # Then the text between the tags, fragment by fragment.
-        fragmented: dict[int, list[Part]] = {}
-        for i in draft.having(UNFIT):
-            hidden = [*lost[i], *(word for fault in draft.faults[i] for word in fault.lost)]
-            choices = self.searcher.search(
-                [*self.segmenter.fragments(line, sentences[i], hidden)], 1
-            )
-            if choices[1:] and all(choices):
-                part = [best for best, *_ in choices]
-                doubt = _because(draft, i, "fragments", "translated in fragments")
-                fragmented[i] = [_noted(part, scores[i], doubt)]
-        draft = self._improved(draft, fragmented)
+        fragments = {
+            i: segmenter.fragments(line, sentences[i], lost[i] + draft.lost(i))
+            for i in draft.having(UNFIT)
+        }
+        alternatives = self._searched({i: x for i, x in fragments.items() if len(x) > 1}, 1)
+        for i, parts in alternatives.items():
+            doubt = _because(draft, i, "fragments", "translated in fragments")
+            alternatives[i] = [_noted(part, scores[i], doubt) for part in parts]
+        draft = self._improved(draft, alternatives)
 
         # At last the source: of those sentences, or else of the whole line.
         if unfit := draft.having(UNFIT):
@@ -117,10 +118,13 @@ class Drafter:
                 draft = self._with(draft, copies | kept)
         return draft
 
-    def _searched(self, draft: Draft, sentences: Mapping[int, Sentence]) -> Draft:
-        choices = self.searcher.search(list(sentences.values()), _HYPOTHESES)
-        parts = ([[output] for output in outputs] for outputs in choices)
-        return self._improved(draft, dict(zip(sentences, parts, strict=True)))
+    def _searched(self, readings: Mapping[int, list[Sentence]], most: int) -> dict[int, list[Part]]:
+        """Find up to `most` translations of some sentences, each of which may be in parts."""
+        choices = iter(self.searcher.search([*chain(*readings.values())], most))
+        return {
+            index: list(map(list, zip(*islice(choices, len(parts)), strict=False)))
+            for index, parts in readings.items()
+        }
 
     def _improved(self, draft: Draft, alternatives: Mapping[int, list[Part]]) -> Draft:
         """Try each faulty sentence's alternatives in order, and take those that are better."""

@@ -107,8 +107,8 @@ class Searcher:
         from mtkit.translate.terms import write_terms
 
         sentence = output.sentence
-        model = _SentenceModel(self, sentence)
-        written = write_terms(self.glossary, sentence.text, output.text, model, sentence.original)
+        model, original = _SentenceModel(self, sentence), sentence.masked(sentence.original)
+        written = write_terms(self.glossary, sentence.text, output.text, model, original)
         if written.text == output.text:
             return output
         doubts = [

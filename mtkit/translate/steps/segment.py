@@ -24,6 +24,7 @@ from mtkit.translate.steps.request import Request
 Edit = tuple[int, int, str]  # a start, an end, and the text that replaces what lies between
 _LEADING_PUNCTUATION = re.compile(rf" ?[^\w{MASK} ]+")
 _JOINING = r"A-Za-zÀ-ԯḀ-ῼ\d"  # digits, and the letters of scripts with spaces and case
+_CLAUSE_END, _LONG = re.compile("[,;:] |[，；]"), 40  # pieces
 _START = attrgetter("start")
 _NAME, _NUMBER = Tag("word"), Tag("word", "%d")
 
@@ -77,38 +78,57 @@ class Segmenter:
             text = line.text[start:end]
             for part in split_sentences(text, language) if self._options.split else [text]:
                 if part.strip():
-                    yield from self.read(line, start, start + len(part))
+                    yield from self._read(line, start, start + len(part))
                 start += len(part)
 
+    def halves(self, line: Annotated, whole: Sentence, hidden: Collection[str]) -> list[Sentence]:
+        """Cut a long sentence near its middle, between clauses, since a model drops its end."""
+        ends = (match.end() for match in _CLAUSE_END.finditer(line.text, whole.start, whole.end))
+        cuts = sorted(ends, key=lambda end: abs(2 * end - whole.start - whole.end))
+        return self._parts(line, whole, cuts[:1] if len(whole.pieces) > _LONG else [], hidden)
+
     def fragments(
-        self, line: Annotated, sentence: Sentence, hidden: Collection[str]
-    ) -> Iterator[Sentence]:
+        self, line: Annotated, whole: Sentence, hidden: Collection[str]
+    ) -> list[Sentence]:
         """Cut a sentence at each tag and slot, so that none of those can go astray."""
-        edges = {x for _, x in line.offsets if sentence.start < x < sentence.end}
-        for slot in self._slots(line, sentence.start, sentence.end, hidden):
+        edges = {x for _, x in line.offsets if whole.start < x < whole.end}
+        for slot in self._slots(line, whole.start, whole.end, hidden):
             edges |= {slot.start, slot.end}
         for edge in list(edges):  # a fragment that starts with a comma confuses the model
-            if punctuation := _LEADING_PUNCTUATION.match(line.text, edge, sentence.end):
+            if punctuation := _LEADING_PUNCTUATION.match(line.text, edge, whole.end):
                 edges.add(punctuation.end())
-        edges = {edge for edge in edges if not is_inside_word(line.text, edge)}
-        for start, end in pairwise(sorted({sentence.start, *edges, sentence.end})):
-            if line.text[start:end].strip():
-                for fragment in self.read(line, start, end, hidden):
-                    yield _as_fragment(fragment, line, sentence)
+        cuts = [edge for edge in edges if not is_inside_word(line.text, edge)]
+        return self._parts(line, whole, cuts, hidden)
 
-    def read(
+    def _parts(
+        self, line: Annotated, whole: Sentence, cuts: Collection[int], hidden: Collection[str]
+    ) -> list[Sentence]:
+        """Read a sentence in parts. They are spaced as in the source, if that has spaces."""
+        parts = [
+            part
+            for start, end in pairwise(sorted({whole.start, *cuts, whole.end}))
+            if line.text[start:end].strip()
+            for part in self._read(line, start, end, hidden)
+        ]
+        has_spaces = space_of(line.request.direction.source)
+        for part in parts:
+            part.is_fragment = len(parts) > 1
+            part.is_spaced = (
+                line.text[part.start - 1] == " " if has_spaces else part.text[0].isalnum()
+            )
+        parts[0].is_spaced = whole.is_spaced
+        return parts
+
+    def _read(
         self, line: Annotated, start: int, end: int, hidden: Collection[str] = ()
-    ) -> Iterator[Sentence]:
+    ) -> list[Sentence]:
         """Encode a stretch of the text, in chunks if it is overlong. `hidden` gets stand-ins."""
         sentence, longest = self._encoded(line, start, end, hidden), self.longest(line.request)
-        if len(sentence.pieces) <= longest or not (cuts := list(self._cuts(sentence, longest))):
-            has_words = LETTER.search(sentence.masked(sentence.text))
-            del sentence.pieces[longest if has_words or not self._options.protect else 0 :]
-            yield sentence
-            return
-        for low, high in pairwise([sentence.start, *cuts, sentence.end]):
-            for chunk in self.read(line, low, high, hidden):
-                yield _as_fragment(chunk, line, sentence)
+        if len(sentence.pieces) > longest and (cuts := list(self._cuts(sentence, longest))):
+            return self._parts(line, sentence, cuts, hidden)
+        has_words = LETTER.search(sentence.masked(sentence.text))
+        del sentence.pieces[longest if has_words or not self._options.protect else 0 :]
+        return [sentence]
 
     def longest(self, request: Request) -> int:
         """The most pieces that a sentence may have."""
@@ -199,15 +219,3 @@ def words_with(text: str, characters: str) -> list[str]:
     word = rf"(?:[{_JOINING}{re.escape(characters)}]|(?<=\d)[.,](?=\d))+"
     words = re.findall(word, text) if characters else []
     return [word for word in words if not set(word).isdisjoint(characters)]
-
-
-def _as_fragment(fragment: Sentence, line: Annotated, whole: Sentence) -> Sentence:
-    """A fragment is spaced as in the source, unless that language writes no spaces."""
-    fragment.is_fragment = True
-    if fragment.start == whole.start:
-        fragment.is_spaced = whole.is_spaced
-    elif space_of(line.request.direction.source):
-        fragment.is_spaced = line.text[fragment.start - 1] == " "
-    else:
-        fragment.is_spaced = fragment.text[0].isalnum()
-    return fragment

@@ -54,8 +54,10 @@ def fill_unknown(
     fill(is_alike)
     letters = _RARE_LETTERS.get(base_language(language), "")
     letters = "".join(x for x in letters if UNK in subwords.encode_target([x])[0])
-    for index, (before, _) in enumerate(gaps):
+    for index, (before, after) in enumerate(gaps):
         fitting = [x for x in letters if x.islower() or not before[-1:].islower()]
+        if not (before[-1:].isalpha() or after[:1].isalpha()):
+            fitting = [x for x in fitting if x == "À"]  # no other is a word
         if fitting and not fills[index]:
             # The model cannot read an Ö, but it knows whether österreich is a word.
             spellings = [*(_readable(subwords, letter) for letter in fitting), ""]
