@@ -23,6 +23,7 @@ Floats = NDArray[np.floating]
 
 MIN_PAIRS = 500  # fewer tell too little
 _FAULTS = np.array([Verdict.MISALIGNED, Verdict.CUT_SHORT, Verdict.CUT_SHORT])  # as in `_spoil`
+_MIN_SCORE = 0.6  # a bad pair does more harm than a good one does good
 _FOLDS = 4
 _SAMPLE_LINKS = 15_000_000  # for each fold's table; a link joins a source and a target piece
 _SPOILED_PAIRS = 4000  # of each fold
@@ -66,7 +67,7 @@ def judge_pairs(
                 faults = np.where(is_copy, Verdict.COPIED, _FAULTS[chances[:, 1:].argmax(axis=1)])
                 places = np.searchsorted(pairs, batch)
                 scores[places] = chances[:, 0] * ~is_copy
-                verdicts[places] = np.where(scores[places] < 0.5, faults, Verdict.KEPT)
+                verdicts[places] = np.where(scores[places] < _MIN_SCORE, faults, Verdict.KEPT)
                 task.done += len(batch)
     return scores, verdicts
 

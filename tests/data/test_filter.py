@@ -75,7 +75,7 @@ def test_each_fault_gets_its_name_and_a_held_out_set_keeps_all(demo_pairs, valid
     for fault in set(faults):
         verdicts = [row["verdict"] for row, x in zip(rows, faults, strict=True) if x == fault]
         assert verdicts.count(fault) > 0.8 * len(verdicts), fault
-    assert all(float(x["score"]) <= 0.5 for x in rows if x["verdict"] in set(faults) - {"kept"})
+    assert all(float(x["score"]) <= 0.6 for x in rows if x["verdict"] in set(faults) - {"kept"})
     assert statistics.median(float(x["score"]) for x in rows if x["verdict"] == "kept") > 0.9
     assert Counter(x["verdict"] for x in rows) == Counter(report["dropped"], kept=report["kept"])
     assert Path("data/x/test.de").read_bytes() == Path("test.de").read_bytes()
