@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -164,6 +164,7 @@ class _SentenceModel:
 
     searcher: Searcher
     sentence: Sentence
+    outputs: dict[str, Output] = field(default_factory=dict)  # each keeps its alignment
 
     def search(self, requests: Sequence[tuple[str, str]]) -> list[str]:
         """Translate each source, with the given text forced as the start of its translation."""
@@ -182,7 +183,8 @@ class _SentenceModel:
         return self.searcher.score(self.sentence, translations)
 
     def shares(self, translation: str, start: int, end: int) -> np.ndarray:
-        return self.searcher.forced(self.sentence, translation).shares(start, end)
+        output = self.searcher.forced(self.sentence, translation)
+        return self.outputs.setdefault(translation, output).shares(start, end)
 
 
 def output_limit(model: ModelSpec, source: Sequence[int], forced_count: int = 0) -> int:
