@@ -16,9 +16,9 @@ from train import COMMON, SHAPES, prepare_shape
 
 from mtkit.config.recipe import find_recipe, load_recipe
 from mtkit.model.operators import PLAIN
-from mtkit.training.chunked_loss import ChunkedLoss
 from mtkit.training.distributed import Group
-from mtkit.training.fast_paths import FastPaths, choose_fast_paths, has_bf16_kernels
+from mtkit.training.fast.choice import FastPaths, choose_fast_paths, has_bf16_kernels
+from mtkit.training.fast.chunked_loss import ChunkedLoss
 from mtkit.training.loss import Loss
 from mtkit.training.muon import orthogonalize
 from mtkit.training.trainer import Trainer, open_data

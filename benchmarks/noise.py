@@ -11,8 +11,8 @@ from numpy.random import RandomState
 from sacrebleu import corpus_bleu
 
 from mtkit import Translator
-from mtkit.data.noise import KINDS
 from mtkit.text.lines import read_lines
+from mtkit.training.batches.noise import KINDS
 
 
 def main() -> None:

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from mtkit.config.positions import sinusoids
 from mtkit.config.recipe import find_recipe, load_recipe
-from mtkit.data.plan import Split
 from mtkit.model.hardware import autocast, default_device
 from mtkit.model.packing import Batch, Packed
-from mtkit.training.batches import Loader
+from mtkit.training.batches.loader import Loader
+from mtkit.training.batches.plan import Split
 from mtkit.training.distributed import Group
 from mtkit.training.trainer import choose_precision, open_data
 

@@ -12,9 +12,9 @@ from support import CPU, finish, metrics, mtkit, random_model, random_sentences,
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mtkit import Translator
-from mtkit.data.plan import Split
 from mtkit.model.hardware import best_precision
-from mtkit.training.batches import Update
+from mtkit.training.batches.loader import Update
+from mtkit.training.batches.plan import Split
 from mtkit.training.distributed import Group
 from mtkit.training.memory import micro_batch_tokens, worst_case_batch
 from mtkit.training.metrics import Meter

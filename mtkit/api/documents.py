@@ -59,11 +59,11 @@ def translate_files(
         if not path.exists():
             raise MtkitError(f"{path} does not exist. Check the path.")
     translator = Translator.load(as_paths(model), **options)
-    segmenter = translator.segmenter(translator.options)
+    pipeline = translator.pipeline(translator.options)
 
     plan = _Plan()
     for path in paths:
-        target = _target(path, output, len(paths) > 1, segmenter.direction.target)
+        target = _target(path, output, len(paths) > 1, pipeline.direction.target)
         plan.add(path, target)
     plan.check(force)
 
@@ -75,7 +75,7 @@ def translate_files(
     for target, source in sorted(plan.files.items(), key=lambda item: item[1] in plan.documents):
         try:
             if source in plan.documents:
-                document = read_document(source, segmenter.direction, anchors)
+                document = read_document(source, pipeline.direction, anchors)
                 with progress.track(source.name, "passages", len(document.units)) as task:
                     content = translator.translate_document(document, task, translator.options)
                 write_bytes(target, content, like=source)
@@ -88,7 +88,7 @@ def translate_files(
             if len(plan.files) == 1:
                 raise
             result.failed[source] = str(error)
-    if segmenter.glossary and not segmenter.glossary.has_matched:
+    if pipeline.glossary and not pipeline.glossary.has_matched:
         warn_of_no_match(options["glossary"])
     return result
 

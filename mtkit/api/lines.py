@@ -110,8 +110,8 @@ class Job:
         """Every process of a group reads all lines and takes its turn of them. The first writes."""
         device = str(group.device) if group else None
         translator = Translator.load(self.models, device=device, **self.options)
-        segmenter = translator.segmenter(translator.options)
-        readings = Reading(segmenter.direction[:1]), Reading(segmenter.direction[1:])
+        pipeline = translator.pipeline(translator.options)
+        readings = Reading(pipeline.direction[:1]), Reading(pipeline.direction[1:])
         # Read a file through first: bad input then fails before any output, and the bar has an end.
         total, given = map(_count_lines, (self.file, self.score), readings)
         if self.score and None not in (total, given) and total != given:
@@ -144,9 +144,9 @@ class Job:
                     sink.write(lines)
                 task.done = turn[-1].before + len(turn[-1].sources)
 
-        if segmenter.glossary and not (segmenter.glossary.has_matched or done or size > 1):
+        if pipeline.glossary and not (pipeline.glossary.has_matched or done or size > 1):
             warn_of_no_match(self.options["glossary"])
-        return LinesResult(self.output, int(task.done), segmenter.direction)
+        return LinesResult(self.output, int(task.done), pipeline.direction)
 
     def _blocks(self, readings: tuple[Reading, Reading], done: int, size: int) -> Iterator[Block]:
         """A file's are the same in every run, and so are its batches. A pipe's are what has

@@ -37,8 +37,8 @@ def add_shortlist(
     check_folder_replaceable(out, MODEL_LAYOUT, force)
     folder = locate(model)
     translator = Translator.load(folder, langs=langs, beam=1, int8=True, split=False, protect=False)
-    segmenter, old = translator.segmenter(translator.options), translator.model
-    direction = segmenter.direction
+    pipeline, old = translator.pipeline(translator.options), translator.model
+    direction = pipeline.direction
     sources = list(islice(read_lines(source, Reading(direction[:1])), _MOST_LINES))
     if target:
         targets = list(islice(read_lines(target, Reading(direction[1:])), _MOST_LINES))
@@ -47,7 +47,7 @@ def add_shortlist(
             targets = [best.text for best, *_ in translator.search_block(sources, task, warn=False)]
     if len(sources) != len(targets):
         raise MtkitError(f"{source} and {target} differ in their number of lines. Align them.")
-    pairs = [segmenter.pair(x, y, 0)[0] for x, y in zip(sources, targets, strict=True) if x and y]
+    pairs = [pipeline.pair(x, y, 0)[0] for x, y in zip(sources, targets, strict=True) if x and y]
     with progress.track("Learning the shortlist"):
         learned, coverage = fit_shortlist(pairs, old.subwords)
 

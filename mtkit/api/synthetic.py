@@ -17,11 +17,11 @@ from mtkit.config.prompt import SEVERAL
 from mtkit.config.recipe import find_recipe, load_recipe
 from mtkit.convert.hub import locate
 from mtkit.data.own_files import describe_files
-from mtkit.data.splicing import spliced
 from mtkit.store.model import CONFIG_FILE, ModelSpec
 from mtkit.store.run import RUNS, has_current_average
 from mtkit.text.languages import language_tag
 from mtkit.text.lines import Reading, normalize, read_lines
+from mtkit.text.splicing import spliced
 from mtkit.util.errors import MtkitError, UsageError
 from mtkit.util.files import Paths, as_paths, atomic_file, checksum
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from mtkit.data.plan import batches_by_length
+from mtkit.store.tokens import batches_by_length
 
 Result = TypeVar("Result")
 Pair = tuple[list[int], list[int]]  # a source's pieces and a target's, without EOS

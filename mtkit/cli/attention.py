@@ -56,7 +56,7 @@ def attention(
     backend = PyTorchBackend.load([(loaded, folder)], None, False)
     options = Options(langs=langs, split=False, protect=False)
     translator = Translator(loaded, [lambda: backend], options)
-    encode = translator.segmenter(options).pair
+    encode = translator.pipeline(options).pair
     (pieces, _), _ = encode(sentence, "", 1)
     if not sentence.strip() or len(pieces) > _MOST_PIECES:
         raise UsageError(f"Give one sentence of 1 to {_MOST_PIECES} pieces.")

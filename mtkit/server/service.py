@@ -72,7 +72,7 @@ class Service:
             if len(self._routes) > 1:
                 raise UsageError("A glossary is for one direction. Name that with --langs.")
             translator, its_langs = next(iter(self._routes.values()))
-            translator.segmenter(translator.options.updated({"langs": its_langs}))  # to fail now
+            translator.pipeline(translator.options.updated({"langs": its_langs}))  # to fail now
 
     @property
     def directions(self) -> list[Direction]:
@@ -113,7 +113,7 @@ class Service:
             sample = " ".join(plain(unit.markup) for unit in document.units[:200])
             source = self._source_of(sample, None, target)[0]
         translator, options = self._route(source, Order([], source, target))
-        document = open_document(content, name, translator.segmenter(options).direction)
+        document = open_document(content, name, translator.pipeline(options).direction)
         text = "".join(plain(unit.markup) for unit in document.units)
         with self.limits.admitting([text], is_file=True):
             translated = translator.translate_document(document, task, options, warn=False)
@@ -165,7 +165,7 @@ def _closest(code: str, known: set[str]) -> str | None:
 def _translate_markup(
     translator: Translator, options: Options, order: Order, answers: list[Answer], task: Task
 ) -> None:
-    direction = translator.segmenter(options).direction
+    direction = translator.pipeline(options).direction
     documents = [
         open_document(
             x.text.encode(), "The text", direction, order.format, ignore_tags=order.ignore_tags

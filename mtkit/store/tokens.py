@@ -85,3 +85,13 @@ def write_tokens(folder: Path, name: str, vocab_size: int) -> Iterator[Callable[
             tokens.write(sentences.tokens.astype(dtype).tobytes())
 
         yield append
+
+
+def batches_by_length(falling_lengths: Integers, tokens: int) -> list[slice]:
+    """Cut sentences, longest first, so that each batch padded holds at most `tokens`."""
+    batches, start = [], 0
+    while start < len(falling_lengths):
+        stop = start + max(1, tokens // int(falling_lengths[start]))
+        batches.append(slice(start, stop))
+        start = stop
+    return batches

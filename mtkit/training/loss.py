@@ -1,4 +1,4 @@
-"""The loss as the papers state it. chunked_loss.py is its fast path."""
+"""The loss as the papers state it. fast/chunked_loss.py is its fast path."""
 
 from dataclasses import dataclass
 

@@ -15,7 +15,6 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 
 from mtkit.config.recipe import Precision, Recipe
-from mtkit.data.plan import Split
 from mtkit.model import weights
 from mtkit.model.cost import count_parameters, training_flops
 from mtkit.model.hardware import best_precision, device_name, has_native_bf16
@@ -26,7 +25,8 @@ from mtkit.store.prepared import Prepared
 from mtkit.store.run import State, checkpoint_path
 from mtkit.store.tokens import Sentences
 from mtkit.text.languages import split_pair
-from mtkit.training.batches import Loader, Update
+from mtkit.training.batches.loader import Loader, Update
+from mtkit.training.batches.plan import Split
 from mtkit.training.checkpoints import (
     Call,
     CheckpointWriter,
@@ -38,7 +38,7 @@ from mtkit.training.checkpoints import (
     restore,
 )
 from mtkit.training.distributed import Group, StopRequest
-from mtkit.training.fast_paths import FastPaths, choose_fast_paths, has_bf16_kernels
+from mtkit.training.fast.choice import FastPaths, choose_fast_paths, has_bf16_kernels
 from mtkit.training.finetuning import find_init, freeze, load_start, origin_of, shortlist_of
 from mtkit.training.loss import Objective
 from mtkit.training.memory import check_size, explaining_memory_errors, micro_batch_tokens

@@ -10,7 +10,6 @@ import torch
 from mtkit.backends.base import Pair
 from mtkit.backends.choice import backends_in_memory
 from mtkit.config.options import Options
-from mtkit.data.plan import Split
 from mtkit.model import weights
 from mtkit.model.hardware import default_device
 from mtkit.scoring.metrics import validation_metric
@@ -18,7 +17,8 @@ from mtkit.store.model import ModelSpec, Validation
 from mtkit.store.prepared import Prepared
 from mtkit.store.tokens import Sentences
 from mtkit.text.languages import split_pair
-from mtkit.training.batches import Update
+from mtkit.training.batches.loader import Update
+from mtkit.training.batches.plan import Split
 from mtkit.training.distributed import Group
 from mtkit.training.loss import Loss, Objective
 from mtkit.training.memory import CPU_TOKENS
@@ -43,7 +43,7 @@ def validate(
         translator = Translator(model, backends, _GREEDY)
         for langs, (sources, targets) in data.valid.items():
             options = _GREEDY.updated({"langs": langs if model.config.prompt else None})
-            pair = translator.segmenter(options).pair
+            pair = translator.pipeline(options).pair
             pairs += [
                 pair(source, target, 0)[0] for source, target in zip(sources, targets, strict=True)
             ]

@@ -1,1 +1,1 @@
-"""From text to text: segmenter, scheduler and the Translator. No torch."""
+"""From text to text: pipeline, scheduler and the Translator. No torch."""

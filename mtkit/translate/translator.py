@@ -72,7 +72,7 @@ class Translator:
         self._pipelines: dict[str, Pipeline] = {}
         # One with several directions may be told its direction with each call.
         if options.langs or model.config.source_language != SEVERAL:
-            self.segmenter(options)
+            self.pipeline(options)
         search = self._search_options(options)
         backend = self._scheduler_for(search).backend  # so that a bad model fails now
         self.block_lines = max(1024, backend.batch_tokens(search) // 2)  # enough to fill batches
@@ -129,7 +129,7 @@ class Translator:
 
         chosen = self._for_call(options)
         check_file_replaceable(Path(output), "output", force, inputs=Path(path))
-        document = read_document(Path(path), self.segmenter(chosen).direction)
+        document = read_document(Path(path), self.pipeline(chosen).direction)
         content = self.translate_document(document, Task(""), chosen)
         write_bytes(Path(output), content, like=Path(path))
 
@@ -173,13 +173,13 @@ class Translator:
     ) -> list[list[Candidate]]:
         """Give the n-best list of each line or unit."""
         search = self._search_options(options)
-        block = Block(self.segmenter(options), self._scheduler_for(search), search, task)
+        block = Block(self.pipeline(options), self._scheduler_for(search), search, task)
         return block.translate(texts)
 
     def score_block(
         self, sources: Sequence[str], targets: Sequence[str], task: Task
     ) -> list[Scores]:
-        first, pipeline = int(task.done) + 1, self.segmenter(self.options)
+        first, pipeline = int(task.done) + 1, self.pipeline(self.options)
         numbers, pairs = range(first, first + len(sources)), {}
         for number, source, target in zip(numbers, sources, targets, strict=True):
             pair, forced = pipeline.pair(source, target, number)
@@ -198,7 +198,7 @@ class Translator:
         task.done += len(sources)
         return list(results.values())
 
-    def segmenter(self, options: Options) -> Pipeline:
+    def pipeline(self, options: Options) -> Pipeline:
         if options.align and not self.can_align(options.langs):
             raise UsageError(
                 "--align is for translations whose two languages have spaces between words."

@@ -21,11 +21,11 @@ from support import (
 )
 
 from mtkit import Translator, __version__
-from mtkit.data import noise
-from mtkit.data.splicing import spliced
 from mtkit.store.model import Validation
 from mtkit.store.prepared import Prepared, read_meta
 from mtkit.store.run import State, find_model
+from mtkit.text.splicing import spliced
+from mtkit.training.batches import noise
 from mtkit.training.verdict import judge
 
 

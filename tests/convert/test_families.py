@@ -93,7 +93,7 @@ def test_languages_are_named_by_ordinary_codes(demo_pairs):
     ]
     assert found[0] == found[1] == found[2] != found[3]
     assert translator.search([f">>fra<< {line[0]}"], langs="en-de")[0][0].score == found[3]
-    assert translator.segmenter(translator.options.updated({"langs": "zh_TW-no"})).direction == (
+    assert translator.pipeline(translator.options.updated({"langs": "zh_TW-no"})).direction == (
         "zho_Hant",
         "nob_Latn",
     )

@@ -18,15 +18,15 @@ from support import (
 from torch import nn
 
 from mtkit.config.recipe import Recipe, Training
-from mtkit.data.plan import Split
 from mtkit.model import fused
 from mtkit.model.attention import CrossAttention, SelfAttention
 from mtkit.model.operators import PLAIN, Operators
 from mtkit.model.transformer import FeedForward, Residual, Transformer
 from mtkit.training import muon
-from mtkit.training.batches import Update
+from mtkit.training.batches.loader import Update
+from mtkit.training.batches.plan import Split
 from mtkit.training.distributed import Group
-from mtkit.training.fast_paths import choose_fast_paths
+from mtkit.training.fast.choice import choose_fast_paths
 from mtkit.training.loss import Loss
 
 SHAPE = {"d_model": 32, "heads": 2, "encoder_layers": 1, "decoder_layers": 1}

@@ -15,14 +15,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from mtkit import Translator
 from mtkit.backends.base import SearchOptions, Segment
 from mtkit.backends.pytorch import backend
-from mtkit.data.plan import Split
 from mtkit.model.hardware import autocast
 from mtkit.model.operators import Operators
 from mtkit.model.packing import Batch
 from mtkit.model.transformer import Transformer
-from mtkit.training import fast_paths, gpu_paths
-from mtkit.training.batches import Update
+from mtkit.training.batches.loader import Update
+from mtkit.training.batches.plan import Split
 from mtkit.training.distributed import Group
+from mtkit.training.fast import choice as fast_paths
+from mtkit.training.fast import gpu as gpu_paths
 from mtkit.training.loss import Loss
 from mtkit.util.errors import MtkitError
 

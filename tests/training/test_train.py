@@ -266,7 +266,7 @@ def test_a_precision_that_would_be_emulated_is_not_kept(small, monkeypatch):
 
 
 def test_a_run_on_threads_resumes_exactly(small, monkeypatch):
-    monkeypatch.setattr("mtkit.training.threads.threads_for", lambda *_: 3)
+    monkeypatch.setattr("mtkit.training.fast.threads.threads_for", lambda *_: 3)
     mtkit("train", *small, "--out", "unbroken")
     mtkit("train", *small, "train.steps=13")
     mtkit("train", *small)

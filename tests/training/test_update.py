@@ -16,15 +16,15 @@ from torch.optim.swa_utils import AveragedModel
 
 from mtkit.config.architecture import Architecture
 from mtkit.config.recipe import Training, find_recipe, load_recipe
-from mtkit.data.plan import Split
 from mtkit.model import hardware
 from mtkit.model.fused import FusedOperators
 from mtkit.model.packing import Batch
 from mtkit.model.transformer import Transformer
-from mtkit.training.batches import Update
-from mtkit.training.chunked_loss import ChunkedLoss
+from mtkit.training.batches.loader import Update
+from mtkit.training.batches.plan import Split
 from mtkit.training.distributed import Group
-from mtkit.training.fast_paths import choose_fast_paths
+from mtkit.training.fast.choice import choose_fast_paths
+from mtkit.training.fast.chunked_loss import ChunkedLoss
 from mtkit.training.loss import Loss
 from mtkit.training.memory import largest_that_fits, worst_case_batch
 from mtkit.training.muon import orthogonalize, orthogonalize_natively
@@ -265,7 +265,9 @@ def test_precision_follows_the_card(major, expected, monkeypatch):
 def test_threads_give_the_plain_gradients(threads, monkeypatch):
     model, results = random_model(), []
     for count in (1, threads):
-        monkeypatch.setattr("mtkit.training.threads.threads_for", lambda *_, count=count: count)
+        monkeypatch.setattr(
+            "mtkit.training.fast.threads.threads_for", lambda *_, count=count: count
+        )
         trainer, callers = trainer_of(model), set()
         trainer.objective.register_forward_hook(
             lambda *_, seen=callers: seen.add(threading.get_ident())

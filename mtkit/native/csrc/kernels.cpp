@@ -401,7 +401,7 @@ INLINE float exponentiate(float* x, Size size, Size label, float smoothing, floa
          smoothing * total(sums) / float(size);
 }
 
-// training/chunked_loss.py derives these gradients.
+// training/fast/chunked_loss.py derives these gradients.
 float cross_entropy(float* x, float* y, Size size, Size label, float smoothing, float strength) {
   float uniform = smoothing / float(size);
   float p_scale = 0;

@@ -16,14 +16,15 @@ from mtkit import native
 from mtkit.config.architecture import Architecture
 from mtkit.config.recipe import Precision, Recipe
 from mtkit.model.operators import PLAIN, Operators
-from mtkit.training import comparison, muon
-from mtkit.training.chunked_loss import ChunkedLoss
+from mtkit.training import muon
 from mtkit.training.distributed import Group
+from mtkit.training.fast import comparison
+from mtkit.training.fast.chunked_loss import ChunkedLoss
 from mtkit.training.loss import Loss
 
 if TYPE_CHECKING:
     from mtkit.native._core import Kernels
-    from mtkit.training.threads import Threads
+    from mtkit.training.fast.threads import Threads
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ def _for_a_cpu(recipe: Recipe, vocab_size: int, precision: Precision, group: Gro
     if not (kernels := native.kernels()) or recipe.train.compile:
         return FastPaths(loss=_checked_loss(recipe, ChunkedLoss))
     from mtkit.model.fused import FusedDropout
-    from mtkit.training.threads import Threads
+    from mtkit.training.fast.threads import Threads
 
     count = _thread_count(recipe, vocab_size, group)
     in_precision = {"fp32": kernels, "bf16": kernels.in_bf16()}.get(precision)
@@ -109,7 +110,7 @@ def _fused_operators(shape: Architecture, kernels: "Kernels", for_training: "Ker
 
 def _for_a_gpu(recipe: Recipe, device: torch.device) -> FastPaths:
     """Take the plain code, unless the recipe asks for another way."""
-    from mtkit.training.gpu_paths import CompiledLoss, VarlenOperators
+    from mtkit.training.fast.gpu import CompiledLoss, VarlenOperators
 
     paths, train = FastPaths(), recipe.train
     if train.gpu_loss != "plain":
@@ -138,7 +139,7 @@ def _report(agrees: bool, part: str) -> bool:
 
 
 def _thread_count(recipe: Recipe, vocab_size: int, group: Group) -> int | None:
-    from mtkit.training.threads import threads_for
+    from mtkit.training.fast.threads import threads_for
 
     # Several processes exchange gradients from one thread, and recomputing replays torch's seeds.
     needs_one = group.size > 1 or recipe.train.recompute

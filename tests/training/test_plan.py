@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import random_sentences
 
-from mtkit.data.plan import Plan, Split
-from mtkit.data.subword_dropout import SubwordDropout
 from mtkit.store.prepared import Prepared, Share
 from mtkit.store.tokens import Sentences, TokenArray, write_tokens
+from mtkit.training.batches.plan import Plan, Split
+from mtkit.training.batches.subword_dropout import SubwordDropout
 
 LENGTHS = st.lists(st.integers(2, 60), min_size=1, max_size=80)
 

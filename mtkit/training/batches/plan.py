@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtkit.store.prepared import Share
-from mtkit.store.tokens import Integers, TokenArray
+from mtkit.store.tokens import Integers, TokenArray, batches_by_length
 
 
 class Plan:
@@ -89,16 +89,6 @@ class Split:
             [batch for batch, owner in zip(batches, owners, strict=True) if owner == share]
             for share in range(first, first + self.threads)
         ]
-
-
-def batches_by_length(falling_lengths: Integers, tokens: int) -> list[slice]:
-    """Cut sentences, longest first, so that each batch padded holds at most `tokens`."""
-    batches, start = [], 0
-    while start < len(falling_lengths):
-        stop = start + max(1, tokens // int(falling_lengths[start]))
-        batches.append(slice(start, stop))
-        start = stop
-    return batches
 
 
 def _even_batches(widths: Integers, work: Integers, tokens: int, multiple: int) -> list[slice]:

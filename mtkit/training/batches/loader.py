@@ -10,13 +10,13 @@ import numpy as np
 import torch
 
 from mtkit.config.recipe import Recipe
-from mtkit.data.noise import Noise
-from mtkit.data.plan import Plan, Split
-from mtkit.data.subword_dropout import SubwordDropout
 from mtkit.model.packing import Batch
 from mtkit.parsing.subwords import ParserSubwords
 from mtkit.store.prepared import Prepared
 from mtkit.store.tokens import DATA_REMEDY, Integers, Sentences, TokenArray
+from mtkit.training.batches.noise import Noise
+from mtkit.training.batches.plan import Plan, Split
+from mtkit.training.batches.subword_dropout import SubwordDropout
 from mtkit.util.errors import DamagedError
 
 
