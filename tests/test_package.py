@@ -20,6 +20,7 @@ LAYERS = [
     "model",
     "backends",
     "convert",
+    "memory",
     "translate",
     "server",
     "training",

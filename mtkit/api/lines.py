@@ -111,6 +111,9 @@ class Job:
         device = str(group.device) if group else None
         translator = Translator.load(self.models, device=device, **self.options)
         pipeline = translator.pipeline(translator.options)
+        memories = translator.memory_files()
+        if self.output and any(self.output.resolve() == path.resolve() for path in memories):
+            raise UsageError(f"{self.output} is part of --memory. Choose another --output.")
         readings = Reading(pipeline.direction[:1]), Reading(pipeline.direction[1:])
         # Read a file through first: bad input then fails before any output, and the bar has an end.
         total, given = map(_count_lines, (self.file, self.score), readings)
@@ -187,9 +190,7 @@ class Job:
 
     def _formatted(self, number: int, found: list[Translation]) -> str:
         if self.json:
-            objects = [
-                {name: x for name, x in vars(each).items() if x is not None} for each in found
-            ]
+            objects = [{k: x for k, x in asdict(each).items() if x is not None} for each in found]
             return json_line(objects[0] | ({"nbest": objects} if "nbest" in self.options else {}))
         if "nbest" in self.options:
             return NEXT_ROW.join(f"{number}\t{each.score:.6f}\t{each.text}" for each in found)
@@ -201,6 +202,7 @@ class Job:
             self.file,
             self.score,
             *self._glossaries,
+            *translator.memory_files(),
             *(x / CONFIG_FILE for x in translator.folders),
         ]
         if not (self.output and self.is_repeatable and all(x.is_file() for x in files if x)):

@@ -41,6 +41,10 @@ Terms = Annotated[
     list[Path] | None,
     Option(metavar="FILE", help="Terms to use: TSV, CSV, xlsx, TBX or OmegaT's; repeatable."),
 ]
+Memories = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE", help="Your own translations: all that `prepare` reads; repeatable."),
+]
 NoRepeat = Annotated[int | None, count("Let no run of N pieces occur twice.")]
 BackendName = Annotated[
     str | None, Option(metavar="NAME", help="native or pytorch. By default the fastest that can.")

@@ -29,6 +29,7 @@ def translate(
     protect: shared.Protect = True,
     keep: shared.Keep = None,
     glossary: shared.Terms = None,
+    memory: shared.Memories = None,
     no_repeat: shared.NoRepeat = None,
     backend: shared.BackendName = None,
     half: shared.Half = True,
@@ -65,7 +66,7 @@ def translate(
     chosen = shared.search_options(context)
     if align and (score or not json):
         raise UsageError("--align needs --json, and does not go with --score.")
-    if score and (nbest or beam or glossary or sample or mbr or prune or shortlist or no_repeat):
+    if score and any([nbest, beam, glossary, memory, sample, mbr, prune, shortlist, no_repeat]):
         raise UsageError("--score searches for nothing. Leave out the options of search.")
     if score and is_stdin(score):
         raise UsageError("--score takes a file. Only the source text may be standard input.")

@@ -34,6 +34,7 @@ class Options(Settings):
     align: bool = False
     no_repeat: PositiveInt | None = None
     glossary: Path | tuple[Path, ...] | dict[str, str] | None = None
+    memory: tuple[Path, ...] = ()
 
     sample: bool = False
     mbr: Width | None = None
@@ -50,10 +51,10 @@ class Options(Settings):
     shortlist: bool | None = None
     prune: PositiveFloat | None = None
 
-    @field_validator("keep", mode="before")
+    @field_validator("keep", "memory", mode="before")
     @classmethod
-    def _one_or_several(cls, patterns: Any) -> Any:
-        return [patterns] if isinstance(patterns, str) else patterns or ()
+    def _one_or_several(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | Path) else given or ()
 
     @model_validator(mode="after")
     def _fit_together(self) -> "Options":

@@ -31,12 +31,16 @@ def style_of(sentence: str) -> Style | None:
     return None if is_prose else "title"
 
 
+def has_capital_nouns(language: str) -> bool:
+    return base_language(language) in ("de", "lb")
+
+
 class Truecaser:
     """Takes a style off. It needs no data, since a vocabulary lists its commonest pieces first."""
 
     def __init__(self, subwords: Subwords) -> None:
         self._subwords = subwords
-        self._usual = lru_cache(1 << 16)(self._usual_form)
+        self.usual = lru_cache(1 << 16)(self._usual_form)
 
     def __call__(self, sentence: str, style: Style, language: str) -> str:
         """Give each word its usual case. The length stays, so that offsets hold."""
@@ -47,17 +51,17 @@ class Truecaser:
             word = match[0]
             if _ENDING.match(sentence, match.start()):
                 new = word.lower()
-            elif style == "title" and self._keeps_capitals(word, may_have_names):
+            elif style == "title" and self.keeps_capitals(word, may_have_names):
                 new = word
             else:
-                new = self._usual(word, language)
+                new = self.usual(word, language)
             if first and match.start() == first.start() and new.islower():
                 new = word[0] + new[1:]
             return new if len(new) == len(word) else word
 
         return _WORD.sub(recased, sentence)
 
-    def _keeps_capitals(self, word: str, may_be_a_name: bool) -> bool:
+    def keeps_capitals(self, word: str, may_be_a_name: bool) -> bool:
         """SAP and iPhone do. So may a name, unless the vocabulary has it in lower case only."""
         lower, capitalised = self._subwords.encode([word.lower(), word])
         if not word.istitle() or UNK in lower:
@@ -72,7 +76,7 @@ class Truecaser:
             sum(_PIECE_COST + math.log(len(self._subwords) ** 2 if x == UNK else x) for x in pieces)
             for pieces in self._subwords.encode(forms)
         ]
-        if len(word) > 1 and language not in ("de", "lb"):  # whose nouns have capitals
+        if len(word) > 1 and not has_capital_nouns(language):
             costs[0] -= _CAPITAL_COST
         return forms[costs.index(min(costs))]
 

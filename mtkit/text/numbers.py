@@ -20,7 +20,7 @@ Languages = tuple[str, str]
 
 _SPACES = " \xa0\u2009\u202f"
 _ANY_GROUP_MARK = f"{_SPACES}'’٬"  # these are no language's decimal mark
-_NUMBER = re.compile(
+NUMBER = re.compile(
     rf"(?:\d{{1,3}}(?:[{_ANY_GROUP_MARK}]\d{{3}}(?!\d)){{1,9}}|\d{{1,99}})(?:[.,٫]\d{{1,99}}){{0,9}}"
 )
 _CURRENCY = "$€£¥₹₩₽"
@@ -198,7 +198,7 @@ class _Number:
 
 
 def _numbers(text: str, language: str) -> Iterator[_Number]:
-    return (_Number(match, _conventions(language)) for match in _NUMBER.finditer(text))
+    return (_Number(match, _conventions(language)) for match in NUMBER.finditer(text))
 
 
 def _is_spelled(value: Decimal | int | None, text: str, language: str) -> bool:

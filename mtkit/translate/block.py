@@ -6,6 +6,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing
 
 from mtkit.backends.base import Hypothesis, SearchOptions, Segment
+from mtkit.memory.index import Memory
 from mtkit.translate.doubts import Doubt
 from mtkit.translate.pipeline import Candidate, Pipeline
 from mtkit.translate.scheduler import Scheduler
@@ -34,11 +35,13 @@ class Block:
         self._pipeline, self._scheduler, self._options = pipeline, scheduler, options
         self._task, self._is_in_first_search = task, True
 
-    def translate(self, sources: Sequence[Source]) -> list[list[Candidate]]:
+    def translate(self, sources: Sequence[Source], memory: Memory) -> list[list[Candidate]]:
         """The lines follow those that the task has counted."""
         before, backend = int(self._task.done), self._scheduler.backend
         waiting = {
-            index: self._pipeline.start(source, before + 1 + index, backend, self._search_again)
+            index: self._pipeline.start(
+                source, before + 1 + index, memory, backend, self._search_again
+            )
             for index, source in enumerate(sources)
         }
         owners = {segment: index for index, line in waiting.items() for segment in line.segments}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from mtkit.backends.base import Backend, Hypothesis, Pair, Segment
 from mtkit.config.options import Options
+from mtkit.memory.index import Memory
 from mtkit.parsing.sequences import source_chunks, tree_of
 from mtkit.parsing.subwords import ParserSubwords
 from mtkit.parsing.trees import parse_trees
@@ -21,11 +22,13 @@ def is_parser(model: ModelSpec) -> bool:
 
 class TreePipeline(Pipeline):
     def __init__(self, model: ModelSpec, options: Options) -> None:
-        if options.glossary or options.no_repeat or options.keep:
-            raise UsageError("A parser takes no --glossary, --no-repeat or --keep.")
+        if options.glossary or options.memory or options.no_repeat or options.keep:
+            raise UsageError("A parser takes no --glossary, --memory, --no-repeat or --keep.")
         super().__init__(model, options.updated({"protect": False}))
 
-    def start(self, source: Source, number: int, backend: Backend, search: SearchAgain) -> Pending:
+    def start(
+        self, source: Source, number: int, memory: Memory, backend: Backend, search: SearchAgain
+    ) -> Pending:
         request, model, options = self._requests.of(source, number), self._model, self._options
         words = (source if isinstance(source, str) else request.write(request.markup)).split()
         longest = self._segmenter.longest(request)

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import re
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -13,8 +14,9 @@ from typing import TYPE_CHECKING, Any
 from mtkit.backends.base import Backend, SearchOptions, length_penalty
 from mtkit.backends.choice import backends_for
 from mtkit.config.options import Options
-from mtkit.config.prompt import SEVERAL
+from mtkit.config.prompt import SEVERAL, Direction
 from mtkit.convert.hub import hub_name, locate
+from mtkit.memory.index import Entry, Memory
 from mtkit.store.model import ModelSpec
 from mtkit.text.languages import space_of
 from mtkit.text.markup import Markup
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _Location = str | os.PathLike[str]
-_AT_LOAD = ("backend", "half", "cuda_graphs", "uses_int8")  # they decide how a backend is built
+_AT_LOAD = ("backend", "half", "cuda_graphs", "uses_int8", "memory")
 _OF_PIPELINE = {"langs", "split", "protect", "keep", "align", "nbest", "sample", "mbr", "no_repeat"}
 _UNITS_AT_ONCE = 4096
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -47,6 +49,9 @@ class Translation:
     score: float  # log P / length penalty, summed over the line's sentences
     alignment: tuple[tuple[int, int], ...] | None = None  # with the option `align`
     warnings: tuple[Doubt, ...] = ()  # each is a str: a kind, a colon and a message
+    confidence: float = 0.0  # from 0 to 1; it ranks the translations of different lines
+    match: int = 0  # with the memory, from 0 to 100; from 99 on, the text is the memory's
+    entry: Entry | None = None  # the one that matches
 
 
 @dataclass(frozen=True)
@@ -70,9 +75,12 @@ class Translator:
         self.folders: list[Path] = []
         self._schedulers = [cache(lambda build=build: Scheduler(build())) for build in backends]
         self._pipelines: dict[str, Pipeline] = {}
+        self._memories: dict[Direction, Memory] = {}
+        self._memory_lock = threading.RLock()
         # One with several directions may be told its direction with each call.
         if options.langs or model.config.source_language != SEVERAL:
             self.pipeline(options)
+            self.memory()
         search = self._search_options(options)
         backend = self._scheduler_for(search).backend  # so that a bad model fails now
         self.block_lines = max(1024, backend.batch_tokens(search) // 2)  # enough to fill batches
@@ -121,6 +129,13 @@ class Translator:
             raise UsageError(f"{len(sources)} lines need as many translations, not {len(targets)}.")
         return self.score_block(sources, targets, Task(""))
 
+    def remember(self, source: str, target: str, langs: str | None = None) -> None:
+        """Add a translation to the memory, where it beats all earlier ones. No file is changed."""
+        if not all(map(str.strip, _checked([source, target]))):
+            raise UsageError("Give a source and its translation, neither of them blank.")
+        with self._memory_lock:
+            self._memories[self._direction(langs)] = self.memory(langs).plus([(source, target)])
+
     def translate_file(
         self, path: _Location, output: _Location, *, force: bool = False, **options: Any
     ) -> None:
@@ -134,6 +149,25 @@ class Translator:
         write_bytes(Path(output), content, like=Path(path))
 
     # The rest is private to mtkit. A block's lines follow those that `task` has counted.
+
+    def memory(self, langs: str | None = None) -> Memory:
+        """Give a direction's memory as it is now. The files are read on its first use."""
+        direction = self._direction(langs)
+        with self._memory_lock:
+            if self.options.memory and direction not in self._memories:
+                from mtkit.memory.files import read_memory  # slow to import
+
+                is_meant = direction == self._direction(None)
+                self._memories[direction] = read_memory(self.options.memory, direction, is_meant)
+            return self._memories.get(direction, Memory())
+
+    def memory_files(self) -> list[Path]:
+        """List the files that `memory` stands for, which no output may replace."""
+        if not self.options.memory:
+            return []
+        from mtkit.memory.files import files_of
+
+        return files_of(self.options.memory, self._direction(None))
 
     def search_block(
         self,
@@ -150,7 +184,9 @@ class Translator:
 
         def public(each: Candidate) -> Translation:
             links = each.links if options.align else None
-            return Translation(each.text, each.score, links, each.warnings)
+            return Translation(
+                each.text, each.score, links, each.warnings, each.confidence, each.match, each.entry
+            )
 
         return [list(map(public, candidates)) for candidates in lists]
 
@@ -169,12 +205,12 @@ class Translator:
         return content
 
     def candidates(
-        self, texts: Sequence[Source], task: Task, options: Options
+        self, texts: Sequence[Source], task: Task, options: Options, memory: Memory | None = None
     ) -> list[list[Candidate]]:
-        """Give the n-best list of each line or unit."""
+        """Give the n-best list of each line or unit. A `memory` takes the place of its own."""
         search = self._search_options(options)
         block = Block(self.pipeline(options), self._scheduler_for(search), search, task)
-        return block.translate(texts)
+        return block.translate(texts, memory or self.memory(options.langs))
 
     def score_block(
         self, sources: Sequence[str], targets: Sequence[str], task: Task
@@ -214,10 +250,15 @@ class Translator:
     def can_align(self, langs: str | None) -> bool:
         return not is_parser(self.model) and all(map(space_of, self.model.prompt_for(langs)[1]))
 
+    def _direction(self, langs: str | None) -> Direction:
+        return self.model.prompt_for(langs or self.options.langs)[1]
+
     def _for_call(self, changes: dict[str, Any]) -> Options:
         options = self.options.updated(changes) if changes else self.options
         if any(getattr(options, name) != getattr(self.options, name) for name in _AT_LOAD):
-            raise UsageError("Give backend, half, cuda_graphs, int8 and fast to Translator.load.")
+            raise UsageError(
+                "Give backend, half, cuda_graphs, int8, fast and memory to Translator.load."
+            )
         return options
 
     def _search_options(self, options: Options) -> SearchOptions:

@@ -32,6 +32,7 @@ class Slot:
     end: int
     content: Markup
     tag: Tag  # tells which kind of stand-in suits it
+    is_hidden: bool = False  # it is plain text, which the model could not read or copy
 
 
 @dataclass

@@ -66,8 +66,7 @@ class Drafter:
         line, direction = self.line, self.line.request.direction
         outputs = [output for part in parts for output in part]
         faults = [
-            [fault for x in part if x.searcher for fault in sentence_faults(x, direction)]
-            for part in parts
+            [fault for x in part for fault in sentence_faults(x, direction)] for part in parts
         ]
         if all(output.text == output.sentence.original for output in outputs):
             return Draft(parts, faults, line.request.markup, is_source=True)

@@ -34,6 +34,7 @@ class Request:
     accepts: Callable[[Markup], bool] | None = None  # the check of a document's format
     doubts: tuple[Doubt, ...] = ()
     skipped_words: int = 0  # at the start of the line, where a language tag stood
+    line: str = ""  # as it was given, unless it is part of a document
 
 
 class Requests:
@@ -77,4 +78,4 @@ class Requests:
         if reads_tags and ("<" in text or "\t" in text):
             tagged = TaggedLine("\t".join(map(normalize, text.split("\t"))))
             markup, write = tagged.markup, tagged.write
-        return Request(markup, number, direction, prompt, write, None, doubts, skipped)
+        return Request(markup, number, direction, prompt, write, None, doubts, skipped, text)

@@ -38,6 +38,7 @@ class Output:
     piece_ends: Callable[[], Sequence[int]] = tuple  # gives their offsets in `text`
     damaged_word: str = ""  # it has lost a character, which the vocabulary lacks
     is_cut: bool = False
+    is_remembered: bool = False  # the user's own words are neither checked nor changed
     doubts: tuple[Doubt, ...] = ()
     alignment: Alignment | None = None  # made on demand, since it costs a pass through the model
 
@@ -102,7 +103,7 @@ class Searcher:
 
     def with_terms(self, output: Output) -> Output:
         """Make an output use the glossary's terms."""
-        if not (self.glossary and output.searcher):
+        if output.is_remembered or not (self.glossary and output.searcher):
             return output
         from mtkit.translate.terms import write_terms
 
@@ -127,6 +128,12 @@ class Searcher:
             return [*subwords.encoded_ends(text, is_target=True)[: len(pieces) - 1], len(text)]
 
         return Output(sentence, text, self, 0.0, pieces, ends)
+
+    def remembered(self, sentence: Sentence, text: str) -> Output:
+        """Take a sentence's translation from the memory. It has the words that were hidden."""
+        shown = [x for x in sentence.stand_ins if not x[0].is_hidden]
+        sentence = replace(sentence, stand_ins=shown, style=None)
+        return replace(self.forced(sentence, text), is_remembered=True)
 
     def score(self, sentence: Sentence, texts: Sequence[str]) -> list[float]:
         """The log-probability of each text as the sentence's translation."""

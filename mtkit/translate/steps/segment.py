@@ -66,7 +66,7 @@ class Segmenter:
     def __init__(self, model: ModelSpec, options: Options) -> None:
         self._model, self._subwords, self._options = model, model.subwords, options
         self._copied_kinds = copied_kinds(model.subwords)
-        self._truecase = Truecaser(model.subwords)
+        self.truecase = Truecaser(model.subwords)
         self._is_rewritten = cache(self._tokenizer_rewrites)
         self._is_unknown_letter = cache(
             lambda x: x.isalpha() and UNK in model.subwords.encode([x])[0]
@@ -80,6 +80,13 @@ class Segmenter:
                 if part.strip():
                     yield from self._read(line, start, start + len(part))
                 start += len(part)
+
+    def whole(self, line: Annotated) -> Sentence:
+        """Read a line as one sentence. Of an overlong one, only the start has pieces."""
+        sentence, longest = self._encoded(line, 0, len(line.text), ()), self.longest(line.request)
+        sentence.is_fragment = len(sentence.pieces) > longest
+        del sentence.pieces[longest:]
+        return sentence
 
     def halves(self, line: Annotated, whole: Sentence, hidden: Collection[str]) -> list[Sentence]:
         """Cut a long sentence near its middle, between clauses, since a model drops its end."""
@@ -146,7 +153,7 @@ class Segmenter:
         original, offsets = edited(masked, edits)
         text, style = original, style_of(masked) if self._options.protect else None
         if style:
-            text, _ = edited(self._truecase(masked, style, line.request.direction.source), edits)
+            text, _ = edited(self.truecase(masked, style, line.request.direction.source), edits)
             style = style if text != original else None
         (pieces,) = self._subwords.encode([text])
         return Sentence(
@@ -167,7 +174,7 @@ class Segmenter:
         for match in re.finditer(rf"(?i)(?<!\d[.,])(?<!\d)(?:{pattern})(?![.,]?\d)", text):
             word = numbers[offsets[match.start()] : offsets[match.end()]]
             tag = _NUMBER if word[0].isdigit() else _NAME
-            slots.append(Slot(start + match.start(), start + match.end(), [word], tag))
+            slots.append(Slot(start + match.start(), start + match.end(), [word], tag, True))
         return sorted(slots, key=_START)
 
     def _unreadable(self, text: str) -> list[str]:

@@ -56,6 +56,8 @@ class Fault:
 
 def sentence_faults(output: Output, languages: tuple[str, str]) -> Iterator[Fault]:
     """Check what the model has written for one sentence."""
+    if output.is_remembered or not output.searcher:
+        return
     sentence, text = output.sentence, output.text
     source, pieces = sentence.pieces, output.pieces
 

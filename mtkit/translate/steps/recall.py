@@ -1,0 +1,119 @@
+"""Look a line up in the memory: as a whole, and else sentence by sentence."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from mtkit.memory.adapt import adapted
+from mtkit.memory.index import EXACT, SAME_WORDS, Entry, Match, Memory
+from mtkit.memory.tokens import spelled
+from mtkit.text.markup import Markup, Tag
+from mtkit.translate.steps.annotate import Annotated
+from mtkit.translate.steps.render import as_markup
+from mtkit.translate.steps.segment import Segmenter, Sentence
+from mtkit.translate.steps.verify import reading_faults
+
+NEAR = 50  # the least match that steers the model
+_BREAK = re.compile(r"\s*[\n-\r\x1c-\x1e\x85\u2028\u2029]\s*")
+
+
+@dataclass(slots=True)
+class Recalled:
+    """What the memory has for a line."""
+
+    sentences: list[Sentence]
+    known: dict[int, str] = field(default_factory=dict)  # by sentence: its text, with stand-ins
+    near: dict[int, list[Match]] = field(default_factory=dict)  # by sentence, the best first
+    markup: Markup | None = None  # the whole translation, if no tag is left to be placed
+    match: int = 0
+    entry: Entry | None = None
+
+    @property
+    def unknown(self) -> list[Sentence]:
+        return [x for index, x in enumerate(self.sentences) if index not in self.known]
+
+
+def recall(line: Annotated, memory: Memory, segmenter: Segmenter) -> Recalled:
+    if not (memory and line.text):
+        return Recalled(list(segmenter.sentences(line)))
+    request, truecase = line.request, segmenter.truecase
+    matches = memory.find(request.line or request.markup)
+    for match in _same(matches):
+        if match.score == EXACT and request.line:  # whatever it holds, a line can
+            markup: Markup | None = [_BREAK.sub(" ", match.entry.target)]
+            line.request.write = spelled
+        elif markup := adapted(request.markup, match, request.direction, truecase):
+            markup = as_markup(markup)
+            if _tags(markup) != _tags(request.markup) or any(reading_faults(line, markup)):
+                continue
+        else:
+            continue
+        whole = segmenter.whole(line)
+        text = _translation(line, whole, match, segmenter) or match.entry.target
+        return Recalled([whole], {0: text}, {}, markup, *match)
+
+    sentences = list(segmenter.sentences(line))
+    if sentences[1:] and _same(matches) and not line.cuts:
+        whole = segmenter.whole(line)
+        recalled = _by_sentence(line, [whole], [matches], segmenter)
+        if recalled.known and not whole.is_fragment:
+            return recalled
+    found = [matches]
+    if sentences[1:]:
+        # An entry of several sentences may serve each of the line's, but only as a near match.
+        shared = [Match(min(score, SAME_WORDS - 1), entry) for score, entry in matches]
+        own = (memory.find(_markup(line, sentence)) for sentence in sentences)
+        found = [sorted([*each, *shared], key=lambda match: -match.score) for each in own]
+    return _by_sentence(line, sentences, found, segmenter)
+
+
+def _by_sentence(
+    line: Annotated, sentences: list[Sentence], found: Sequence[list[Match]], segmenter: Segmenter
+) -> Recalled:
+    """The line's match is the mean of its sentences' matches, by their lengths."""
+    recalled, used = Recalled(sentences), list[tuple[int, Match]]()
+    for index, (sentence, matches) in enumerate(zip(sentences, found, strict=True)):
+        texts = ((_translation(line, sentence, x, segmenter), x) for x in _same(matches))
+        text, match = next((each for each in texts if each[0]), ("", None))
+        if match:
+            recalled.known[index] = text
+            used.append((len(sentence.text), match))
+        elif sentence.pieces and (near := [x for x in matches if x.score >= NEAR]):
+            recalled.near[index] = near
+            used.append((len(sentence.text), near[0]))
+    if used:
+        counted = {
+            i: len(x.text) for i, x in enumerate(sentences) if x.pieces or i in recalled.known
+        }
+        mean = sum(length * match.score for length, match in used) // sum(counted.values())
+        is_known = all(index in recalled.known for index in counted)
+        recalled.match = min(mean, SAME_WORDS if is_known else SAME_WORDS - 1)
+        recalled.entry = max(used, key=lambda each: each[0] * each[1].score)[1].entry
+    return recalled
+
+
+def _same(matches: list[Match]) -> list[Match]:
+    return [match for match in matches if match.score >= SAME_WORDS]
+
+
+def _tags(markup: Markup) -> list[int]:
+    return sorted(id(item) for item in markup if isinstance(item, Tag))
+
+
+def _markup(line: Annotated, sentence: Sentence) -> Markup:
+    """Give a sentence's text with a tag for each placeable. The tag's payload is its spelling."""
+    markup: Markup = []
+    position = sentence.start
+    for slot, stand_in in sentence.stand_ins:
+        if not slot.is_hidden:
+            tag = Tag("word", stand_in, spelled([slot.tag]) or spelled(slot.content))
+            markup += [line.text[position : slot.start], tag]
+            position = slot.end
+    return [*markup, line.text[position : sentence.end]]
+
+
+def _translation(line: Annotated, sentence: Sentence, match: Match, segmenter: Segmenter) -> str:
+    """Write an entry's target as the model would write it for a sentence, if that can be done."""
+    markup = _markup(line, sentence)
+    target = adapted(markup, match, line.request.direction, segmenter.truecase) or []
+    return "".join(x if isinstance(x, str) else x.text for x in target)
