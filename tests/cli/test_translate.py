@@ -57,7 +57,7 @@ def test_json_and_the_search_flags(run):
         [json.loads(line) for line in translate(text, "--json", "--beam", 1, "--alpha", alpha)]
         for text, alpha in ((f"{ONE}\n\n", 0), (ONE, 1))
     )
-    assert blank == {"text": "", "score": 0, "warnings": []}
+    assert blank == {"text": "", "score": 0, "warnings": [], "confidence": 1, "match": 0}
     assert plain["text"] == penalised["text"]
     assert plain["score"] < penalised["score"] < 0
 
