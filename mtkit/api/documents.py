@@ -75,7 +75,7 @@ def translate_files(
     for target, source in sorted(plan.files.items(), key=lambda item: item[1] in plan.documents):
         try:
             if source in plan.documents:
-                document = read_document(source, pipeline.direction, anchors)
+                document = read_document(source, pipeline.direction, anchors=anchors)
                 with progress.track(source.name, "passages", len(document.units)) as task:
                     content = translator.translate_document(document, task, translator.options)
                 write_bytes(target, content, like=source)

@@ -181,7 +181,7 @@ def test_an_anchor_is_written_as_the_sites_generator_needs_it(configuration, pag
     for path in (Path(configuration), Path(page)):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("## A b")
-    document = read_document(Path(page), ("en", "de"), frozenset(["a-b"]))
+    document = read_document(Path(page), ("en", "de"), anchors=frozenset(["a-b"]))
     assert document.render([["B"]]).decode() == expected
 
 

@@ -6,9 +6,10 @@ No file is parsed and written anew, so whatever is not translated stays byte for
 import codecs
 import io
 import re
+import sys
 from abc import ABC, abstractmethod
 from bisect import bisect_right, insort
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
@@ -29,7 +30,8 @@ from mtkit.text.markup import Markup, Tag
 from mtkit.text.numbers import number_edits
 from mtkit.util.errors import MtkitError
 
-MAX_BYTES = 30_000_000
+MAX_BYTES = 30_000_000  # of text
+MAX_PACKED_BYTES = 300_000_000  # of a file that holds images too
 MAX_PASSAGE = 200_000  # characters; some parsers take quadratic time in a paragraph or message
 MAX_ELEMENT_DEPTH = 256
 MAX_DEPTH = 50  # of all else that nests, which takes more of Python's stack for each level
@@ -51,6 +53,15 @@ class Unit:
     accepts: Check = lambda translation: True
 
 
+@dataclass(frozen=True)
+class Context:
+    """What the caller knows about a file, beyond its content."""
+
+    generator: str = ""  # of its site: "hugo" or "docusaurus"; the others need nothing special
+    anchors: frozenset[str] = frozenset()  # those that the site's other pages link to
+    ignore_tags: Collection[str] = ()  # the kept elements of an XML fragment
+
+
 class Template:
     """A text and its edits. An edit may quote a span of the text that has edits of its own."""
 
@@ -66,7 +77,17 @@ class Template:
         return self._first_line + bisect_right(self.line_starts, offset) - 1
 
     def replace(self, start: int, end: int, piece: Piece) -> None:
-        insort(self._edits, (start, end, piece), key=lambda edit: edit[0])
+        """An insertion goes before the replacement that starts at the same place."""
+        insort(self._edits, (start, end, piece), key=lambda edit: (edit[0], edit[1] > edit[0]))
+
+    def edits(self, after: int = -1, last: int = sys.maxsize) -> Iterator[tuple[int, int, Piece]]:
+        """Give the edits that start in a range, and that lie inside no other one."""
+        position = 0
+        low, high = (bisect_right(self._edits, x, key=lambda edit: edit[0]) for x in (after, last))
+        for start, end, piece in self._edits[low:high]:
+            if start >= position:
+                yield start, end, piece
+                position = end
 
     def span(self, start: int, end: int) -> Piece:
         """Quote a span of the text, with the edits that start after its first character."""
@@ -77,23 +98,27 @@ class Template:
 
     def _write(self, position: int, stop: int, after: int, last: int) -> str:
         parts = []
-        low, high = (bisect_right(self._edits, x, key=lambda edit: edit[0]) for x in (after, last))
-        for start, end, piece in self._edits[low:high]:
-            if start >= position:  # or it lies inside the edit before
-                parts += [self.text[position:start], text_of(piece)]
-                position = end
+        for start, end, piece in self.edits(after, last):
+            parts += [self.text[position:start], text_of(piece)]
+            position = end
         return "".join(parts) + self.text[position:stop]
 
 
 class Document(ABC):
     """A format reads its file when it is made, and adds the text that it finds."""
 
-    def __init__(self, name: str, languages: tuple[str, str]) -> None:
-        self.name, self.languages = name, languages
+    def __init__(
+        self, content: bytes, name: str, languages: tuple[str, str], context: Context
+    ) -> None:
+        self.name, self.languages, self.context = name, languages, context
         self.target = languages[1].replace("_", "-")  # as BCP 47 spells it
         self.units: list[Unit] = []
         self.warnings: list[tuple[int, str]] = []  # each has a line; `render` may add some
         self._translations: list[Markup] = []
+        self._open(content)
+
+    @abstractmethod
+    def _open(self, content: bytes) -> None: ...
 
     def render(self, translations: Sequence[Markup]) -> bytes:
         """Write the file, given one translation for each unit."""
@@ -148,8 +173,7 @@ class TextDocument(Document):
     # Its first group finds the name of the file's encoding, which is changed to UTF-8.
     ENCODING = r"(?!)"
 
-    def __init__(self, content: bytes, name: str, languages: tuple[str, str]) -> None:
-        super().__init__(name, languages)
+    def _open(self, content: bytes) -> None:
         self.limit(len(content), MAX_BYTES, "bytes")
         text = self.decode(content)
         marks = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)

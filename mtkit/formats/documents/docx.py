@@ -10,13 +10,12 @@ from copy import copy
 from itertools import groupby
 from typing import NamedTuple
 
-from mtkit.formats.documents.base import MAX_BYTES, MAX_DEPTH, Document, Template
+from mtkit.formats.documents.base import MAX_BYTES, MAX_DEPTH, MAX_PACKED_BYTES, Document, Template
 from mtkit.formats.documents.elements import TEXT, Node, escape_text, parse_xml
-from mtkit.formats.documents.tags import LETTER, Piece, fixed, joined, source_of, tag, written
+from mtkit.formats.documents.tags import LETTER, Piece, fixed, joined, source_of, tag
 from mtkit.text.languages import base_language, home_region
 from mtkit.text.markup import Markup, Tag
 
-MAX_UNPACKED_BYTES = 300_000_000
 MAX_MEMBERS = 10_000
 
 _PARTS = ("document", "header", "footer", "footnotes", "endnotes", "comments", "styles")
@@ -38,9 +37,8 @@ class _Text(NamedTuple):
 
 
 class Docx(Document):
-    def __init__(self, content: bytes, name: str, languages: tuple[str, str]) -> None:
-        super().__init__(name, languages)
-        self._members = self._unpack(content)
+    def _open(self, content: bytes) -> None:
+        name, self._members = self.name, self._unpack(content)
         parts = [(x, data) for x, data in self._members if _PART.fullmatch(x.filename)]
         parts.sort(key=lambda part: _PARTS.index(_PART.findall(part[0].filename)[0]))
         if not (parts and parts[0][0].filename.startswith("word/document")):
@@ -55,16 +53,16 @@ class Docx(Document):
                 if node.name == f"{root.prefix}p":
                     self._read_paragraph(node)
                 elif node.local == "docPr" and "descr" in node.attributes:
-                    self._read_description(node)
+                    node.translate("descr", self, self._paragraphs, escape_text)
         self.name = name
 
     def _unpack(self, content: bytes) -> list[tuple[zipfile.ZipInfo, bytes]]:
-        self.limit(len(content), MAX_UNPACKED_BYTES, "bytes")
+        self.limit(len(content), MAX_PACKED_BYTES, "bytes")
         try:
             archive = zipfile.ZipFile(io.BytesIO(content))
             members = archive.infolist()
             self.limit(len(members), MAX_MEMBERS, "parts")
-            self.limit(sum(x.file_size for x in members), MAX_UNPACKED_BYTES, "bytes unpacked")
+            self.limit(sum(x.file_size for x in members), MAX_PACKED_BYTES, "bytes unpacked")
             text_size = sum(x.file_size for x in members if _PART.fullmatch(x.filename))
             self.limit(text_size, MAX_BYTES, "bytes of XML")
             # Only with these methods, and a size, does reading stop at the size that was stated.
@@ -80,10 +78,8 @@ class Docx(Document):
     def _with_language(self, text: str) -> str:
         """State the target's language, or Word would check the spelling by the source's."""
         region = "" if "-" in self.target else home_region(self.target).upper()
-        code, source = (
-            "-".join(filter(None, (self.target, region))),
-            base_language(self.languages[0]),
-        )
+        code = f"{self.target}-{region}" if region else self.target
+        source = base_language(self.languages[0])
         text = re.sub(r"\A(<\?xml[^>]*encoding=.)(?i:(?!utf-8))[\w.-]+", r"\1UTF-8", text)
         return re.sub(rf'(<\w+:lang \w+:val="){source}(-\w+)*"', rf'\g<1>{code}"', text)
 
@@ -94,11 +90,6 @@ class Docx(Document):
                 template = self._templates.get(member.filename)
                 archive.writestr(copy(member), template.write().encode() if template else data)
         return output.getvalue()
-
-    def _read_description(self, image: Node) -> None:
-        if LETTER.search(image.attributes["descr"]):
-            translated = self.add([image.attributes["descr"]], self._paragraphs)
-            image.set("descr", lambda: written(translated(), escape_text).replace('"', "&quot;"))
 
     def _read_paragraph(self, paragraph: Node) -> None:
         self._paragraphs += 1

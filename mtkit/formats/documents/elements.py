@@ -2,12 +2,12 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from html import escape, unescape
 
 from mtkit.formats.documents.base import MAX_ELEMENT_DEPTH, Document, Template
-from mtkit.formats.documents.tags import Piece, joined, tag
+from mtkit.formats.documents.tags import LETTER, Piece, joined, tag, written
 from mtkit.formats.xml import read_root
 from mtkit.text.markup import Tag
 
@@ -88,6 +88,14 @@ class Node:
                 start, before = match.end(1), '="'
                 break
         self.template.replace(start, end, joined(before, value, '"'))
+
+    def translate(
+        self, name: str, document: Document, line: int, escape: Callable[[str], str]
+    ) -> None:
+        """Add an attribute's text to the document."""
+        if LETTER.search(value := self.attributes[name]):
+            translated = document.add([value], line)
+            self.set(name, lambda: written(translated(), escape).replace('"', "&quot;"))
 
 
 def escape_text(text: str) -> str:

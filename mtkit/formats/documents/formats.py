@@ -1,12 +1,13 @@
 """The formats of whole documents: which one a file has, and how to open it."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path, PurePath
+from typing import Any
 
-from mtkit.formats.documents.base import Document
-from mtkit.formats.documents.markdown.site import Site, generator_of
+from mtkit.formats.documents.base import MAX_PACKED_BYTES, Context, Document
+from mtkit.formats.documents.markdown.site import generator_of
 from mtkit.util.errors import MtkitError, UsageError
 
 # Each format's module, class and suffixes. A module and its library are imported on first use.
@@ -26,7 +27,6 @@ FORMATS = {
 }
 SUFFIXES = {suffix: name for name, (*_, suffixes) in FORMATS.items() for suffix in suffixes.split()}
 
-_LARGEST_FILE = 300_000_000  # of any format; most have a lower limit
 _OPENINGS = {
     "xliff": r"\A(?=<)[\s\S]{0,500}<xliff\b",
     "html": r"(?i)\A(?=<)[\s\S]{0,500}(?<![^\n>])<(!doctype html|html)\b|\A<(!doctype html|html)\b",
@@ -59,28 +59,19 @@ def looks_like_document(name: str, first_lines: Sequence[str]) -> str | None:
     return next((format for format, opening in _OPENINGS.items() if re.search(opening, text)), None)
 
 
-def read_document(
-    path: Path, languages: tuple[str, str], anchors: frozenset[str] = frozenset()
-) -> Document:
-    """Open a file. `anchors` are those that the other pages of its site link to."""
+def read_document(path: Path, languages: tuple[str, str], **context: Any) -> Document:
     if not path.is_file():
         raise MtkitError(f"{path} is not a file. Check the path.")
-    if path.stat().st_size > _LARGEST_FILE:
-        raise MtkitError(f"{path} has more than {_LARGEST_FILE:,} bytes. Split it.")
-    site = Site(generator_of(path), anchors)
-    return open_document(path.read_bytes(), str(path), languages, site=site)
+    if path.stat().st_size > MAX_PACKED_BYTES:
+        raise MtkitError(f"{path} has more than {MAX_PACKED_BYTES:,} bytes. Split it.")
+    content = path.read_bytes()
+    return open_document(content, str(path), languages, generator=generator_of(path), **context)
 
 
 def open_document(
-    content: bytes,
-    name: str,
-    languages: tuple[str, str],
-    format: str | None = None,
-    *,
-    ignore_tags: Collection[str] = (),
-    site: Site | None = None,
+    content: bytes, name: str, languages: tuple[str, str], format: str | None = None, **context: Any
 ) -> Document:
-    """Read a file's content. `ignore_tags` names the kept elements of an xml-fragment."""
+    """Read a file's content. `context` has the fields of a Context."""
     if format and format not in FORMATS:
         raise UsageError(f"{format} is not a format. Choose one of: {', '.join(FORMATS)}.")
     if not (format := format or format_of(name)):
@@ -89,10 +80,5 @@ def open_document(
         )
     module, kind, _ = FORMATS[format]
     adapter = getattr(import_module(f"mtkit.formats.documents.{module}"), kind)
-    extras: dict[str, list[object]] = {
-        "XmlFragment": [ignore_tags],
-        "Markdown": [site],
-        "Mdx": [site],
-    }
-    document: Document = adapter(content, name, languages, *extras.get(kind, []))
+    document: Document = adapter(content, name, languages, Context(**context))
     return document

@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 
 from mtkit.formats.documents.base import Document, Template, TextDocument
 from mtkit.formats.documents.elements import OTHER, TEXT, Node, TreeBuilder, escape_text, parse_xml
-from mtkit.formats.documents.tags import LETTER, Piece, fixed, plain, tag, written
+from mtkit.formats.documents.tags import LETTER, Piece, fixed, tag, written
 from mtkit.formats.documents.templates import MARKER, Page
 from mtkit.text.languages import base_language
 from mtkit.text.markup import KEPT_ELEMENTS, MARKED_AS_KEPT, Markup, Tag
@@ -241,31 +241,25 @@ class Flow:
                 or (name == "value" and node.name == "input" and is_button)
                 or (name == "content" and _META.fullmatch(get("name") or get("property", "")))
             ):
-                self._translate_attribute(node, name)
-
-    def _translate_attribute(self, node: Node, name: str) -> None:
-        if LETTER.search(value := node.attributes[name]):
-            translated = self._document.add([value], node.line)
-            node.set(name, lambda: written(translated(), self._escape).replace('"', "&quot;"))
+                node.translate(name, self._document, node.line, self._escape)
 
 
 class _XmlFlow(Flow):
-    def __init__(self, document: Document, root: Node, ignored: Collection[str]) -> None:
-        self._ignored = ignored
-        super().__init__(document, root)
-
     def _escape(self, text: str) -> str:
         return escape_text(text)
 
     def _is_inline(self, node: Node, is_in_sentence: bool) -> bool:
         """Elements with no words around them are structure, unless they stand for a word."""
-        return is_in_sentence or not node.children or node.name in self._ignored
+        return is_in_sentence or not node.children or self._is_ignored(node)
 
     def _kind(self, node: Node) -> str:
         return {"br": "space", OTHER: "mark"}.get(node.name, "word")
 
     def _keeps(self, node: Node, inherited: bool) -> bool:
-        return inherited or node.name in self._ignored or node.attributes.get("translate") == "no"
+        return inherited or self._is_ignored(node) or node.attributes.get("translate") == "no"
+
+    def _is_ignored(self, node: Node) -> bool:
+        return node.name in self._document.context.ignore_tags
 
     def _read_attributes(self, node: Node) -> None:
         pass
@@ -304,20 +298,10 @@ class Html(HtmlFragment):
         if {direction, html.attributes.get("dir", "ltr").lower()} == {"ltr", "rtl"}:
             html.set("dir", direction)
         if (head := html.find("head")) and not re.search(self.ENCODING, text):
-            self.template.replace(head.inner_start, head.inner_start, self._charset)
-
-    def _charset(self) -> str:
-        """Without it, a browser takes the new text for Windows-1252."""
-        texts = (self._body.text, *map(plain, self._translations))
-        return "" if all(map(str.isascii, texts)) else '<meta charset="utf-8"/>'
+            # Without it, a browser takes the new text for Windows-1252.
+            self.template.replace(head.inner_start, head.inner_start, '<meta charset="utf-8"/>')
 
 
 class XmlFragment(TextDocument):
-    def __init__(
-        self, content: bytes, name: str, languages: tuple[str, str], ignored: Collection[str] = ()
-    ) -> None:
-        self._ignored = ignored
-        super().__init__(content, name, languages)
-
     def _read(self, text: str) -> None:
-        _XmlFlow(self, parse_xml(self, self.template, is_fragment=True), self._ignored)
+        _XmlFlow(self, parse_xml(self, self.template, is_fragment=True))

@@ -10,14 +10,8 @@ from markdown_it.common.html_blocks import block_names
 from markdown_it.token import Token
 
 from mtkit.formats.documents.base import MAX_DEPTH, MAX_PASSAGE, Template
-from mtkit.formats.documents.html import (
-    KEPT,
-    Flow,
-    end_tags,
-    inline_tag,
-    parse_html,
-)
-from mtkit.formats.documents.markdown.site import HeadingAnchors, Site
+from mtkit.formats.documents.html import KEPT, Flow, end_tags, inline_tag, parse_html
+from mtkit.formats.documents.markdown.site import HeadingAnchors
 from mtkit.formats.documents.markdown.spelling import spelling_of
 from mtkit.formats.documents.markdown.syntax import (
     BARE_LABEL,
@@ -33,6 +27,8 @@ from mtkit.text.markup import MARKED_AS_KEPT, Markup, Tag
 _JSX_TAG = re.compile(r"""</?(?:>|[A-Z][A-Z\d]*[a-z.])|(?:[^{"']|"[^"]*"|'[^']*')*\{""")
 _STARTS_BLOCK = re.compile(rf"(?i)<[!?]|</?(?:{'|'.join(block_names)}|pre|script|style)[\s/>]")
 
+_HEADING = re.compile(r'(?s)(?:<a id="[^"]*"></a>)*(.*?)(?: \{#[^{}\s]+\})?')  # and its anchors
+
 _CELLS = ("th_open", "td_open")
 _CONTAINERS = ("list_item", "blockquote", "box")
 
@@ -40,14 +36,8 @@ _CONTAINERS = ("list_item", "blockquote", "box")
 class Markdown(Page):
     IS_MDX = False
 
-    def __init__(
-        self, content: bytes, name: str, languages: tuple[str, str], site: Site | None = None
-    ) -> None:
-        self._site = site or Site()
-        self._is_mdx = self.IS_MDX or self._site.generator == "docusaurus"
-        super().__init__(content, name, languages)
-
     def _hide_syntax(self, text: str) -> str:
+        self._is_mdx = self.IS_MDX or self.context.generator == "docusaurus"
         self._closed = end_tags(text)
         text = self._hide(text, TEMPLATE_SYNTAX, self._template_tag)
         return self._hide(text, PAGE_SYNTAX, self._page_syntax)
@@ -80,14 +70,14 @@ class Markdown(Page):
         references: dict[str, Any] = {}
         tokens = parser.parse(text, references)
         self._parse = partial(parse_inline, parser, references)
-        self._anchors = HeadingAnchors(self._site, self._body.text)
+        self._anchors = HeadingAnchors(self.context, self._body.text)
         lines, starts, end, depth = text.split("\n"), self.template.line_starts, 0, 0
         for parent, token in pairwise([Token("", "", 0), *tokens]):
             first = token.map[0] if token.map else 0
             # Beyond its own limit, the library drops text unseen.
             depth += token.nesting * token.type.startswith(_CONTAINERS)
             self.limit(depth, MAX_DEPTH, "levels of lists and quotations", first + 1)
-            content, known = token.content.strip(" \t\n"), len(self.units)
+            content = token.content.strip(" \t\n")
             if not content or token.type not in ("inline", "html_block"):
                 continue
             if parent.type in _CELLS and token.type == "inline":
@@ -99,18 +89,43 @@ class Markdown(Page):
                 last = first + len(stripped) - 1
                 start = starts[first] + lines[first].rindex(stripped[0])
                 end = starts[last] + lines[last].rindex(stripped[-1]) + len(stripped[-1])
+            text_start = start - (len(token.content) - len(token.content.lstrip(" ")))
+            margin = text[starts[first] : max(text_start, 0)] if "\n" in content else ""
             if token.type == "html_block":
-                Flow(self, parse_html(self, html := Template(content, first + 1)))
-                write = html.write
+                self._read_html(content, start, end, margin)
+            elif parent.type == "heading_open":
+                self._read_heading(content, start, end, margin, parent)
             else:
                 is_first = text.rfind("|", starts[first], start) < 0
-                write = self._inline(content, first + 1, parent, is_first)
-            if len(self.units) > known:
-                text_start = start - (len(token.content) - len(token.content.lstrip(" ")))
-                margin = text[starts[first] : max(text_start, 0)] if "\n" in content else ""
-                self.template.replace(start, end, partial(_indented, write, margin))
+                self._read_text(content, start, end, margin, parent, is_first)
 
-    def _inline(self, text: str, line: int, parent: Token, starts_line: bool) -> Callable[[], str]:
+    def _read_html(self, text: str, start: int, end: int, margin: str) -> None:
+        known, html = len(self.units), Template(text, self.template.line(start))
+        Flow(self, parse_html(self, html))
+        if len(self.units) == known:
+            return
+        if len(text) < end - start:  # its lines have lost their margins
+            self.template.replace(start, end, partial(_indented, html.write, margin))
+        else:
+            for low, high, piece in html.edits():
+                self.template.replace(start + low, start + high, piece)
+
+    def _read_heading(self, text: str, start: int, end: int, margin: str, parent: Token) -> None:
+        """Anchors are apart from the text, so that an update can add one and keep the text."""
+        known, match = len(self.units), _HEADING.fullmatch(text)
+        assert match
+        low, high = start + match.start(1), end - (len(text) - match.end(1))
+        self._read_text(match[1], low, high, margin, parent, starts_line=True)
+        shown = self.revealed("".join(token.content for token in self._parse(text)))
+        before, after = self._anchors.around(re.sub("<[^<>]*>", "", shown))
+        if len(self.units) > known:
+            self.template.replace(start, start, before)
+            self.template.replace(end, end, after)
+
+    def _read_text(
+        self, text: str, start: int, end: int, margin: str, parent: Token, starts_line: bool
+    ) -> None:
+        known, line = len(self.units), self.template.line(start)
         self.limit(len(text), MAX_PASSAGE, "characters in a paragraph", line)
         steps = (1 if bracket == "[" else -1 for bracket in re.findall(r"(?<!\\)[][]", text))
         depths = accumulate(steps, lambda depth, step: max(depth + step, 0), initial=0)
@@ -120,10 +135,6 @@ class Markdown(Page):
         spell = partial(spelling_of, parse=self._parse, starts_line=starts_line)
         markup = self._markup(tokens, line, end_tags(text))
         translated = self.add(markup, line, lambda x: spell(x, is_trial=True) is not None)
-        with_anchor: Callable[[str], str] = str
-        if parent.type == "heading_open":
-            shown = self.revealed("".join(token.content for token in tokens))
-            with_anchor = self._anchors.keeper(re.sub("<[^<>]*>", "", shown))
 
         def write() -> str:
             if (spelling := spell(translated())) is None:
@@ -134,9 +145,10 @@ class Markdown(Page):
                 return spelling.replace("|", "\\|") + " " * spelling.endswith("\\")
             if is_atx:  # at its end, hashes would close it
                 spelling = re.sub(r"(?<![^ ])(?=#+$)", r"\\", spelling)
-            return text if spelling == text else with_anchor(spelling)
+            return spelling
 
-        return write
+        if len(self.units) > known:
+            self.template.replace(start, end, partial(_indented, write, margin))
 
     def _markup(self, tokens: list[Token], line: int, closed: set[str]) -> Markup:
         markup: Markup = []

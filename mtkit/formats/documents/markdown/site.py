@@ -3,22 +3,16 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
+
+from mtkit.formats.documents.base import MAX_BYTES, Context
 
 _PAGE_SUFFIXES = (".md", ".markdown", ".mdx", ".html", ".htm", ".xhtml")
 _ANCHOR = re.compile(r"(?<![{&#])#([\w%-]+(?:[.:][\w%-]+)*)")
 _EXPLICIT_ID = re.compile(r"\{(?:[^{}]*[ :])?#[^{}]*\}$")
-_MOST_CHARACTERS = 30_000_000  # a longer page is refused anyway
-
-
-@dataclass(frozen=True)
-class Site:
-    generator: str = ""  # "hugo" or "docusaurus"; the others need nothing special
-    anchors: frozenset[str] = frozenset()  # those that the other pages link to
 
 
 class HeadingAnchors:
@@ -28,7 +22,7 @@ class HeadingAnchors:
     digits, so a link and a heading are matched by those, and the link tells the spelling.
     """
 
-    def __init__(self, site: Site, page: str) -> None:
+    def __init__(self, site: Context, page: str) -> None:
         # Hugo drops HTML, and Docusaurus checks links only against the ids of headings.
         self._takes_ids = bool(site.generator or re.search(r"\{\{[<%]", page))
         self._linked = defaultdict(list)
@@ -36,17 +30,17 @@ class HeadingAnchors:
             self._linked[_letters(anchor)].append(anchor)
         self._seen: Counter[str] = Counter()
 
-    def keeper(self, heading: str) -> Callable[[str], str]:
-        """Take the page's next heading. The result adds its old anchor to its translation."""
+    def around(self, heading: str) -> tuple[str, str]:
+        """Take the page's next heading, and give what goes before and after its translation."""
         if _EXPLICIT_ID.search(heading):
-            return str
+            return "", ""
         number = self._seen[key := _letters(heading)] or ""  # equal headings are numbered
         self._seen[key] += 1
         anchors = self._linked[f"{key}{number}"]
         if anchors and self._takes_ids and not heading.endswith("}"):
             usual = re.sub(r"[^\w -]", "", f"{heading} {number}".strip().lower()).replace(" ", "-")
-            return lambda text: f"{text} {{#{usual if usual in anchors else anchors[0]}}}"
-        return lambda text: "".join(f'<a id="{anchor}"></a>' for anchor in anchors) + text
+            return "", f" {{#{usual if usual in anchors else anchors[0]}}}"
+        return "".join(f'<a id="{anchor}"></a>' for anchor in anchors), ""
 
 
 def linked_anchors(paths: Iterable[Path]) -> frozenset[str]:
@@ -55,7 +49,7 @@ def linked_anchors(paths: Iterable[Path]) -> frozenset[str]:
         if path.suffix.lower() in _PAGE_SUFFIXES and path.is_file():
             # A file that cannot be read is reported when its turn comes to be translated.
             with suppress(OSError), path.open(encoding="utf-8", errors="replace") as file:
-                anchors |= _anchors_in(file.read(_MOST_CHARACTERS))
+                anchors |= _anchors_in(file.read(MAX_BYTES))  # a longer page is refused anyway
     return frozenset(anchors)
 
 
