@@ -10,6 +10,8 @@ from mtkit.config.options import Options
 from mtkit.config.recipe import Recipe
 from mtkit.data.description import Cleaning, Description
 
+SOURCES = ("mtkit", "tests", "benchmarks", "recipes")
+
 
 def documented_defaults(page):
     text = (ROOT / "docs" / page).read_text("utf-8")
@@ -46,9 +48,11 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_named_modules_exist():
-    names = re.findall(r"`(\w+/\w+\.(?:py|c))`", (ROOT / "docs/architecture.md").read_text("utf-8"))
-    assert names
-    assert [name for name in names if not (ROOT / "mtkit" / name).exists()] == []
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    names = re.findall(r"`([\w/]+\.(?:py|cpp|h))`", text)
+    files = [path.as_posix() for top in SOURCES for path in (ROOT / top).rglob("*.*")]
+    assert "native/csrc/search.cpp" in names
+    assert [name for name in names if not any(x.endswith(f"/{name}") for x in files)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
