@@ -38,7 +38,7 @@ def add_shortlist(
     folder = locate(model)
     translator = Translator.load(folder, langs=langs, beam=1, int8=True, split=False, protect=False)
     pipeline, old = translator.pipeline(translator.options), translator.model
-    direction = pipeline.direction
+    _, direction = old.prompt_for(langs)
     sources = list(islice(read_lines(source, Reading(direction[:1])), _MOST_LINES))
     if target:
         targets = list(islice(read_lines(target, Reading(direction[1:])), _MOST_LINES))

@@ -19,7 +19,6 @@ from mtkit.convert.hub import locate
 from mtkit.data.own_files import describe_files
 from mtkit.store.model import CONFIG_FILE, ModelSpec
 from mtkit.store.run import RUNS, has_current_average
-from mtkit.text.languages import language_tag
 from mtkit.text.lines import Reading, normalize, read_lines
 from mtkit.text.splicing import spliced
 from mtkit.util.errors import MtkitError, UsageError
@@ -55,7 +54,7 @@ def distil(
     prompt, direction = ModelSpec.read(locate(teachers[0])).prompt_for(langs)
     if SEVERAL in direction:
         raise UsageError(f"The teacher has several directions. {prompt.describe()}")
-    langs = langs or "-".join(language_tag(code).replace("-", "_") for code in direction)
+    langs = langs or "-".join(map(prompt.usual_code, direction))
     _check_files(langs, as_paths(valid), text)
     reading = Reading((langs.split("-")[0],))
     lines: Iterable[str] = read_lines(text, reading)

@@ -2,12 +2,20 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import chain, product
 from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from mtkit.text.languages import closest_language, english_name, split_pair
+from mtkit.text.languages import (
+    closest_language,
+    english_name,
+    language_groups,
+    language_tag,
+    split_pair,
+    subtags,
+)
 from mtkit.text.subwords import Subwords
 from mtkit.util.errors import UsageError
 
@@ -51,7 +59,8 @@ class Prompt(BaseModel):
             return Direction(source, target)
         source = next((first for first, _ in pairs), source) if source == SEVERAL else source
         sources = [x for first, _ in pairs for x in self._expand(first, source, "{source}")]
-        found = closest_language(source, sources)
+        # A model for a group of languages is not told which of them it reads.
+        found = closest_language(source, sources) or min(language_groups() & {*sources}, default="")
         seconds = [second for first, second in pairs if found and first in (found, ANY)]
         other = closest_language(
             target, [y for x in seconds for y in self._expand(x, target, "{target}")]
@@ -67,11 +76,30 @@ class Prompt(BaseModel):
             raise UsageError(f"This model does not translate {langs}. {self.describe()}")
         return found
 
+    def usual_code(self, code: str) -> str:
+        """Give one of the model's own codes as documents and people spell it: de for deu_Latn."""
+        if len(code) == 2:  # the common case needs none of CLDR's data, which is slow to load
+            return code
+        # Each of mBART's codes has a region that means nothing, as in de_DE and fr_XX.
+        is_mbart = any(name.endswith("_XX") for name in (code, *self.names))
+        return subtags(code).language if is_mbart else language_tag(code).replace("-", "_")
+
+    def usual_direction(self, own: Direction, langs: str | None) -> Direction:
+        """Give the usual codes for the model's `own`, which it has found for `langs`."""
+        codes = []
+        for code, asked in zip(own, split_pair(langs) if langs else own, strict=True):
+            # The model's code may be that of a group or a dialect: zle for ru, or pbt for ps.
+            is_same = asked in (code, SEVERAL) or subtags(code).language == subtags(asked).language
+            codes.append(self.usual_code(code if is_same else asked))
+        return Direction(*codes)
+
     def all_directions(self) -> list[Direction]:
-        """With each star spelt out."""
+        """List the directions in their usual codes, with each star spelt out."""
         pairs = (each.split("-") for each in self.directions)
         sides = (product(*(list(self.names) if x == ANY else [x] for x in pair)) for pair in pairs)
-        return [Direction(*pair) for pair in chain(*sides) if pair[0] != pair[1]]
+        usual = cache(self.usual_code)
+        directions = (Direction(*map(usual, pair)) for pair in chain(*sides))
+        return [each for each in dict.fromkeys(directions) if each.source != each.target]
 
     def describe(self) -> str:
         if not self.directions:

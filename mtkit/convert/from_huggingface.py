@@ -14,6 +14,7 @@ from torch import Tensor
 
 from mtkit.config.architecture import Architecture, Search
 from mtkit.config.prompt import ANY, SEVERAL, Prompt
+from mtkit.convert.hub import SMALL100_FILE
 from mtkit.convert.layouts import SKIPPED_POSITIONS, hidden_order, links, permuted
 from mtkit.convert.tokenizers import Vocabulary, read_json, read_vocabulary
 from mtkit.model import weights
@@ -78,10 +79,7 @@ def convert(folder: Path, name: str, langs: str | None, out: Path) -> tuple[Mode
         )
         raise MtkitError(f"{name} {fault}. mtkit reads Marian, T5, M2M-100, NLLB and mBART-50.")
     settings = read_json(folder / "tokenizer_config.json")
-    if family == "mbart" and settings.get("tokenizer_class", "").startswith("MBartTokenizer"):
-        raise MtkitError(
-            f"{name} is the first mBART, which names languages in another way. Use mBART-50."
-        )
+    _refuse_other_prompts(folder, name, family, (config | settings).get("tokenizer_class") or "")
     config = {
         "decoder_start_token_id": config.get(
             "eos_token_id" if family == "mbart" else "pad_token_id"
@@ -123,6 +121,17 @@ def convert(folder: Path, name: str, langs: str | None, out: Path) -> tuple[Mode
         ) from None
     model.write(out)
     return model, vocabulary.ids
+
+
+def _refuse_other_prompts(folder: Path, name: str, family: str, tokenizer: str) -> None:
+    """Two models have the files of a family, but put the languages' tokens in other places."""
+    if family == "mbart" and not tokenizer.startswith("MBart50"):
+        kind, other = "the first mBART", "mBART-50, with its tokenizer_config.json"
+    elif tokenizer.startswith("SMALL100") or (folder / SMALL100_FILE).exists():
+        kind, other = "SMaLL-100", "M2M-100 or NLLB"
+    else:
+        return
+    raise MtkitError(f"{name} is {kind}, which names languages in another way. Use {other}.")
 
 
 def _t5_shape(config: dict[str, Any], checkpoint: Checkpoint) -> Architecture:

@@ -4,11 +4,13 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mtkit.config.prompt import Direction
 from mtkit.model.packing import Batch
 from mtkit.model.transformer import Transformer
 from mtkit.store.model import ModelSpec
@@ -75,29 +77,18 @@ def against_transformers(
     model: ModelSpec, ours: Transformer, folder: Path, ids: Sequence[int]
 ) -> float:
     """Compare both from raw text to logits. `ids` has their id for each of our pieces."""
-    transformers, subwords = load_transformers(), model.subwords
+    transformers = load_transformers()
     library = f"transformers {transformers.__version__}"
     theirs = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=torch.float32)
     if theirs.config.model_type not in ("t5", "mt5"):  # some conversions store another
         theirs.lm_head.weight = theirs.get_input_embeddings().weight
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
 
-    def their_pieces(text: str, is_target: bool) -> list[int]:
-        is_marian = is_target and hasattr(tokenizer, "spm_target")
-        encoded = tokenizer(
-            **{"text_target" if is_marian else "text": text}, add_special_tokens=False
-        )
-        return list(encoded["input_ids"])
-
-    def is_known(word: str) -> bool:
-        """Where vocab.json lacks a piece, they write <unk>, and we find smaller pieces."""
-        pieces = their_pieces(word, False) + their_pieces(word, True)
-        return ids[UNK] not in pieces
-
-    for text in probe_texts(model, is_known):
-        for is_target, encode in enumerate((subwords.encode, subwords.encode_target)):
-            if their_pieces(text, bool(is_target)) != [ids[piece] for piece in encode([text])[0]]:
-                raise disagreement(library, "its tokenizer cuts text into other pieces")
+    for is_target in (False, True):
+        if not _cuts_alike(model, tokenizer, ids, is_target):
+            raise disagreement(library, "its tokenizer cuts text into other pieces")
+    if not _prompts_alike(model, tokenizer, ids):
+        raise disagreement(library, "its tokenizer puts the languages' tokens elsewhere")
     start, expected, actual = theirs.config.decoder_start_token_id, [], []
     for source, target in probe_pairs(model):
         inputs, shifted = [ids[x] for x in (*source, EOS)], [start, *(ids[x] for x in target)]
@@ -105,6 +96,36 @@ def against_transformers(
         actual.append(output.logits[0][:, ids[UNK:]])
         expected.append(logits(ours, source, target)[:, UNK:])
     return require_close(expected, actual, library)
+
+
+def _cuts_alike(model: ModelSpec, tokenizer: Any, ids: Sequence[int], is_target: bool) -> bool:
+    """Compare the pieces of one side. Marian has a SentencePiece model for each."""
+    own_model = getattr(tokenizer, "spm_target" if is_target else "spm_source", None)
+    side = "text_target" if is_target and own_model else "text"
+    encode = model.subwords.encode_target if is_target else model.subwords.encode
+
+    def their_pieces(text: str) -> list[int]:
+        return list(tokenizer(**{side: text}, add_special_tokens=False)["input_ids"])
+
+    def is_known(word: str) -> bool:
+        """They leave a word whole or unknown if it is foreign to a side, and we find pieces."""
+        is_foreign = own_model and own_model.unk_id() in own_model.encode(word)
+        return not is_foreign and ids[UNK] not in their_pieces(word)
+
+    texts = probe_texts(model, is_known)
+    return list(map(their_pieces, texts)) == [[ids[x] for x in pieces] for pieces in encode(texts)]
+
+
+def _prompts_alike(model: ModelSpec, tokenizer: Any, ids: Sequence[int]) -> bool:
+    """Compare the tokens around an empty text, for the families whose tokenizer adds languages."""
+    prompt = model.config.prompt
+    if not (prompt and prompt.target):
+        return True
+    direction = Direction(min(prompt.names), max(prompt.names))
+    tokenizer.src_lang, tokenizer.tgt_lang = direction
+    theirs = tokenizer("", text_target="")
+    ours = [[ids[x] for x in (*side, EOS)] for side in prompt.pieces(model.subwords, direction)]
+    return ours == [theirs["input_ids"], theirs["labels"]]
 
 
 def write_sentencepiece(subwords: Subwords, folder: Path) -> None:

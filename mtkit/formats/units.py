@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from mtkit.text.languages import language_names
+from mtkit.text.languages import is_same_script, language_names, subtags
 from mtkit.util.errors import MtkitError
 
 
@@ -28,7 +28,8 @@ class TranslationUnit:
 
 def is_language(stated: str, code: str) -> bool:
     """Whether a file's name for a language, such as de_AT@euro, means `code` or a variant of it."""
-    return re.split("[-_@. ]", stated)[0].lower() in language_names(code)
+    name = re.split("[-_@. ]", stated)[0].lower()
+    return name in language_names(code) or subtags(name).language == subtags(code).language
 
 
 def is_original(stated: tuple[str, ...], wanted: tuple[str, str], where: str) -> bool:
@@ -37,11 +38,11 @@ def is_original(stated: tuple[str, ...], wanted: tuple[str, str], where: str) ->
     Any other catalogue is refused unless its targets are in the wanted language.
     """
     source, target = stated
-    if not target or is_language(target, wanted[1]):
+    if not target or (is_language(target, wanted[1]) and is_same_script(target, wanted[1])):
         return False
     if is_language(target, wanted[0]) and not is_language(source, wanted[1]):
         return True
     raise MtkitError(
         f"{where}: its target language is {target}, not {wanted[1]}. "
-        "Use a model for that language, or correct the file."
+        "Give --langs or a model for that language, or correct the file."
     )

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 PARSING = ("words", "trees")  # what a parser has in place of languages
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 _CODE = r"[A-Za-z]{2,3}(?:_[A-Za-z0-9]{2,8})*"
 _FILE_TYPES = "txt ref hyp out tok raw tsv csv sgm src tgt trg po pot mo tmx xlf"
-_SAME_LANGUAGE = {"no": "nb", "tl": "fil", "iw": "he"}
+# Other spellings of a language or a script. pob is OPUS's own, and latin is gettext's.
+_SYNONYMS = {"no": "nb", "tl": "fil", "iw": "he", "pob": "pt_BR", "hang": "Kore", "latin": "Latn"}
 _WESTERN = (
     "af br ca da de en es eu fi fo fr ga gd gl id is it la lb ms nb nl nn no oc pt sq sv sw tl"
 )
@@ -40,39 +41,91 @@ def _aliases() -> dict[str, str]:
     return dict(get_global("language_aliases"))
 
 
+class Subtags(NamedTuple):
+    """The parts of a language's code. All but the language may be empty."""
+
+    language: str
+    script: str = ""
+    region: str = ""
+    variant: str = ""
+
+    def __str__(self) -> str:
+        return "-".join(filter(None, self))
+
+    @property
+    def likely_script(self) -> str:
+        """The stated script, or else the usual one, if CLDR knows the language."""
+        from babel.core import get_global
+
+        likely = get_global("likely_subtags")
+        full = likely.get(f"{self.language}_{self.region}") or likely.get(self.language, "_")
+        return self.script or str(full.split("_")[1])
+
+
+@lru_cache(4096)
+def subtags(code: str) -> Subtags:
+    """Take apart a code such as deu_Latn, pt-BR, sr@latin or ca_valencia."""
+    from babel import Locale
+
+    parts = (_SYNONYMS.get(part.lower(), part) for part in re.split("[-_@.]", code))
+    first, *rest = "_".join(parts).split("_")
+    script = next((tag.title() for tag in rest if tag.title() in Locale("en").scripts), "")
+    region = next((tag.upper() for tag in rest if re.fullmatch(r"[A-Za-z]{2}|\d{3}", tag)), "")
+    variant = "-".join(tag for tag in rest if tag.title() != script and tag.upper() != region)
+    return Subtags(base_language(first), script, region, variant)
+
+
+def language_tag(code: str) -> str:
+    """Give the usual BCP 47 tag: de for deu_Latn, zh-Hant for zho_Hant, pt-BR for pob."""
+    parts = subtags(code)
+    shorter = parts._replace(script="")
+    return str(shorter if shorter.likely_script == parts.script else parts)
+
+
+def is_same_script(one: str, other: str) -> bool:
+    return len({subtags(one).likely_script, subtags(other).likely_script} - {""}) < 2
+
+
 def closest_language(code: str, known: Iterable[str]) -> str | None:
     """Find the one of `known` that means `code`: deu_Latn for de, zho_Hant for zh_TW."""
     known = list(known)
     if code in known:
         return code
-    base, script, region = _subtags(code)
-    fits = [
-        each
-        for each in known
-        if (other := _subtags(each))[0] == base
-        and (script == other[1] or not (script and other[1]))
-    ]
-    return min(fits, key=lambda each: (_subtags(each)[2] != region, len(each)), default=None)
+    wanted = subtags(code)
+    known = [each for each in known if is_same_script(each, code)]
+    fits = [each for each in known if subtags(each).language == wanted.language]
+    if not fits:
+        members = [x for x in known if _macrolanguage(subtags(x).language) == wanted.language]
+        return members[0] if len(members) == 1 else None
+
+    def distance(each: str) -> tuple[int, bool, bool, bool]:
+        """Among equals, a code that states its script is the one that a model was trained with."""
+        from langcodes import tag_distance
+
+        other = subtags(each)
+        by_cldr = tag_distance(*(str(x._replace(variant="")) for x in (wanted, other)))
+        is_alike = (other.region, other.variant) == (wanted.region, wanted.variant)
+        return by_cldr, not is_alike, bool(other.region or other.variant), not other.script
+
+    return min(fits, key=distance) if fits[1:] else fits[0]
 
 
-@lru_cache(4096)
-def _subtags(code: str) -> tuple[str, str, str]:
-    """Give the language, script and region, or the likeliest ones where the code names none."""
-    from babel.core import get_global
+@cache
+def _macrolanguage(language: str) -> str | None:
+    """Give ps for pbt, Southern Pashto. A language with a locale of its own stands for no other."""
+    from babel import localedata
+    from langcodes.data_dicts import MACROLANGUAGES
 
-    base, likely = base_language(code), get_global("likely_subtags")
-    base = _SAME_LANGUAGE.get(base, base)
-    rest = re.split("[-_]", code)[1:]
-    script = next((tag.title() for tag in rest if len(tag) == 4), "")
-    region = next((tag.upper() for tag in rest if len(tag) in (2, 3)), "")
-    guess = (likely.get(f"{base}_{script or region}") or likely.get(base, "__")).split("_")
-    return base, script or guess[1], region or guess[-1]
+    macrolanguage = MACROLANGUAGES.get(language)
+    return macrolanguage if macrolanguage and not localedata.exists(language) else None
 
 
-def language_tag(code: str) -> str:
-    """Give the shortest BCP 47 tag: de for deu_Latn, zh-Hant for zho_Hant."""
-    base, script, _ = _subtags(code)
-    return base if script == _subtags(base)[1] or not script else f"{base}-{script}"
+@cache
+def language_groups() -> frozenset[str]:
+    """List the codes that stand for several languages, such as zle for the East Slavic ones."""
+    from langcodes.registry_parser import parse_registry
+
+    return frozenset(x["Subtag"] for x in parse_registry() if x.get("Scope") == "collection")
 
 
 def english_name(code: str) -> str:

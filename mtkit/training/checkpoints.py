@@ -220,9 +220,7 @@ def find_resume_step(run: Path) -> int:
 
 
 def restore(path: Path, transformer: Transformer, optimizer: Optimizer) -> State:
-    stored = weights.load(
-        ModelSpec.read(path), path
-    )  # it refuses a model that the code no longer fits
+    stored = weights.load(ModelSpec.read(path), path)  # it refuses a model of other code
     with optimizer.ema.in_place():  # as it was when saved
         transformer.load_state_dict(stored.state_dict())
         optimizer.load_state(load_file(path / OPTIMIZER_FILE))

@@ -10,6 +10,7 @@ import families
 import pytest
 import torch
 import transformers
+from opus_stand_in import save_marian
 from safetensors.torch import load_file
 from support import error_of, finish, metrics, mtkit, start, write_corpus
 
@@ -93,12 +94,38 @@ def test_languages_are_named_by_ordinary_codes(demo_pairs):
     ]
     assert found[0] == found[1] == found[2] != found[3]
     assert translator.search([f">>fra<< {line[0]}"], langs="en-de")[0][0].score == found[3]
-    assert translator.pipeline(translator.options.updated({"langs": "zh_TW-no"})).direction == (
-        "zho_Hant",
-        "nob_Latn",
-    )
+    Path("page.html").write_text('<html lang="en"><p>The dog.</p></html>')
+    mtkit("translate-file", "page.html", "--model", "model", "--langs", "eng_Latn-deu_Latn")
+    assert 'lang="de"' in Path("page.de.html").read_text()
     for flags in ([], ["--langs", "en-xx"]):
         assert "deu_Latn" in error_of("translate", "--model", "model", *flags, status=2)
+
+
+@pytest.mark.parametrize(
+    ("family", "file", "content", "message"),
+    [
+        ("mbart", "tokenizer_config.json", "{}", "is the first mBART"),
+        ("m2m", "tokenization_small100.py", "", "is SMaLL-100"),
+        ("m2m", "tokenizer_config.json", '{"tokenizer_class": "SMALL100Tokenizer"}', "SMaLL-100"),
+    ],
+)
+def test_a_model_with_other_language_tokens_is_refused(family, file, content, message, demo_pairs):
+    (make(family, demo_pairs) / file).write_text(content)
+    assert message in error_of("import", family, "--out", "model")
+
+
+def test_the_check_compares_the_language_tokens(demo_pairs):
+    path = make("nllb", demo_pairs) / "tokenizer_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"legacy_behaviour": True}))
+    assert "languages' tokens elsewhere" in error_of("import", "nllb", "--out", "model")
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_marian_with_two_scripts_imports(step, demo_pairs):
+    """Its vocab.json has words that one side's SentencePiece model cannot spell."""
+    han = {ord("a") + index: 0x4E00 + index for index in range(26)}
+    pairs = [(x.lower().translate(han).replace(" ", ""), x)[::step] for x, _ in demo_pairs[:500]]
+    assert "logits match" in mtkit("import", save_marian(Path("opus"), pairs), "--out", "model").err
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

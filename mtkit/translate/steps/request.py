@@ -42,7 +42,8 @@ class Requests:
 
     def __init__(self, model: ModelSpec, options: Options) -> None:
         self._subwords, self._reads_tags = model.subwords, options.protect
-        self._prompt, self.direction = model.prompt_for(options.langs)
+        self._prompt, self._own = model.prompt_for(options.langs)  # in the model's own codes
+        self.direction = self._prompt.usual_direction(self._own, options.langs)
         if self.direction.source == SEVERAL and self._prompt.source != TAG:
             raise UsageError(f"This model has no single direction. {self._prompt.describe()}")
         self._prompt_pieces = cache(partial(self._prompt.pieces, model.subwords))
@@ -53,25 +54,26 @@ class Requests:
         markup, accepts = (
             (source, None) if isinstance(source, list) else (source.markup, source.accepts)
         )
-        prompt = self._prompt_pieces(self.direction)
+        prompt = self._prompt_pieces(self._own)
         return Request(markup, number, self.direction, prompt, visible_text, accepts)
 
     def of_line(self, line: str, number: int, reads_tags: bool) -> Request:
         """A tag at the start of a line, such as >>deu<<, chooses its target language."""
-        direction, prompt, text = self.direction, None, line
+        direction, own, prompt, text = self.direction, self._own, None, line
         doubts: tuple[Doubt, ...] = ()
         if tag := _LANGUAGE_TAG.match(line):
             if pieces := self._subwords.control(tag[1]):
-                direction, prompt = Direction(direction.source, tag[2]), (pieces, list[int]())
+                own, prompt = Direction(own.source, tag[2]), (pieces, list[int]())
                 text = line[tag.end() :]
-            elif known := self._prompt.find(direction.source, tag[2]):
-                direction, text = known, line[tag.end() :]
+            elif known := self._prompt.find(own.source, tag[2]):
+                own, text = known, line[tag.end() :]
             else:
                 message = f"the model has no language {tag[1]}, so that is read as text."
                 doubts = (Doubt("language", message),)
+            direction = Direction(direction.source, self._prompt.usual_code(own.target))
         if direction.target == SEVERAL and text.strip():
             raise UsageError(f"Line {number} names no language. {self._prompt.describe()}")
-        prompt = prompt or self._prompt_pieces(direction)
+        prompt = prompt or self._prompt_pieces(own)
         skipped = len(line.split()) - len(text.split()) if tag else 0
         markup: Markup = [normalize(text)]
         write: Callable[[Markup], str] = visible_text
