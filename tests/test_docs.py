@@ -57,7 +57,8 @@ def test_the_named_modules_exist():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
+    text = re.sub(r"`[^`\n]+`", "", page.read_text("utf-8"))  # code may show a link's syntax
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", text):
         target = page.parent / name if name else page
         assert target.exists(), name
         if anchor:

@@ -119,7 +119,7 @@ def _cuts_alike(model: ModelSpec, tokenizer: Any, ids: Sequence[int], is_target:
 def _prompts_alike(model: ModelSpec, tokenizer: Any, ids: Sequence[int]) -> bool:
     """Compare the tokens around an empty text, for the families whose tokenizer adds languages."""
     prompt = model.config.prompt
-    if not (prompt and prompt.target):
+    if not (prompt and hasattr(tokenizer, "src_lang")):
         return True
     direction = Direction(min(prompt.names), max(prompt.names))
     tokenizer.src_lang, tokenizer.tgt_lang = direction

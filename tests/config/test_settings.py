@@ -29,15 +29,17 @@ def test_the_papers_recipes(name, sizes, dropout, steps, averaged, data):
     assert (model.d_model, model.d_ff, model.heads) == sizes
     assert (model.encoder_layers, model.decoder_layers, model.norm) == (6, 6, "post")
     assert (model.dropout, train.steps, recipe.data.name) == (dropout, steps, data)
-    assert (recipe.average.checkpoints, train.save_every) == averaged
+    assert (recipe.average.checkpoints, recipe.average.every) == averaged
+    assert (recipe.average.compare, train.noise, train.schedule) == (False, 0, "inverse_sqrt")
     assert (train.optimizer, train.beta1, train.beta2, train.epsilon) == ("adam", 0.9, 0.98, 1e-9)
     assert (train.batch_tokens, train.label_smoothing) == (25_000, 0.1)
     assert (train.weight_decay, train.clip_norm, train.cooldown) == (0, None, 0)
     assert (search.beam, search.alpha, search.extra_length) == (4, 0.6, 50)
 
 
-def test_the_defaults_are_the_base_model():
-    assert Recipe(data="data/wmt14-ende") == built_in("base")
+def test_the_default_shape_and_search_are_the_base_models():
+    default, base = Recipe(data="data/wmt14-ende"), built_in("base")
+    assert (default.model, default.search) == (base.model, base.search)
 
 
 @pytest.mark.parametrize("path", sorted(RECIPES.glob("*.yaml")), ids=lambda path: path.stem)

@@ -139,9 +139,8 @@ def test_import_then_export_gives_transformers_own_results(demo_pairs, lines, co
         )
     torch.testing.assert_close(*logits, atol=1e-4, rtol=0)
 
-    for text, ours in zip(
-        texts, Translator.load("model", device="cpu").translate(texts, beam=1), strict=True
-    ):
+    translator = Translator.load("model", device="cpu", beam=1, protect=False)
+    for text, ours in zip(texts, translator.translate(texts), strict=True):
         limit = min(len(tokenizer(text.removeprefix(">>deu<< ")).input_ids) + 100, 128)
         for folder in ("opus", "again"):
             assert greedy_in_transformers(

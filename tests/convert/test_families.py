@@ -81,6 +81,7 @@ def test_a_family_scores_as_in_transformers_searches_trains_and_exports(family, 
     mtkit("train", "finetune", "data=data/mine", "init=model", *keys)
     first, last = metrics("runs/finetune", "valid_perplexity")
     assert last < 0.8 * first
+    mtkit("average", "--best", 1)  # random weights may validate better before than after
     for library in ("ctranslate2", "huggingface"):
         assert "match the original's" in mtkit("export", "--to", library, "--out", library).err
 
