@@ -19,6 +19,7 @@ OVERRIDES ?=
 DATASET ?=
 
 BENCHMARKS = $(addprefix bench-,busy gpu prepare protection serve significance start translate)
+BROWSER_PACKAGES = chromium chromium-driver
 CSRC = $(wildcard mtkit/native/csrc/*)
 # On x86, clang-tidy reads the AVX-512 kernels, since only they include every header.
 AVX512 = -DMTKIT_AVX512 -march=cooperlake
@@ -26,7 +27,7 @@ TIDY_FLAGS = -DMTKIT_ISA=checked $(if $(filter x86_64,$(shell uname -m)),$(AVX51
 	-isystem $(shell $(VENV)/bin/python -m nanobind --include_dir) \
 	-isystem $(shell $(VENV)/bin/python -c "import sysconfig; print(sysconfig.get_path('include'))")
 
-.PHONY: install demo test test-gpu test-native test-slurm docs fuzz reproduce-multi30k \
+.PHONY: install demo browser test test-gpu test-native test-slurm docs fuzz reproduce-multi30k \
 	reproduce-ende reproduce-enfr reproduce-gum ablations $(BENCHMARKS) bench-train bench-race
 
 install: $(VENV)/.installed
@@ -34,7 +35,15 @@ install: $(VENV)/.installed
 demo: install
 	recipes/demo.sh
 
-test: $(VENV)/.installed-dev
+# The page's tests need Chromium. Without it they are skipped, except in CI, where they fail.
+browser:
+ifeq ($(and $(shell command -v chromium),$(shell command -v chromedriver)),)
+	@[ "$$(id -u)" = 0 ] && apt-get -qq update && DEBIAN_FRONTEND=noninteractive \
+		apt-get -qq install --no-install-recommends $(BROWSER_PACKAGES) >/dev/null \
+		|| echo "The page's tests need Chromium. On Debian: sudo apt-get install $(BROWSER_PACKAGES)"
+endif
+
+test: $(VENV)/.installed-dev browser
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/shellcheck recipes/*.sh tests/*.sh tests/native/*.sh .ci/run

@@ -1,5 +1,6 @@
 """`mtkit serve`"""
 
+import re
 import socket
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ from mtkit.cli import options as shared
 from mtkit.cli.console import log
 from mtkit.text.lines import read_lines
 from mtkit.util.errors import MtkitError, UsageError, import_extra
+from mtkit.util.files import cache_folder
 
 _SHOWN_DIRECTIONS = 8
 
@@ -35,6 +37,14 @@ def serve(
     allow_anonymous: Annotated[
         bool, Option("--allow-anonymous", help="Serve other machines without keys.")
     ] = False,
+    cors_origin: Annotated[
+        list[str] | None,
+        Option(metavar="URL", help="A site whose pages may call this server; repeatable."),
+    ] = None,
+    glossary_dir: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Where clients' glossaries are kept. By default in the cache."),
+    ] = None,
     queue: Annotated[
         int, Option(metavar="N", min=1, max=4096, help="Requests in progress. More get status 429.")
     ] = 128,
@@ -42,6 +52,10 @@ def serve(
         str | None, Option(metavar="SRC-TGT", help="Serve only these: en-de, or en-de,en-fr.")
     ] = None,
     glossary: shared.Terms = None,
+    memory: shared.Memories = None,
+    corrections: Annotated[
+        Path | None, Option(metavar="FILE", help="Take corrections, and keep them in this file.")
+    ] = None,
     beam: shared.Beam = None,
     alpha: shared.Alpha = None,
     split: shared.Split = True,
@@ -62,12 +76,14 @@ def serve(
         import_extra(module, "server")
 
     from mtkit.server.app import make_app, run
+    from mtkit.server.corrections import Corrections
     from mtkit.server.gate import is_loopback
     from mtkit.server.limits import Limits
     from mtkit.server.service import Service
     from mtkit.store.run import default_model
     from mtkit.translate.translator import Translator
 
+    origins = list(map(_origin, cors_origin or ()))
     keys = _read_keys(api_key_file) if api_key_file else []
     is_local = not (keys or allow_anonymous)
     if is_local and not is_loopback(host):
@@ -76,13 +92,23 @@ def serve(
             "--allow-anonymous to let anyone there translate."
         )
     with _listen(host, port) as listener:
+        stored = Corrections(corrections) if corrections else None
         translators = [Translator.load(path, **chosen) for path in model or [default_model()]]
-        service = Service(translators, langs, Limits(queue, keys))
+        service = Service(translators, langs, Limits(queue, keys), stored)
         shown = [str(each) for each in service.directions[:_SHOWN_DIRECTIONS]]
         shown += ["and more"] * (len(service.directions) > _SHOWN_DIRECTIONS)
         place = f"[{host}]" if ":" in host else host
         log.info("Serving %s at http://%s:%d", ", ".join(shown), place, listener.getsockname()[1])
-        run(make_app(service, is_local), listener)
+        app = make_app(service, is_local, origins, glossary_dir or cache_folder() / "glossaries")
+        run(app, listener)
+
+
+def _origin(url: str) -> str:
+    """Spell a site as browsers do: in lower case, and without its scheme's usual port."""
+    if not re.fullmatch(r"(?a)https?://([\w.-]+|\[[\da-f:]+])(:\d+)?/?", url.lower()):
+        raise UsageError(f"--cors-origin is {url!r}. Name one site, as in https://example.org.")
+    origin = url.lower().removesuffix("/")
+    return origin.removesuffix(":443" if origin.startswith("https") else ":80")
 
 
 def _read_keys(path: Path) -> list[str]:

@@ -33,7 +33,7 @@ class Options(Settings):
     keep: tuple[str, ...] = ()  # regular expressions for more placeables
     align: bool = False
     no_repeat: PositiveInt | None = None
-    glossary: Path | tuple[Path, ...] | dict[str, str] | None = None
+    glossary: Path | tuple[Path | dict[str, str], ...] | dict[str, str] | None = None
     memory: tuple[Path, ...] = ()
 
     sample: bool = False

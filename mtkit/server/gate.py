@@ -4,10 +4,12 @@ import asyncio
 import logging
 import time
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from ipaddress import ip_address
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -21,6 +23,8 @@ log = logging.getLogger(__name__)
 
 _LINGER_SECONDS = 2
 _ALWAYS_OPEN = ("/health", "/metrics")  # they must answer under any load
+_UPLOADS = ("/translate_file", "/v2/document")
+_FORM_BYTES = 10_000  # around an uploaded file
 _HEADERS = [
     (b"content-security-policy", b"default-src 'self'; img-src data:; frame-ancestors 'none'"),
     (b"x-content-type-options", b"nosniff"),
@@ -31,7 +35,7 @@ _HEADERS = [
 def error_response(path: str, status: int, message: str) -> Response:
     headers = {"Retry-After": "1"} if status == 429 else {}
     return JSONResponse(
-        {"message" if path.startswith("/v2/") else "error": message}, status, headers
+        {"message" if path.startswith(("/v2/", "/v3/")) else "error": message}, status, headers
     )
 
 
@@ -42,12 +46,31 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+def _is_from_another_site(headers: Headers) -> bool:
+    """Whether a browser sent this for another site's page. An add-on is the user's own program."""
+    scheme, _, host = headers.get("origin", "").partition("://")
+    if not scheme or scheme.endswith("-extension"):
+        return False
+    if "sec-fetch-site" in headers:  # only over HTTPS or loopback, but no proxy changes it
+        return headers["sec-fetch-site"] not in ("same-origin", "none")
+    return host != headers.get("host")
+
+
 class Gate:
     def __init__(
-        self, app: ASGIApp, limits: Limits, registry: CollectorRegistry, is_local: bool
+        self,
+        app: ASGIApp,
+        limits: Limits,
+        registry: CollectorRegistry,
+        is_local: bool,
+        origins: Sequence[str],
     ) -> None:
-        """A server that `is_local` has no keys, since only this machine is meant to reach it."""
-        self._app, self._limits, self._is_local, self._busy = app, limits, is_local, 0
+        """A server that `is_local` has no keys, since only this machine is meant to reach it.
+
+        `origins` are the other sites whose pages may call it.
+        """
+        self._app, self._limits, self._busy = app, limits, 0
+        self._is_local, self._origins = is_local, origins
         self._count = Counter(
             "mtkit_requests", "Requests answered.", ["route", "status"], registry=registry
         )
@@ -96,33 +119,43 @@ class Gate:
         try:
             if counts and self._busy > self._limits.requests:
                 raise Refusal(429, limits.BUSY)
+            self._check_caller(Headers(scope=scope))
             await self._app(scope, await self._received(Request(scope, receiving)), sending)
         except Exception as error:
             if not status:
-                await error_response(scope["path"], *_explained(error))(scope, receive, sending)
+                await error_response(scope["path"], *explained(error))(scope, receive, sending)
         finally:
             self._busy -= counts
             route = getattr(scope.get("route"), "path", "other")  # a pattern, never a user's text
             self._count.labels(route, status).inc()
             self._seconds.labels(route).observe(time.monotonic() - began)
 
-    async def _received(self, request: Request) -> Receive:
-        """Read the whole body within the limits, and give it again."""
+    def _check_caller(self, headers: Headers) -> None:
         # A web page could else point a name of its own at this machine, and read the answers.
-        if self._is_local and not is_loopback(
-            request.headers.get("host", "localhost").rsplit(":", 1)[0].strip("[]")
-        ):
+        name = headers.get("host", "localhost").rsplit(":", 1)[0].strip("[]")
+        if self._is_local and not is_loopback(name):
             raise Refusal(
                 403,
                 "Under another name than localhost, this server needs --api-key-file or "
                 "--allow-anonymous.",
             )
-        most = (
-            limits.FILE_BYTES if request.scope["path"] == "/translate_file" else limits.BODY_BYTES
-        )
-        body = bytearray()
+        # A browser hides the answer from another site, but it still sends that site's form.
+        if _is_from_another_site(headers) and headers["origin"] not in self._origins:
+            raise Refusal(
+                403,
+                "Another site may call this server only if --cors-origin names it. A proxy must "
+                "pass on the header Host.",
+            )
 
-        too_large = Refusal(413, f"A request may have at most {most:,} bytes.")
+    async def _received(self, request: Request) -> Receive:
+        """Read the whole body within the limits, and give it again."""
+        body = bytearray()
+        if request.scope["path"] in _UPLOADS:
+            most, too_large = limits.FILE_BYTES + _FORM_BYTES, Refusal(413, limits.FILE_TOO_LARGE)
+        elif "/glossaries" in request.scope["path"]:
+            most, too_large = limits.GLOSSARY_BYTES, Refusal(413, limits.GLOSSARY_TOO_LARGE)
+        else:
+            most, too_large = limits.BODY_BYTES, Refusal(413, limits.TEXT_TOO_LONG)
         if int(request.headers.get("content-length", 0)) > most:
             raise too_large
 
@@ -132,7 +165,7 @@ class Gate:
                 if len(body) > most:
                     raise too_large
 
-        await asyncio.wait_for(read(), limits.BODY_SECONDS)
+        await asyncio.wait_for(read(), limits.ARRIVAL_SECONDS)
         waiting: list[Message] = [{"type": "http.request", "body": bytes(body)}]
 
         async def again() -> Message:
@@ -141,13 +174,13 @@ class Gate:
         return again
 
 
-def _explained(error: Exception) -> tuple[int, str]:
+def explained(error: BaseException) -> tuple[int, str]:
     if isinstance(error, MtkitError):
         return getattr(error, "status", 400), str(error)
     if isinstance(error, ClientDisconnect):
         return CALLER_LEFT, "The caller has left."
     if isinstance(error, asyncio.TimeoutError):
-        return 408, f"The body must arrive within {limits.BODY_SECONDS} seconds."
+        return 408, f"The body must arrive within {limits.ARRIVAL_SECONDS} seconds."
     # Without the exception's message, which may quote a user's text.
     log.error("%s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
     return 500, "The server failed. Its log has the place."

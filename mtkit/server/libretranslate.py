@@ -1,17 +1,27 @@
 """LibreTranslate's protocol."""
 
-import re
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, Field, WithJsonSchema
-from starlette.datastructures import UploadFile
+from pydantic import BaseModel, Field
 
-from mtkit.formats.documents.formats import SUFFIXES, format_of, output_name
-from mtkit.server.limits import TEXT_CHARACTERS, Refusal
-from mtkit.server.requests import Fields, checked, described, read_fields, service_of, while_awaited
+from mtkit.formats.documents.formats import SUFFIXES
+from mtkit.server.downloads import attachment
+from mtkit.server.limits import FILE_BYTES, TEXT_CHARACTERS, Refusal
+from mtkit.server.requests import (
+    Fields,
+    Upload,
+    checked,
+    described,
+    downloads_of,
+    on_a_thread,
+    read_fields,
+    read_upload,
+    service_of,
+    while_awaited,
+)
 from mtkit.server.service import Order
 from mtkit.text.languages import english_name
 
@@ -30,15 +40,28 @@ class Languages(Keyed):
     source: str = Field(description="A language's code, or auto.")
     target: str
 
+    @property
+    def known_source(self) -> str | None:
+        return None if self.source == "auto" else self.source
+
 
 class Translate(Text, Languages):
     format: Literal["text", "html"] = "text"
     alternatives: int = Field(0, ge=0, le=10)
     align: bool = Field(False, description="Add word alignments. Only mtkit has this.")
+    details: bool = Field(False, description="Add match and confidence. Only mtkit has this.")
 
 
 class File(Languages):
-    file: Annotated[Any, WithJsonSchema({"type": "string", "format": "binary"})]
+    file: Upload
+
+
+class Passage(Languages):
+    q: str
+
+
+class Suggestion(Passage):
+    s: str = Field(description="The better translation of q.")
 
 
 async def _read(request: Request, schema: type[Fields]) -> Fields:
@@ -51,7 +74,7 @@ async def _read(request: Request, schema: type[Fields]) -> Fields:
 async def translate(request: Request) -> dict[str, Any]:
     """Translate a text, or a list of texts. Each field of the answer is then a list too."""
     asked = await _read(request, Translate)
-    source = None if asked.source == "auto" else asked.source
+    source = asked.known_source
     texts = [asked.q] if isinstance(asked.q, str) else asked.q
     if asked.align and asked.format == "html":
         raise Refusal(400, "align works only with the format text.")
@@ -62,11 +85,14 @@ async def translate(request: Request) -> dict[str, Any]:
     answers = await while_awaited(request, partial(service_of(request).translate, order))
     fields: dict[str, list[Any]] = {"translatedText": [each.text for each in answers]}
     if source is None:
-        fields["detectedLanguage"] = [_detected(each.source, each.confidence) for each in answers]
+        fields["detectedLanguage"] = [_detected(each.source, each.probability) for each in answers]
     if asked.alternatives:
         fields["alternatives"] = [each.alternatives for each in answers]
     if asked.align:
         fields["alignment"] = [each.alignment for each in answers]
+    if asked.details:
+        fields["match"] = [each.match for each in answers]
+        fields["confidence"] = [each.confidence for each in answers]
     if any(each.warnings for each in answers):
         fields["warnings"] = [each.warnings for each in answers]
     return {
@@ -99,29 +125,40 @@ async def detect(request: Request) -> list[dict[str, Any]]:
 @router.post("/translate_file", openapi_extra=described(File, "multipart/form-data"))
 async def translate_file(request: Request) -> dict[str, Any]:
     """Translate a document. The answer says where to fetch it."""
-    asked = await _read(request, File)
-    if not isinstance(asked.file, UploadFile):
-        raise Refusal(400, "Invalid request: file must be a file in a multipart form.")
-    name = re.sub(r"[^\w. -]", "_", re.split(r"[/\\]", asked.file.filename or "")[-1])[-100:]
-    if not format_of(name):
-        raise Refusal(400, f"The file's name must end in one of: {' '.join(SUFFIXES)}")
-    content, source = await asked.file.read(), None if asked.source == "auto" else asked.source
-    await asked.file.close()
-    work = partial(service_of(request).translate_file, content, name, source, asked.target)
-    translated, warnings = await while_awaited(request, work)
-    token = request.app.state.downloads.add(translated)
-    new_name = output_name(name, asked.target)
-    url = f"{request.base_url}download_file/{token}/{quote(new_name)}"
-    return {"translatedFileUrl": url} | ({"warnings": warnings} if warnings else {})
+    asked, downloads = await _read(request, File), downloads_of(request)
+    name, content = await read_upload(asked.file)
+    order = Order([], asked.known_source, asked.target)
+    work = partial(service_of(request).translate_file, content, name, order)
+    token = downloads.start(partial(while_awaited, request, work), len(content), None)
+    await downloads.wait(token)
+    file = downloads.job(token, None).result()
+    url = f"{request.base_url}download_file/{token}/{quote(file.name)}"
+    return {"translatedFileUrl": url} | ({"warnings": file.warnings} if file.warnings else {})
 
 
 @router.get("/download_file/{token}/{name}")
 async def download_file(request: Request, token: str, name: str) -> Response:
     """A translated document, until it expires."""
-    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
-    return Response(
-        request.app.state.downloads.get(token), 200, headers, "application/octet-stream"
+    return attachment(downloads_of(request).job(token, None).result())
+
+
+@router.post("/suggest", openapi_extra=described(Suggestion))
+async def suggest(request: Request) -> dict[str, bool]:
+    """Correct a translation, from the next request on."""
+    asked, correct = await _read(request, Suggestion), service_of(request).correct
+    await on_a_thread(
+        request, lambda _: correct(asked.q, asked.s, asked.known_source, asked.target)
     )
+    return {"success": True}
+
+
+@router.post("/frontend/sentences", include_in_schema=False)
+async def sentences(request: Request) -> dict[str, Any]:
+    """Cut a text for the page, which then asks only for the sentences that are new to it."""
+    asked = await _read(request, Passage)
+    work = partial(service_of(request).sentences, asked.q, asked.known_source, asked.target)
+    language, parts = await while_awaited(request, lambda _: work())
+    return {"language": language, "sentences": [each._asdict() for each in parts]}
 
 
 @router.get("/frontend/settings")
@@ -135,7 +172,9 @@ async def settings(request: Request) -> dict[str, Any]:
         "apiKeys": has_keys,
         "keyRequired": has_keys,
         "charLimit": TEXT_CHARACTERS,
+        "fileByteLimit": FILE_BYTES,
         "filesTranslation": True,
+        "suggestions": bool(service_of(request).corrections),
         "supportedFilesFormat": list(SUFFIXES),
         "language": {"source": source, "target": target},
     }

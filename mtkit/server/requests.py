@@ -1,28 +1,39 @@
 """Read a request, and do its work on a thread for as long as its caller waits."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Executor
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl
 
 from fastapi import Request
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, WithJsonSchema
 from pydantic_core import from_json
+from starlette.datastructures import UploadFile
 
+from mtkit.server.downloads import Downloads
 from mtkit.server.limits import TEXTS, Refusal
 from mtkit.server.service import Service
 from mtkit.util.progress import Task
 
 Fields = TypeVar("Fields", bound=BaseModel)
 Result = TypeVar("Result")
+Upload = Annotated[Any, WithJsonSchema({"type": "string", "format": "binary"})]
 
 CALLER_LEFT = 499  # nginx's status for it. It shows in the metrics alone
+_LONGEST_NAME = 200
+_NOT_IN_A_NAME = r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"  # controls, also of direction
 
 
 def service_of(request: Request) -> Service:
     service: Service = request.app.state.service
     return service
+
+
+def downloads_of(request: Request) -> Downloads:
+    downloads: Downloads = request.app.state.downloads
+    return downloads
 
 
 async def read_fields(request: Request) -> dict[str, Any]:
@@ -50,6 +61,16 @@ async def read_fields(request: Request) -> dict[str, Any]:
     } | given
 
 
+async def read_upload(file: Upload, name: str = "") -> tuple[str, bytes]:
+    """Give an uploaded file's name, without its folders, and its content."""
+    if not isinstance(file, UploadFile):
+        raise Refusal(400, "Invalid request: file must be a file in a multipart form.")
+    content = await file.read()
+    await file.close()
+    name = re.split(r"[/\\]", name or file.filename or "")[-1][-_LONGEST_NAME:]
+    return re.sub(_NOT_IN_A_NAME, "_", name), content
+
+
 def checked(schema: type[Fields], fields: dict[str, Any]) -> Fields:
     try:
         return schema.model_validate(fields)
@@ -61,16 +82,35 @@ def checked(schema: type[Fields], fields: dict[str, Any]) -> Fields:
 def described(schema: type[BaseModel], *kinds: str) -> dict[str, Any]:
     """Describe a body for OpenAPI, which sees no body that a route reads by itself."""
     kinds = kinds or ("application/json", "application/x-www-form-urlencoded")
-    return {"requestBody": {"content": {x: {"schema": schema.model_json_schema()} for x in kinds}}}
+    body = schema.model_json_schema(ref_template="{model}")
+    parts = body.pop("$defs", {})
+    for each in body["properties"].values():  # a reference would not hold inside OpenAPI's document
+        if name := each.get("items", {}).get("$ref"):
+            each["items"] = parts[name]
+    return {"requestBody": {"content": {kind: {"schema": body} for kind in kinds}}}
 
 
 async def while_awaited(request: Request, work: Callable[[Task], Result]) -> Result:
+    """Do the work on a thread, unless its caller leaves first."""
     task = Task("")
 
     async def watch() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
         task.is_abandoned = True
+
+    watcher = asyncio.create_task(watch())
+    try:
+        return await on_a_thread(request, work, task)
+    finally:
+        watcher.cancel()
+
+
+async def on_a_thread(
+    request: Request, work: Callable[[Task], Result], task: Task | None = None
+) -> Result:
+    """Do the work on a thread, unless the server stops first."""
+    task = task or Task("")
 
     def run() -> Result:
         try:
@@ -79,9 +119,7 @@ async def while_awaited(request: Request, work: Callable[[Task], Result]) -> Res
             raise Refusal(CALLER_LEFT, "The caller has left.") from None
 
     threads: Executor = request.app.state.threads
-    watcher = asyncio.create_task(watch())
     try:
         return await asyncio.wrap_future(threads.submit(run))
     finally:
         task.is_abandoned = True
-        watcher.cancel()

@@ -59,10 +59,10 @@ def atomic_file(path: Path, like: Sources = ()) -> Iterator[Path]:
             mode = _permissions(temporary, target, like)
             temporary.chmod(stat.S_IRUSR | stat.S_IWUSR)
             yield temporary
-            _sync(temporary)
+            sync(temporary)
             temporary.chmod(mode)
             temporary.replace(target)
-            _sync(target.parent)
+            sync(target.parent)
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -78,12 +78,12 @@ def atomic_folder(path: Path, like: Sources = ()) -> Iterator[Path]:
             temporary.chmod(_permissions(temporary, path, like) | stat.S_IRWXU)
             yield temporary
             for written in (*temporary.iterdir(), temporary):
-                _sync(written)
+                sync(written)
                 if (replaced := path / written.name).is_file():
                     written.chmod(_permissions(written, replaced, like))
             old = _set_aside(path) if path.exists() else None
             temporary.rename(path)
-            _sync(path.parent)
+            sync(path.parent)
             if old:  # last, since it takes time, and fails on NFS if a job has the files open
                 shutil.rmtree(old, ignore_errors=True)
     finally:
@@ -260,7 +260,7 @@ def blaming(path: Path) -> Iterator[None]:
         raise
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,8 +1,9 @@
+import asyncio
 import json
 import re
-import shutil
 import signal
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,10 +11,16 @@ import deepl
 import pytest
 import urllib3
 from libretranslatepy import LibreTranslateAPI
-from serving import call, serving
-from support import ROOT, error_of, mtkit, wait_until
+from serving import call, relabelled, serving
+from support import error_of, mtkit, wait_until
 
 from mtkit import Translator
+from mtkit.config.prompt import Direction
+from mtkit.server.downloads import Downloads
+from mtkit.server.limits import FILES, Limits, Refusal
+from mtkit.server.sentences import sentences_of
+from mtkit.server.service import Order, Service, TranslatedFile
+from mtkit.util.progress import Task
 
 ONE, TWO = "The dog sees a small cat.", "Today a woman has found the old book."
 HTML = '<p>The <b class="x">dog</b> sees a cat.</p><p translate="no">The dog.</p>'
@@ -23,16 +30,9 @@ EN_DE = {"source": "en", "target": "de"}
 @pytest.fixture(scope="module")
 def server(trained, tmp_path_factory):
     """With a second model, which claims to translate the other way."""
-    other = Path(
-        shutil.copytree(
-            ROOT / "tests/released/0.1.0/adam/model", tmp_path_factory.mktemp("m") / "m"
-        )
-    )
-    config = json.loads((other / "config.json").read_text())
-    (other / "config.json").write_text(
-        json.dumps(config | {"source_language": "de", "target_language": "en"})
-    )
-    with serving("--model", trained, other, "--queue", 8) as running:
+    other = relabelled(tmp_path_factory.mktemp("models"))
+    options = ["--queue", 8, "--cors-origin", "HTTPS://Friend.example:443/"]
+    with serving("--model", trained, other, *options) as running:
         running.reverse = Translator.load(other)
         yield running
 
@@ -214,6 +214,103 @@ def test_openapi_health_and_other_host_names(server):
     assert "target_lang" in json.dumps(paths["/v2/translate"])
     assert call(f"{server.url}/nothing") == (404, {"error": "Not Found"})
     assert call(f"{server.url}/languages", Host="other.example")[0] == 403
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Origin": "https://other.example"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Origin": "http://localhost:1", "Sec-Fetch-Site": "same-site"}, 403),
+        ({"Origin": "https://friend.example", "Sec-Fetch-Site": "cross-site"}, 200),
+        ({"Origin": "http://localhost:1", "Host": "localhost:1"}, 200),
+        ({"Origin": "https://proxy.example", "Sec-Fetch-Site": "same-origin"}, 200),
+        ({"Origin": "moz-extension://1234"}, 200),
+    ],
+)
+def test_only_a_named_site_may_send_a_form(server, headers, status):
+    assert call(f"{server.url}/translate", b"q=A&source=en&target=de", **headers)[0] == status
+
+
+def test_only_a_named_site_may_read_answers_and_refusals(server):
+    def allowed(method, origin, **headers):
+        url = f"{server.url}/v2/translate"
+        response = urllib3.request(method, url, headers={"Origin": origin, **headers})
+        return response.status, response.headers.get("Access-Control-Allow-Origin")
+
+    asks = {
+        "Access-Control-Request-Method": "POST",
+        "Access-Control-Request-Headers": "authorization",
+    }
+    assert allowed("OPTIONS", friend := "https://friend.example", **asks) == (200, friend)
+    assert allowed("POST", friend) == (400, friend)
+    assert allowed("OPTIONS", "https://other.example", **asks) == (400, None)
+    assert "Name one site" in error_of("serve", "--cors-origin=*", status=2)
+
+
+def test_suggest_is_off_without_a_file(server):
+    status, answer = call(f"{server.url}/suggest", {"q": "a", "s": "b", **EN_DE})
+    assert (status, "--corrections" in answer["error"]) == (403, True)
+
+
+def test_libretranslates_code_for_traditional_chinese():
+    models = [Translator.load(relabelled(Path(), code, "en")) for code in ("zh", "zh_Hant")]
+    service = Service(models, None, Limits())
+    answers = [service.translate(Order([""], code, "en"), Task("")) for code in ("zt", "zh")]
+    assert [answer.source for (answer,) in answers] == ["zh-Hant", "zh"]
+
+
+def test_half_sent_headers_lose_their_connection_but_a_slow_answer_does_not(trained, demo_pairs):
+    hasty = (
+        "import mtkit.__main__ as m, mtkit.server.limits as x; x.ARRIVAL_SECONDS = 0.3; m.main()"
+    )
+    whole = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    with serving("--model", trained, command=[sys.executable, "-c", hasty]) as server:
+        for sent in (b"", whole[:-2], whole + whole[:-2]):
+            with socket.create_connection(("127.0.0.1", server.port), 4) as connection:
+                connection.sendall(sent)
+                assert connection.makefile("rb").read().count(b"200 OK") == sent.count(whole)
+        with long_request(server, demo_pairs, 600) as connection:
+            assert connection.makefile("rb").read().startswith(b"HTTP/1.1 200")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (" \n", []),
+        ("\n One.  Two?\n\n  Three ", [("One.", " "), ("Two?", "\n\n  "), ("Three", " ")]),
+        ("Dear Ann\nthanks", [("Dear Ann", "\n"), ("thanks", "")]),
+        (f"{'a' * 40} \r\n  cat. C", [(f"{'a' * 40} cat.", " "), ("C", "")]),
+        (f"{'a' * 40}\n- b", [("a" * 40, "\n"), ("- b", "")]),
+        (f"{'a' * 40}\n\nb", [("a" * 40, "\n\n"), ("b", "")]),
+        (f"{'a' * 121}\nb", [("a" * 121, "\n"), ("b", "")]),
+    ],
+)
+def test_the_pages_sentences(text, expected):
+    sentences = sentences_of(text, Direction("en", "de"), splits=True)
+    assert [(each.text, each.after) for each in sentences] == expected
+    assert "".join(each.original for each in sentences) == (text if expected else "")
+
+
+def test_the_downloads_limits(monkeypatch):
+    async def translate():
+        return TranslatedFile("a", bytes(150_000_000), 1, [])
+
+    async def fill():
+        downloads = Downloads()
+        await downloads.wait(token := downloads.start(translate, 1, None))
+        with pytest.raises(Refusal, match="busy"):
+            downloads.start(translate, 60_000_000, None)
+        await asyncio.sleep(0.1)
+        with pytest.raises(Refusal, match="expired"):
+            downloads.job(token, None)
+        for _ in range(FILES):
+            downloads.start(asyncio.Future, 1, None)
+        with pytest.raises(Refusal, match="busy"):
+            downloads.start(translate, 1, None)
+
+    monkeypatch.setattr("mtkit.server.limits.DOWNLOAD_SECONDS", 0.05)
+    asyncio.run(fill())
 
 
 def test_keys_a_glossary_the_log_and_sigterm(trained, demo_pairs):

@@ -60,6 +60,7 @@ class Context:
     generator: str = ""  # of its site: "hugo" or "docusaurus"; the others need nothing special
     anchors: frozenset[str] = frozenset()  # those that the site's other pages link to
     ignore_tags: Collection[str] = ()  # the kept elements of an XML fragment
+    check_size: Callable[[int], None] = lambda _: None  # it may raise, given the characters so far
 
 
 class Template:
@@ -115,6 +116,7 @@ class Document(ABC):
         self.units: list[Unit] = []
         self.warnings: list[tuple[int, str]] = []  # each has a line; `render` may add some
         self._translations: list[Markup] = []
+        self.characters = 0  # of the units' text
         self._open(content)
 
     @abstractmethod
@@ -144,6 +146,8 @@ class Document(ABC):
             if self.needs_translation(core):
                 parts[-3] = len(self.units)
                 self.units.append(Unit(core, line, partial(_fits, accepts, before, after)))
+                self.characters += len(plain(core))
+                self.context.check_size(self.characters)
         return lambda: merged(
             each for x in parts for each in (self._translations[x] if isinstance(x, int) else x)
         )
