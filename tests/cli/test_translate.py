@@ -37,7 +37,7 @@ def test_line_for_line(run):
     one, two = translate(ONE) + translate(TWO)
     lines = ["", TWO, " \t", ONE.replace(" a ", "\ra\u2028"), f"{ONE} {TWO}", "<s> [bold] 猫", ONE]
     out = translate("\n".join(lines))
-    assert out[:5] == ["", two, "", one, f"{one} {two}"]
+    assert out[:5] == ["", two, "\t", one, f"{one} {two}"]
     assert out[5]
     assert out[6:] == [one]
     assert translate(f"{ONE} {TWO}", "--no-split") != [f"{one} {two}"]
@@ -64,7 +64,7 @@ def test_json_and_the_search_flags(run):
 
 def test_output_is_whole_or_absent_and_is_not_overwritten(run):
     assert "line 2: byte 0x81" in error_of("translate", "--output", "out", stdin=b"ok\n\x81\n")
-    assert sorted(path.name for path in Path().iterdir()) == ["out.partial", "runs"]
+    assert sorted(path.name for path in Path().iterdir()) == [".out.mtkit-partial", "runs"]
     mtkit("translate", "--output", "out", stdin=ONE)
     assert sorted(path.name for path in Path().iterdir()) == ["out", "runs"]
     assert "--force" in error_of("translate", "--output", "out", stdin=TWO)
@@ -90,19 +90,20 @@ def test_a_terminal(run):
     assert finish(process).out.splitlines() == translate(ONE)
 
 
-def test_an_average_that_the_run_has_left_behind_gets_a_warning(small):
+def test_an_average_that_the_run_has_left_behind_is_not_used(small):
     mtkit("train", *small, "average.choose=best")
     mtkit("average")
     assert "Warning: runs" not in mtkit("translate", stdin="").err
     mtkit("train", *small, "train.steps=31")
     assert "has trained on since its average" in mtkit("translate", stdin="").err
+    assert find_model(None).parent.name == "checkpoints"
 
 
 def test_the_hint_never_names_the_output_as_the_reference(run):
     Path("a.en").write_text(ONE)
-    for content, hint in (("", "--ref REF"), ("Ein Hund.", "--ref a.de")):
+    for content in ("", "Ein Hund."):
         Path("a.de").write_text(content)
-        assert hint in mtkit("translate", "a.en").err
+        assert ("--ref a.de" in mtkit("translate", "a.en").err) == bool(content)
 
 
 def test_a_model_folder_is_complete(run):
@@ -134,7 +135,7 @@ def test_how_the_model_is_found(run, monkeypatch):
         ("config.json", None, "config.json is missing"),
         ("config.json", lambda old: old[:50], "config.json is damaged"),
         ("config.json", lambda old: old.replace(b'ff": 256', b'ff": 8'), "does not fit"),
-        ("config.json", lambda old: old.replace(b'version": 1', b'version": 9'), "Upgrade mtkit"),
+        ("config.json", lambda old: old.replace(b'version": 3', b'version": 9'), "Upgrade mtkit"),
     ],
 )
 def test_a_damaged_model(run, name, damage, message):
