@@ -17,6 +17,7 @@ from mtkit.data.description import load_description
 
 # Where a page expects a trained run to be.
 RUNS = {
+    "catalogues.md": "runs/base",
     "documents.md": "runs/base",
     "experiments.md": "runs/base",
     "models.md": "runs/mine",
@@ -53,6 +54,8 @@ def write_named_files(pairs):
     for name, count in {"memory.tmx": 100, "own.tmx": 100, "held-back.tmx": 4}.items():
         Path(name).write_text(writers.tmx(next(shares)[:count]), "utf-8")
     Path("dev.xlsx").write_bytes(writers.xlsx([("en", "de"), *next(shares)[:4]]))
+    Path("messages.pot").write_text('msgid "A dog runs."\nmsgstr ""\n')
+    Path("job.sdlxliff").write_text(writers.xliff([("A dog runs.", "")]))
     shutil.copy("corpus.de", "corpus.cs")
     Path("site").mkdir()
     for name in ("page.html", "site/index.html"):
