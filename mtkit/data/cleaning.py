@@ -269,7 +269,7 @@ def _clean(
         records["words"][:, side] = [text.count(" ") + 1 for text in texts]
     records["line"], records["verdict"] = block.lines, verdicts
     records["is_confirmed"] = [verdict is Verdict.KEPT for verdict in stated]
-    if settings.similarity_filter:
+    if settings.similarity_filter and not description.is_treebank:
         records["has_other_numbers"] = [
             verdict is Verdict.KEPT and _has_other_numbers(source, target, languages)
             for (source, target), verdict in zip(pairs, verdicts, strict=True)

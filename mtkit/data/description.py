@@ -80,7 +80,7 @@ class Cleaning(Settings):
     drop_bad_bytes: bool = False
     drop_held_out: bool = True  # else only the very pairs of the validation and test sets
     language_filter: bool = False
-    similarity_filter: bool = False
+    similarity_filter: bool = True
     allow_suspect: bool = False
     # For each language, what to write in place of a character.
     characters: dict[str, dict[Annotated[str, Field(min_length=1)], str]] = Field(default={})

@@ -58,7 +58,9 @@ def check_corpora(table: PairTable) -> list[Problem]:
         add(corpus.name, examine_text(*sample, description.languages))
         for texts, language in zip(sample, description.languages, strict=True):
             add(corpus.name, _mixed_spellings(texts, language, description.languages[0]))
-        add(corpus.name, examine_lengths(records["bytes"], records["line"]))
+        # An audit file may be sorted, so that its rejected rows stand together.
+        is_open = records["verdict"] != Verdict.REJECTED
+        add(corpus.name, examine_lengths(records["bytes"][is_open], records["line"][is_open]))
         add(corpus.name, _malformed(records["line"][records["verdict"] == Verdict.MALFORMED]))
     for corpora, lines in ((description.valid, table.valid), (description.test, table.test)):
         for corpus in listed(corpora):

@@ -1,4 +1,4 @@
-"""The last stage of `prepare`: encode the pairs, filter them, and write the folder."""
+"""The last stage of `prepare`: encode the pairs, and write the folder."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -6,7 +6,6 @@ from functools import lru_cache, partial
 from pathlib import Path, PurePath
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mtkit.config.prompt import SEVERAL, Prompt
 from mtkit.data.audit import report_corpus
@@ -14,11 +13,10 @@ from mtkit.data.cleaning import PairTable, split_pairs
 from mtkit.data.description import Description
 from mtkit.data.diagnostics import Problem
 from mtkit.data.shortlist import learn_shortlist
-from mtkit.data.similarity import MIN_PAIRS, judge_pairs
 from mtkit.data.vocabulary import LINEAGE_FILE, Lineage
 from mtkit.parsing.subwords import read_subwords
 from mtkit.store.prepared import META_FILE, Meta, Share, array_names, text_names
-from mtkit.store.report import REPORT_FILE, VERDICTS, Lengths, Report, Verdict
+from mtkit.store.report import REPORT_FILE, VERDICTS, Lengths, Report
 from mtkit.store.tokens import Integers, Sentences, TokenArray, write_tokens
 from mtkit.text.subwords import BOS, Subwords
 from mtkit.util import progress
@@ -27,8 +25,6 @@ from mtkit.util.processes import parallel_map
 
 # No source has BOS otherwise, so it serves as the tag with any vocabulary, and no text spells it.
 BACK_TRANSLATED = BOS
-_RATIO_SLACK = 20  # bytes, so that a short line may differ more than a long one
-_CUT_RATIO = 1.2  # a side that was cut is short, and does not just lack its full stop
 _BLOCK_PAIRS = 20_000
 
 
@@ -55,34 +51,6 @@ class EncodedPairs:
     def kept_rows(self, corpus: slice = slice(0, None)) -> Integers:
         return np.searchsorted(self.pairs, self.table.kept(corpus))
 
-    def drop_bad_pairs(self) -> None:
-        """Apply the rules that need pieces, or that compare a pair with the rest of its corpus."""
-        table, description = self.table, self.table.description
-        for side in self.sides:
-            pieces = np.diff(side.offsets) - 1
-            table.verdicts[self.pairs[pieces > description.cleaning.max_length]] = Verdict.TOO_LONG
-        if description.is_treebank:
-            return
-        # A corpus is judged by its own habits, but those that are too small are judged together.
-        corpora = list(map(table.kept, table.corpora))
-        groups = [pairs for pairs in corpora if len(pairs) >= MIN_PAIRS]
-        if small := [pairs for pairs in corpora if 0 < len(pairs) < MIN_PAIRS]:
-            groups.append(np.concatenate(small))
-        for pairs in groups:
-            verdicts: Integers = np.zeros(len(pairs), np.uint8)
-            if description.cleaning.similarity_filter and len(pairs) >= MIN_PAIRS:
-                rows = np.searchsorted(self.pairs, pairs)
-                table.scores[pairs], verdicts = judge_pairs(
-                    self.sides, rows, self.subwords, description.seed
-                )
-                has_other_numbers = table.records["has_other_numbers"][pairs]
-                verdicts[has_other_numbers & (verdicts == Verdict.KEPT)] = Verdict.OTHER_NUMBERS
-            ratios = _length_ratios(table, pairs)
-            verdicts[(verdicts == Verdict.CUT_SHORT) & (ratios < _CUT_RATIO)] = Verdict.KEPT
-            verdicts[ratios > description.cleaning.max_ratio] = Verdict.LENGTH_RATIO
-            verdicts[table.records["is_confirmed"][pairs]] = Verdict.KEPT
-            table.verdicts[pairs] = verdicts
-
     def training_blocks(self, prompt: Prompt | None) -> Iterator[tuple[Sentences, Sentences]]:
         """Yield the kept pairs, each with the pieces that tell the model what kind it is."""
         description = self.table.description
@@ -99,19 +67,6 @@ class EncodedPairs:
                 sources = _prefixed(sources, starts[0], ~np.isin(firsts, tags))
                 sources = _prefixed(sources, [BACK_TRANSLATED] * corpus.back_translated)
                 yield sources, _prefixed(targets, starts[1])
-
-
-def _length_ratios(table: PairTable, pairs: Integers) -> NDArray[np.floating]:
-    """Tell for each pair how many times longer one side is than is usual among these pairs.
-
-    What that side has in brackets does not count, since a translator may explain a term there.
-    """
-    records = table.records
-    sizes, unbracketed = records["bytes"][pairs], records["unbracketed_bytes"][pairs]
-    usual_ratio = np.median(sizes[:, 1] / sizes[:, 0])
-    scales = np.sqrt([usual_ratio, 1 / usual_ratio], dtype=np.float32)
-    ratios = (unbracketed * scales + _RATIO_SLACK) / (sizes * scales + _RATIO_SLACK)[:, ::-1]
-    return np.asarray(ratios.max(axis=1))
 
 
 def write_prepared(

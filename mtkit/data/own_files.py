@@ -6,10 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from mtkit.data.description import Cleaning, Corpus, Description, listed, split_directions
-from mtkit.data.sources import files_at
+from mtkit.data.folders import files_at
 from mtkit.formats.corpus.archives import is_zip, zip_members
 from mtkit.formats.corpus.pairs import SUFFIXES, require_languages
 from mtkit.parsing.treebank import MAX_TREE_PIECES
+from mtkit.parsing.trees import tree_files
 from mtkit.text.languages import COMPRESSED_SUFFIXES, PARSING
 from mtkit.util.errors import MtkitError, UsageError
 
@@ -88,7 +89,7 @@ def _members(path: Path, languages: tuple[str, str]) -> list[dict[str, str]]:
     """Return the files of each corpus at `path`, under the keys of a description."""
     if languages != PARSING:
         return _in_zip(path, languages) if _is_zip(path) else [_at(path, languages)]
-    if not any(file.is_file() for file in files_at(path, is_treebank=True)):
+    if not any(file.is_file() for file in tree_files(path)):
         raise MtkitError(f"{path} does not exist, or holds no files. Check the path.")
     return [{"file": str(path)}]
 

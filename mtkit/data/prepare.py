@@ -18,6 +18,7 @@ from mtkit.data.cleaning import PairTable, drop_held_out_text, write_table
 from mtkit.data.description import Description
 from mtkit.data.diagnostics import check_corpora
 from mtkit.data.encoding import EncodedPairs, write_prepared
+from mtkit.data.filtering import drop_bad_pairs
 from mtkit.data.sources import Sources
 from mtkit.data.vocabulary import LINEAGE_FILE, Borrowed, borrowing_problems, make_vocabulary
 from mtkit.store.prepared import META_FILE, Prepared, read_meta
@@ -113,7 +114,7 @@ def prepare(
             encoded = []
             for folder, table in zip(parts, tables, strict=True):
                 encoded.append(EncodedPairs(table, subwords_folder, folder))
-                encoded[-1].drop_bad_pairs()
+                drop_bad_pairs(encoded[-1])
                 table.require_pairs()
             if borrowed:
                 problems += borrowing_problems(tables, encoded[0].subwords, borrowed)

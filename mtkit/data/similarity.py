@@ -28,6 +28,7 @@ _FOLDS = 4
 _SAMPLE_LINKS = 15_000_000  # for each fold's table; a link joins a source and a target piece
 _SPOILED_PAIRS = 4000  # of each fold
 _BATCH_PAIRS = 64
+_MOST_PIECES = 250  # of a sentence that are read, since the work grows with the square
 _TABLE_SIZE = 4096  # rows and columns; the rarer pieces of a larger vocabulary share theirs
 _TABLE_ITERATIONS, _CLASSIFIER_ITERATIONS = 4, 12
 _STEM = 4  # characters
@@ -97,7 +98,7 @@ class _Table:
     def __init__(self, sides: Sequence[TokenArray], pairs: Integers, pieces: _Pieces) -> None:
         """Learn from as many of the first `pairs` as there is time for."""
         widths, stems = pieces.widths, pieces.stems
-        links = sides[0].lengths(pairs) * sides[1].lengths(pairs)
+        links = np.multiply(*(side.lengths(pairs).clip(max=_MOST_PIECES + 1) for side in sides))
         sample = pairs[links.cumsum() - links < _SAMPLE_LINKS]
         seen, seen_last = np.zeros((2, 2, len(widths)), np.float32)
         for index, sentences in enumerate(side.take(sample) for side in sides):
@@ -176,7 +177,7 @@ def _batches(sides: Sequence[TokenArray], pairs: Integers) -> Iterator[Integers]
 
 def _padded(side: TokenArray, batch: Integers) -> Integers:
     """Return these sentences without EOS."""
-    lengths = side.lengths(batch)[:, None] - 1
+    lengths = np.minimum(side.lengths(batch) - 1, _MOST_PIECES)[:, None]
     columns = np.arange(max(lengths.max(), 1))
     tokens = side.tokens.take(side.offsets[batch, None] + columns, mode="clip")
     return np.where(columns < lengths, tokens, PAD).astype(np.intp)

@@ -1,7 +1,6 @@
 """Turn a description's corpora into files on this machine: download, extract or generate."""
 
 import hashlib
-import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,8 +9,9 @@ from pathlib import Path
 from mtkit.data.demo import write_demo_corpus
 from mtkit.data.description import Corpus, Description
 from mtkit.data.download import bytes_to_fetch, fetch, local_path
+from mtkit.data.folders import files_at, read_folder
 from mtkit.formats.corpus.archives import extract
-from mtkit.formats.corpus.columns import Columns, MissingLanguagesError
+from mtkit.formats.corpus.columns import Columns
 from mtkit.formats.corpus.pairs import Block, File, in_blocks, read_one_file, read_two_files
 from mtkit.formats.corpus.tables import Pair
 from mtkit.parsing.treebank import read_treebank
@@ -21,25 +21,7 @@ from mtkit.util import progress
 from mtkit.util.errors import MtkitError
 from mtkit.util.files import atomic_folder, cache_folder, free_bytes, nearest_existing, size_on_disk
 
-log = logging.getLogger(__name__)
-
 _COMPRESSION_RATIO = 3  # of text under gzip, roughly
-_IN_FOLDERS = (".tmx", "xlf", "xliff", ".po", ".mo")  # a folder's tables may hold anything
-
-
-def files_at(path: Path, is_treebank: bool = False) -> list[Path]:
-    """List the memories and catalogues at any depth of a folder. A file stands for itself."""
-    if is_treebank or not path.is_dir():
-        return tree_files(path)
-    endings = tuple(kind + x for kind in _IN_FOLDERS for x in ("", *COMPRESSED_SUFFIXES))
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.name.lower().endswith(endings)
-        and file.is_file()
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-        and not (file.suffix == ".mo" and file.with_suffix(".po").exists())  # its source
-    )
 
 
 @dataclass(frozen=True)
@@ -59,7 +41,8 @@ class Sources:
         downloads = {download.name for download in self.description.downloads}
         names = [name for corpus in self.description.corpora for name in corpus.files]
         paths = [self.base / name for name in names if name not in downloads]
-        paths = [file for path in paths for file in files_at(path, self.description.is_treebank)]
+        list_files = tree_files if self.description.is_treebank else files_at
+        paths = [file for path in paths for file in list_files(path)]
         for path in paths:
             if not path.is_file():
                 raise MtkitError(
@@ -129,7 +112,7 @@ class Sources:
         elif self.description.is_treebank:
             blocks = in_blocks(Pair(*tree) for tree in read_treebank(first.path))
         elif first.path.is_dir():
-            return _read_folder(first.path, columns, mark_bad_bytes)
+            return read_folder(first.path, columns, mark_bad_bytes)
         else:
             blocks = read_one_file(first, columns, mark_bad_bytes)
         return ((first.name, block) for block in blocks)
@@ -147,24 +130,6 @@ class Sources:
 
     def _members_folder(self, archive: str) -> Path:
         return self.unpacked / _safe(archive)
-
-
-def _read_folder(
-    folder: Path, columns: Columns, mark_bad_bytes: bool
-) -> Iterator[tuple[str, Block]]:
-    """Pass over the files of other languages, since a program's folder has them all."""
-    paths, passed_over, langs = files_at(folder), 0, "-".join(columns.languages)
-    for path in paths:
-        try:
-            for block in read_one_file(File(path, str(path)), columns, mark_bad_bytes):
-                yield str(path), block
-        except MissingLanguagesError:
-            passed_over += 1
-    if passed_over == len(paths):
-        raise MtkitError(f"{folder} has no TMX, XLIFF, PO or MO file in {langs}. Correct --langs.")
-    if passed_over:
-        count = progress.format_count(passed_over, "file")
-        log.info("%s: passing over %s without %s.", folder, count, langs)
 
 
 def _safe(name: str) -> str:

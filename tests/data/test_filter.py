@@ -4,7 +4,9 @@ import csv
 import json
 import random
 import statistics
+import tracemalloc
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import polib
@@ -16,11 +18,7 @@ from mtkit.text.lines import read_lines
 
 
 def prepare(*args, langs="en-de"):
-    return json.loads(
-        mtkit(
-            "prepare", "x", "--langs", langs, "--json", "--force", "--similarity-filter", *args
-        ).out
-    )
+    return json.loads(mtkit("prepare", "x", "--langs", langs, "--json", "--force", *args).out)
 
 
 def read_audit(name="audit.tsv"):
@@ -89,6 +87,29 @@ def test_clean_text_a_name_and_a_small_corpus_lose_nothing(demo_pairs, valid):
     report = prepare("--train", clean, small, *valid)
     assert report["corpora"][0]["kept"] == 1031
     assert [report["dropped"][x] for x in ("misaligned", "copied", "cut_short")] == [0, 0, 0]
+
+
+def test_a_short_term_is_not_taken_for_a_cut_sentence(demo_pairs, valid):
+    terms = [("Magnifier", "Lupe"), ("Everyone else", "Alle"), ("Magnifying glass", "Leselupe")]
+    pairs, _ = with_faults(demo_pairs[:700])
+    prepare("--train", write_corpus("a", [*terms, *pairs]), *valid, "--audit", "audit.tsv")
+    assert "cut_short" not in [row["verdict"] for row in read_audit()[: len(terms)]]
+
+
+def test_a_whole_document_on_a_line_takes_little_memory(demo_pairs):
+    write_corpus(
+        "a", [*demo_pairs[:600], tuple(map(" ".join, zip(*demo_pairs[:300], strict=True)))]
+    )
+    Path("long.yaml").write_text(
+        "langs: en-de\nvocab_size: 800\ncleaning.max_length: 10000\n"
+        "train: [{source: a.en, target: a.de}]"
+    )
+    tracemalloc.start()
+    report = json.loads(mtkit("prepare", "long.yaml", "--json").out)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert report["source_lengths"]["longest"] > 2000
+    assert peak < 300e6
 
 
 def test_other_numbers_are_dropped_but_other_spellings_are_not(demo_pairs, valid):
@@ -163,6 +184,15 @@ def test_corrected_verdicts_are_obeyed(demo_pairs, valid, name, dialect, encodin
     )
 
 
+def test_the_rejected_rows_of_an_audit_are_no_sign_of_a_wrong_corpus(demo_pairs, valid):
+    shifted = [(en, de) for (en, _), (_, de) in pairwise(demo_pairs[300:600])]
+    rows = [{"source": en, "target": de, "verdict": "kept"} for en, de in demo_pairs[:300]]
+    rows += [{"source": en, "target": de, "verdict": "misaligned"} for en, de in shifted]
+    write_audit("audit.tsv", rows)
+    report = prepare("--train", "audit.tsv", *valid)
+    assert (report["kept"], report["warnings"]) == (300, [])
+
+
 def test_an_audit_is_added_to_a_current_folder_and_replaces_nothing(demo_pairs):
     call = ["prepare", "x", "--langs=en-de", "--train", write_corpus("a", demo_pairs[:50])]
     mtkit(*call)
@@ -202,3 +232,23 @@ def test_a_folder_gives_its_catalogues_of_these_languages(demo_pairs):
     Path("locale/test.po").rename("test.po")
     Path("locale/de/broken.po").write_text('msgid "open\nmsgstr "x"\n')
     assert "broken.po, line 1" in error_of(*call, "en-de")
+
+
+@pytest.mark.parametrize("langs", ["en-de", "de-en"])
+def test_a_folder_gives_no_catalogue_of_another_language(demo_pairs, langs):
+    """Django has catalogues for English too, and its `makemessages` leaves the language empty."""
+    pairs = list(dict(demo_pairs[:80]).items())
+    for name, language, part in (
+        ("de/LC_MESSAGES/app.po", "", pairs[:30]),
+        ("po/de_AT.po", "", pairs[30:40]),
+        ("fr/LC_MESSAGES/app.po", "", [("Yes", "Oui")]),
+        ("po/pt_BR.po", "", [("Yes", "Sim")]),
+        ("en_GB/LC_MESSAGES/app.po", "en_GB", [("Color", "Colour")]),
+    ):
+        write_catalogue(f"locale/{name}", language, part)
+    prepare("--train", "locale", "--audit", "audit.tsv", langs=langs)
+    read = [(row["source"], row["target"]) for row in read_audit()]
+    assert read == [pair if langs == "en-de" else pair[::-1] for pair in pairs[:40]]
+    assert "no TMX, XLIFF, PO or MO file in fr-de" in error_of(
+        "prepare", "y", "--langs=fr-de", "--train", "locale"
+    )

@@ -34,6 +34,7 @@ class Fit(IntEnum):
 class Columns:
     languages: tuple[str, str]
     chosen: tuple[str, str] | None = None  # by the user: names, or numbers from 1
+    unstated: tuple[str, str] = ("", "")  # a catalogue's languages, by its folder
 
     @property
     def numbers(self) -> tuple[int, int] | None:
@@ -69,7 +70,7 @@ class Columns:
         """A catalogue may leave out its source or target language, which is then the other one."""
         if all(stated):
             return stated
-        source, target = stated
+        source, target = (own or other for own, other in zip(stated, self.unstated, strict=True))
         is_reversed = _fit(source, 1, self.languages) or _fit(target, 0, self.languages)
         is_forward = _fit(source, 0, self.languages) or _fit(target, 1, self.languages)
         assumed = self.languages[::-1] if is_reversed and not is_forward else self.languages
