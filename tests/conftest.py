@@ -63,7 +63,8 @@ def demo_pairs(tmp_path_factory):
 def _prepare(folder, train_pairs, valid_pairs, test_pairs):
     splits = {"train": train_pairs, "valid": valid_pairs, "test": test_pairs}
     files = {name: write_corpus(folder / name, pairs) for name, pairs in splits.items()}
-    return prepare("data", langs="en-de", vocab_size=701, out=folder / "data", **files).path
+    options = {"vocab_size": 701, "similarity_filter": False, "out": folder / "data"}
+    return prepare("data", langs="en-de", **options, **files).path
 
 
 @pytest.fixture(scope="session")
