@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from mtkit.util.errors import UsageError
 
@@ -21,7 +22,7 @@ STORED_BYTES = 200_000_000  # of all downloads, and again of all glossaries
 CORRECTION_BYTES = 20_000_000  # of their file
 _LEAST_BYTES = 10_000  # what a stored file counts as, so that their number is bounded too
 _PROSE = ("markdown", "mdx", "srt", "vtt")  # formats that are nearly all text, and slow to parse
-_NO_LETTERS = re.compile(r"base64,[\w+/=]+|<[^<>\n]{0,200}>|[^\w<]+|[\d_<]+")
+_LETTERS = re.compile(r"base64,[\w+/=]+|<[^<>\n]{0,200}>|([^\W\d_]+)")  # outside images and tags
 _SHORT = 2000  # characters; long texts never take the room of such a request
 
 
@@ -79,7 +80,9 @@ class Limits:
     def check_file(self, content: bytes, format: str) -> None:
         """Refuse what is plainly too much before it is parsed."""
         if format in _PROSE:
-            self.check_characters(len(_NO_LETTERS.sub("", content.decode(errors="ignore"))))
+            words = _LETTERS.finditer(content.decode(errors="ignore"))
+            for count in accumulate(len(word[1] or "") for word in words):
+                self.check_characters(count)
         try:
             size = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
         except Exception:  # it is no zip, or a damaged one, for which its reader has the message

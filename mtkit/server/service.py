@@ -138,7 +138,7 @@ class Service:
             sample = " ".join(plain(unit.markup) for unit in units[:200])
             source = self._source_of(sample, None, target)[0]
         translator, options = self._route(source, order)
-        document = read(translator.pipeline(options).direction)
+        document = read(translator.model.prompt_for(options.langs)[1])
         with self.limits.admitting(document.characters):
             translated = translator.translate_document(document, task, options, warn=False)
         warnings = [f"line {line}: {message}" for line, message in sorted(set(document.warnings))]
@@ -243,13 +243,9 @@ def _new_name(name: str, source: str, target: str) -> str:
 def _translate_markup(
     translator: Translator, options: Options, order: Order, answers: list[Answer], task: Task
 ) -> None:
-    direction = translator.pipeline(options).direction
-    documents = [
-        open_document(
-            x.text.encode(), "The text", direction, order.format, ignore_tags=order.ignore_tags
-        )
-        for x in answers
-    ]
+    _, direction = translator.model.prompt_for(options.langs)
+    read = partial(open_document, ignore_tags=order.ignore_tags, keeps_lines=order.splits_lines)
+    documents = [read(x.text.encode(), "The text", direction, order.format) for x in answers]
     units = [unit for document in documents for unit in document.units]
     results = iter(translator.candidates(units, task, options))
     for answer, document in zip(answers, documents, strict=True):

@@ -6,6 +6,7 @@ import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import deepl
 import pytest
@@ -16,6 +17,7 @@ from support import error_of, mtkit, wait_until
 
 from mtkit import Translator
 from mtkit.config.prompt import Direction
+from mtkit.formats.documents.base import Document
 from mtkit.server.downloads import Downloads
 from mtkit.server.limits import FILES, Limits, Refusal
 from mtkit.server.sentences import sentences_of
@@ -73,6 +75,10 @@ def test_deepls_own_client(server, translate, trained):
         ignore_tags=["x"],
     )
     assert re.fullmatch('Der Hund .*<x id="1">the cat</x>.*', xml.text)
+
+    lines = f"{ONE}\n\n The <b>dog.\nThe man</b> sees a cat."
+    xml = client.translate_text(lines, target_lang="DE", tag_handling="xml").text
+    assert re.fullmatch(r".*Katze\.\n\n .*<b>.*\n.*</b>.*", xml)
 
     assert {x.code for x in client.get_target_languages()} == {"DE", "EN-GB", "EN-US"}
     assert [x.name for x in client.get_source_languages()] == ["English", "German"]
@@ -290,6 +296,22 @@ def test_the_pages_sentences(text, expected):
     sentences = sentences_of(text, Direction("en", "de"), splits=True)
     assert [(each.text, each.after) for each in sentences] == expected
     assert "".join(each.original for each in sentences) == (text if expected else "")
+
+
+@pytest.mark.parametrize(("name", "most_passages"), [("a.md", 0), ("a.txt", 1000), ("a.html", 500)])
+def test_a_file_with_too_much_text_is_not_read_to_its_end(trained, name, most_passages):
+    service = Service([Translator.load(trained)], None, Limits())
+    content = f"<p>{'word ' * 200}.</p>\n\n".encode() * 2000
+    with (
+        mock.patch.object(Document, "add", autospec=True, side_effect=Document.add) as add,
+        pytest.raises(Refusal, match="500,000 characters"),
+    ):
+        service.translate_file(content, name, Order([], "en", "de"), Task(""))
+    assert add.call_count <= most_passages
+
+
+def test_an_embedded_image_does_not_count_as_text():
+    Limits().check_file(b"![A dog](data:image/png;base64,%s)" % (b"a+b/" * 900_000), "markdown")
 
 
 def test_the_downloads_limits(monkeypatch):

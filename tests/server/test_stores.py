@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from urllib.parse import urlencode
 
 import deepl
 import pytest
@@ -96,6 +97,14 @@ def test_a_multilingual_glossary_is_changed(clients):
     with pytest.raises(deepl.DeepLException, match="no terms for en-de"):
         client.translate_text("The dog.", glossary=glossary, **EN_DE)
     client.delete_multilingual_glossary(glossary)
+
+
+def test_dictionaries_in_a_form_as_the_node_client_sends_them(server, clients):
+    fields = {"source_lang": "en", "target_lang": "de", "entries": "a\tb\nc\td"}
+    form = urlencode({"name": "a"} | {f"dictionaries[0].{x}": fields[x] for x in fields}).encode()
+    status, made = call(f"{server.url}/v3/glossaries", form, Authorization="DeepL-Auth-Key ours")
+    assert (status, made["dictionaries"][0]["entry_count"]) == (201, 2)
+    clients[0].delete_glossary(made["glossary_id"])
 
 
 def test_entries_as_files_hold_them():

@@ -60,6 +60,7 @@ class Context:
     generator: str = ""  # of its site: "hugo" or "docusaurus"; the others need nothing special
     anchors: frozenset[str] = frozenset()  # those that the site's other pages link to
     ignore_tags: Collection[str] = ()  # the kept elements of an XML fragment
+    keeps_lines: bool = False  # whether a line break in an XML fragment's text ends a passage
     check_size: Callable[[int], None] = lambda _: None  # it may raise, given the characters so far
 
 

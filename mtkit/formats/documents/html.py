@@ -144,7 +144,7 @@ class Flow:
                 self._passage.append(fixed(""))
             previous = previous if node.name == OTHER else node
             if node.name == TEXT:
-                self._passage += [] if is_kept else [node.text]
+                self._passage += [] if is_kept else self._markup(node.text)
                 continue
             keeps = self._keeps(node, is_kept)
             if not keeps:
@@ -172,6 +172,9 @@ class Flow:
             translated = self._document.add(self._passage, line)
             self._template.replace(self._start, end, lambda: written(translated(), self._escape))
         self._passage, self._start = [], next_start
+
+    def _markup(self, text: str) -> Markup:
+        return [text]
 
     def _escape(self, text: str) -> str:
         """A brace is escaped where it could start a template's tag."""
@@ -245,6 +248,10 @@ class Flow:
 
 
 class _XmlFlow(Flow):
+    def _markup(self, text: str) -> Markup:
+        parts = re.split(r"(\n\s*)", text) if self._document.context.keeps_lines else [text]
+        return [fixed(part) if index % 2 else part for index, part in enumerate(parts)]
+
     def _escape(self, text: str) -> str:
         return escape_text(text)
 

@@ -1,5 +1,6 @@
 """What all of DeepL's routes read first: the caller's key and fields."""
 
+import re
 from typing import Annotated, Any, NamedTuple
 
 from fastapi import Depends, Request
@@ -15,7 +16,11 @@ class _Call(NamedTuple):
 
 
 async def _read(request: Request) -> _Call:
-    fields = await read_fields(request)
+    fields, dictionaries = await read_fields(request), dict[str, dict[str, Any]]()
+    for name, value in fields.items():  # the Node client spells this list out in a form
+        if match := re.fullmatch(r"dictionaries\[(\d+)]\.(\w+)", name):
+            dictionaries.setdefault(match[1], {})[match[2]] = value
+    fields.setdefault("dictionaries", list(dictionaries.values()))
     scheme, _, key = request.headers.get("authorization", "").partition(" ")
     key = key if scheme.lower() == "deepl-auth-key" else str(fields.get("auth_key", ""))
     return _Call(service_of(request).limits.check_key(key), fields, request.app.state.glossaries)
