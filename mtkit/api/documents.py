@@ -1,26 +1,23 @@
 """`translate-file`: documents and folders of them, from where they are to where they go."""
 
-import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mtkit.api.lines import warn_of_no_match
+from mtkit.api.review import Review
+from mtkit.config.options import Options
+from mtkit.formats.corpus.glossary import read_glossary
 from mtkit.formats.documents.base import MAX_BYTES
-from mtkit.formats.documents.formats import SUFFIXES, format_of, output_name, read_document
+from mtkit.formats.documents.formats import SUFFIXES, format_of, output_name
 from mtkit.formats.documents.json import is_catalogue
 from mtkit.formats.documents.markdown.site import linked_anchors
+from mtkit.formats.documents.output import Output, TranslatedOutput, check_output
+from mtkit.store import record
 from mtkit.translate.translator import Translator
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError, UsageError
-from mtkit.util.files import (
-    Paths,
-    as_paths,
-    atomic_file,
-    check_file_replaceable,
-    make_folder,
-    write_bytes,
-)
+from mtkit.util.files import Paths, as_paths, check_file_replaceable, make_folder, remove_leftovers
 
 # The hidden files and folders that web servers and site generators read. Others, such as .git and
 # .env, hold history, secrets or caches, which must not end up in a published site.
@@ -36,10 +33,11 @@ class DocumentsResult:
     """What became of each file."""
 
     translated: dict[Path, int] = field(default_factory=dict)  # each output's count of passages
-    warnings: dict[Path, list[tuple[int, str]]] = field(default_factory=dict)  # by source and line
+    unchanged: list[Path] = field(default_factory=list)  # the outputs that needed no update
+    skipped_fuzzy: dict[Path, int] = field(default_factory=dict)  # entries, by the output
     copied: list[Path] = field(default_factory=list)  # the sources that were copied untranslated
     left_out: list[Path] = field(default_factory=list)
-    failed: dict[Path, str] = field(default_factory=dict)  # each source's error message
+    failed: dict[Path, str] = field(default_factory=dict)  # each output's error message
 
 
 def translate_files(
@@ -48,6 +46,9 @@ def translate_files(
     output: str | Path | None = None,
     model: Paths = None,
     force: bool = False,
+    update: bool = False,
+    redo_fuzzy: bool = False,
+    report: str | Path | None = None,
     **options: Any,
 ) -> DocumentsResult:
     """Translate documents and folders. The options are those of `mtkit translate-file`.
@@ -58,45 +59,116 @@ def translate_files(
     for path in paths:
         if not path.exists():
             raise MtkitError(f"{path} does not exist. Check the path.")
-    translator = Translator.load(as_paths(model), **options)
-    pipeline = translator.pipeline(translator.options)
+    first, *others = (options.pop("langs", None) or "").replace(" ", "").split(",")
+    translator = Translator.load(as_paths(model), langs=first or None, **options)
+    plans = _plans(translator, paths, output, others)
 
-    plan = _Plan()
-    for path in paths:
-        target = _target(path, output, len(paths) > 1, pipeline.direction.target)
-        plan.add(path, target)
-    plan.check(force)
+    terms = translator.options.glossary
+    glossaries = [] if isinstance(terms, dict) else as_paths(terms)
+    inputs = [*plans[0].files.values(), *translator.memory_files(), *glossaries]
+    _check_outputs(plans, inputs, force, update)
+    if others:
+        _check_glossaries(glossaries, plans)
+    review = Review(Path(report) if report else None)
+    if report:
+        check_file_replaceable(Path(report), "--report", force or update, inputs)
+        if any(Path(report).resolve() == x.resolve() for plan in plans for x in plan.files):
+            raise UsageError(f"{report} is one of the outputs. Choose another --report.")
 
-    result = DocumentsResult(left_out=plan.left_out)
-    for target, source in plan.folders.items():
-        make_folder(target, like=source)
-    anchors = linked_anchors(plan.documents)
-    # Copies come first, so that no page is there before the .htaccess that protects it.
-    for target, source in sorted(plan.files.items(), key=lambda item: item[1] in plan.documents):
-        try:
-            if source in plan.documents:
-                document = read_document(source, pipeline.direction, anchors=anchors)
-                with progress.track(source.name, "passages", len(document.units)) as task:
-                    content = translator.translate_document(document, task, translator.options)
-                write_bytes(target, content, like=source)
-                result.translated[target] = len(document.units)
-                result.warnings[source] = sorted(set(document.warnings))
-            else:
-                _copy(source, target)
-                result.copied.append(source)
-        except (MtkitError, OSError) as error:
-            if len(plan.files) == 1:
-                raise
-            result.failed[source] = str(error)
-    if pipeline.glossary and not pipeline.glossary.has_matched:
-        warn_of_no_match(options["glossary"])
+    result = DocumentsResult(left_out=plans[0].left_out)
+    anchors = linked_anchors(plans[0].documents)
+    try:
+        for plan in plans:
+            _carry_out(
+                plan, translator, result, review, update, anchors=anchors, redo_fuzzy=redo_fuzzy
+            )
+    finally:  # an update would not tell of the written files again
+        if result.translated or result.unchanged:
+            review.finish(plans[0].documents)
     return result
 
 
-class _Plan:
-    """All that is to be written. It is checked as a whole before any of it is."""
+def _plans(
+    translator: Translator, paths: list[Path], output: str | Path | None, others: list[str]
+) -> list["_Plan"]:
+    """Make a plan for the translator's own direction, and one for each of the others."""
+    choices = [translator.options, *(translator.options.updated({"langs": x}) for x in others)]
+    directions = [translator.pipeline(options).direction for options in choices]
+    if len({x.source for x in directions}) > 1 or len(set(directions)) < len(directions):
+        raise UsageError("Give --langs one source language and each target once: en-de,en-fr.")
+    plans = []
+    for options, direction in zip(choices, directions, strict=True):
+        plans.append(plan := _Plan(options, direction))
+        place = output and Path(str(output).replace("{lang}", direction.target))
+        is_in_folder = bool(output and others and "{lang}" not in str(output))
+        place = place / direction.target if place and is_in_folder else place
+        for path in paths:
+            is_one_of_several = len(paths) > 1 or (is_in_folder and not path.is_dir())
+            plan.add(path, _target(path, place or None, is_one_of_several, direction.target))
+    return plans
 
-    def __init__(self) -> None:
+
+def _check_outputs(plans: list["_Plan"], inputs: list[Path], force: bool, update: bool) -> None:
+    known = {_identity(path): path for path in inputs}
+    for target in (target for plan in plans for target in plan.files):
+        same_file = known.get(_identity(target), ()) if target.exists() else ()
+        check_output(target, force, update, same_file)
+
+
+def _check_glossaries(glossaries: list[Path], plans: list["_Plan"]) -> None:
+    """A table with no header would give one language's terms to all the others."""
+    for path in glossaries:
+        first, second = (read_glossary(path, plan.direction) for plan in plans[:2])
+        if first == second and any(entry.targets != (entry.source,) for entry in first):
+            raise UsageError(
+                f"{path} does not name its languages. Give it a first row such as en, de and fr, "
+                "or translate into one language at a time."
+            )
+
+
+def _carry_out(
+    plan: "_Plan",
+    translator: Translator,
+    result: DocumentsResult,
+    review: Review,
+    update: bool,
+    **context: Any,
+) -> None:
+    for target, source in plan.folders.items():
+        make_folder(target, like=source)
+        if update:
+            remove_leftovers(target)
+    # Copies come first, so that no page is there before the .htaccess that protects it.
+    for target, source in sorted(plan.files.items(), key=lambda item: item[1] in plan.documents):
+        try:
+            if source not in plan.documents:
+                is_copied = Output(source, target, plan.direction, update).write()
+                result.copied += [source] * is_copied
+                result.unchanged += [target] * (not is_copied)
+                continue
+            file = TranslatedOutput(source, target, plan.direction, update, **context)
+            with progress.track(source.name, "passages", len(file.wanted)) as task:
+                translator.translate_units(file.document, file.wanted, task, plan.options)
+            if file.write() or file.wanted:
+                result.translated[target] = len(file.wanted)
+                review.add(file.document, target)
+            else:
+                result.unchanged.append(target)
+            result.skipped_fuzzy |= {target: file.skipped_fuzzy} if file.skipped_fuzzy else {}
+        except (MtkitError, OSError) as error:
+            if len(plan.files) == 1:
+                raise
+            result.failed[target] = str(error)
+    glossary = translator.pipeline(plan.options).glossary
+    if glossary and not (glossary.has_matched or update):
+        warn_of_no_match(plan.options.glossary)
+
+
+class _Plan:
+    """All that is to be written in one language. It is checked before any of it is."""
+
+    def __init__(self, options: Options, direction: tuple[str, str]) -> None:
+        self.options, self.direction = options, direction
         self.files: dict[Path, Path] = {}  # the source of each output
         self.folders: dict[Path, Path] = {}  # likewise, and each after its parent
         self.documents: set[Path] = set()  # the sources that are translated, not copied
@@ -117,12 +189,6 @@ class _Plan:
             suffixes = " ".join(suffix for suffix in SUFFIXES if suffix != ".txt")
             raise MtkitError(f"{source} holds no document. Those end in: {suffixes}")
 
-    def check(self, force: bool) -> None:
-        sources = {_identity(source): source for source in self.files.values()}
-        for target in self.files:
-            same_file = sources.get(_identity(target), ()) if target.exists() else ()
-            check_file_replaceable(target, "--output", force, inputs=same_file)
-
     def _add_file(self, source: Path, target: Path) -> None:
         if (other := self.files.setdefault(target, source)) != source:
             raise UsageError(
@@ -136,6 +202,8 @@ class _Plan:
         for path in sorted(source.iterdir()):
             is_loop = path.is_dir() and any(x.is_relative_to(path.resolve()) for x in outer)
             is_hidden = in_hidden or path.name.startswith(".")
+            if path.name == record.FOLDER:  # this source is itself a translation
+                continue
             if is_loop or not _belongs_in_copy(path):
                 self.left_out.append(path)
             elif path.is_dir():
@@ -179,12 +247,3 @@ def _is_document(path: Path) -> bool:
 def _identity(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_dev, status.st_ino
-
-
-def _copy(source: Path, target: Path) -> None:
-    is_new = not target.exists()
-    with atomic_file(target, like=source) as temporary:
-        shutil.copyfile(source, temporary)
-    if is_new:  # a script stays executable, for those who may read the copy
-        mode = target.stat().st_mode
-        target.chmod(mode | (source.stat().st_mode & (mode >> 2) & 0o111))

@@ -25,11 +25,26 @@ def translate_file(
         Path | None,
         Option(
             metavar="PATH",
-            help="A file, or a folder for several. By default page.de.html beside page.html.",
+            help="A file, or a folder for several; {lang} in it is the target language. By default "
+            "page.de.html beside page.html.",
         ),
     ] = None,
     model: shared.Models = None,
-    langs: shared.Langs = None,
+    langs: Annotated[
+        str | None,
+        Option(metavar="SRC-TGT", help="The direction, or several: en-de,en-fr."),
+    ] = None,
+    update: Annotated[
+        bool, Option("--update", help="Translate only what is new or changed, and keep edits.")
+    ] = False,
+    redo_fuzzy: Annotated[
+        bool, Option("--redo-fuzzy", help="Translate a catalogue's fuzzy entries again.")
+    ] = False,
+    report: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="List the passages, worst first: JSON Lines, or .csv."),
+    ] = None,
+    memory: shared.Memories = None,
     glossary: shared.Terms = None,
     keep: shared.Keep = None,
     beam: shared.Beam = None,
@@ -42,16 +57,34 @@ def translate_file(
     shortlist: shared.UseShortlist = None,
     prune: shared.Prune = None,
     cuda_graphs: shared.CudaGraphs = False,
-    force: Annotated[bool, Option("--force", help="Replace files at --output.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Replace files at --output, and discard their edits.")
+    ] = False,
 ) -> None:
     """Translate the text of documents, and keep all else in them."""
     chosen = shared.search_options(context)
 
     from mtkit.api.documents import translate_files
 
-    result = translate_files(files, output=output, model=model, force=force, **chosen)
+    result = translate_files(
+        files,
+        output=output,
+        model=model,
+        force=force,
+        update=update,
+        redo_fuzzy=redo_fuzzy,
+        report=report,
+        **chosen,
+    )
     for path, passages in result.translated.items():
         log.info("Wrote %s, with %s translated.", path, format_count(passages, "passage"))
+    if result.unchanged:
+        log.info("Found %s up to date.", format_count(len(result.unchanged), "file"))
+    for path, skipped in result.skipped_fuzzy.items():
+        log.info(
+            "Skipped %s in %s. --redo-fuzzy translates them again.",
+            *(format_count(skipped, "fuzzy translation"), path),
+        )
     if result.copied:
         suffixes = Counter(path.suffix.lower() or path.name for path in result.copied)
         counts = ", ".join(f"{count} {suffix}" for suffix, count in suffixes.most_common())

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mtkit.data.cleaning import FORMULA, PairTable, foreign_side, split_pairs
+from mtkit.data.cleaning import PairTable, foreign_side, split_pairs
+from mtkit.formats.corpus.delimited import as_text
 from mtkit.store.report import VERDICTS, CorpusReport, Example, Verdict
 from mtkit.text.languages import identify
 
@@ -58,15 +59,10 @@ def write_audit(path: Path, tables: Sequence[PairTable]) -> None:
 
 
 def _rows(table: PairTable) -> Iterator[tuple[object, ...]]:
-    files, records = list(map(_as_text, table.files)), table.records
+    files, records = list(map(as_text, table.files)), table.records
     lines = table.lines(np.arange(len(records)))
     columns = lines, table.verdicts, table.scores, records["file"], records["line"]
     for line, verdict, score, file, line_number in zip(*columns, strict=True):
-        source, target = map(_as_text, line[:-1].decode().split("\t"))
+        source, target = map(as_text, line[:-1].decode().split("\t"))
         shown_score = "" if np.isnan(score) else f"{score:.3f}"
         yield source, target, VERDICTS[verdict], shown_score, files[file], line_number
-
-
-def _as_text(cell: str) -> str:
-    """Keep a spreadsheet from running a cell as a formula."""
-    return f"'{cell}" if FORMULA.match(cell) else cell

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from mtkit.data.description import Corpus, Description, listed
 from mtkit.data.sources import Sources
+from mtkit.formats.corpus.delimited import FORMULA
 from mtkit.formats.corpus.pairs import Block
 from mtkit.store.report import VERDICTS, Verdict
 from mtkit.store.tokens import Integers
@@ -32,8 +33,6 @@ from mtkit.util.files import atomic_folder
 from mtkit.util.processes import parallel_map
 
 log = logging.getLogger(__name__)
-
-FORMULA = re.compile(r"'*[=+\-@]")  # an audit file has an apostrophe before such a cell
 
 _BLOCK_PAIRS = 5000
 _MAX_HELD_OUT, _HELD_OUT_SHARE = 2000, 0.05

@@ -44,7 +44,8 @@ class Entry:
     plural: str = ""
     targets: dict[int, str] = field(default_factory=dict)  # by plural form
     flags: list[str] = field(default_factory=list)
-    flags_offset: int = -1  # where the line of flags starts, or would start
+    context: str | None = None
+    start: int = -1  # with its comments
     targets_span: tuple[int, int] = (0, 0)
 
     @property
@@ -111,8 +112,8 @@ def parse_po(text: str, name: str) -> Catalogue:
             raise MtkitError(f"{name}, line {line}: {_NOT_PO}")
         if comment.startswith("#~") or (entry.targets and keyword != "msgstr"):
             entry = Entry()
-        if entry.flags_offset < 0 and (keyword or comment.startswith(("#,", "#|"))):
-            entry.flags_offset = start
+        if entry.start < 0 and not comment.startswith("#~"):
+            entry.start = start
         if comment.startswith("#,"):
             entry.flags += re.findall(r"[^\s,]+", comment[2:])
         if (last := keyword or "#") == "#":
@@ -124,7 +125,9 @@ def parse_po(text: str, name: str) -> Catalogue:
                 f"{name}, line {line}: its escapes spell no text in the catalogue's encoding. "
                 "Convert it: msgconv -t UTF-8"
             ) from None
-        if keyword == "msgid":
+        if keyword == "msgctxt":
+            entry.context = value
+        elif keyword == "msgid":
             entry.line, entry.source = line, value
             entries.append(entry)
         elif keyword == "msgid_plural":

@@ -140,8 +140,8 @@ class Service:
         translator, options = self._route(source, order)
         document = read(translator.model.prompt_for(options.langs)[1])
         with self.limits.admitting(document.characters):
-            translated = translator.translate_document(document, task, options, warn=False)
-        warnings = [f"line {line}: {message}" for line, message in sorted(set(document.warnings))]
+            translated = translator.translate_document(document, task, options)
+        warnings = [f"line {line}: {message}" for line, message in document.messages()]
         if not (document.units or warnings):
             warnings = ["The file has no text to translate."]
         new_name = _new_name(name, source, target)

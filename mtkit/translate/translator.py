@@ -6,7 +6,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,6 @@ from mtkit.convert.hub import hub_name, locate
 from mtkit.memory.index import Entry, Memory
 from mtkit.store.model import ModelSpec
 from mtkit.text.languages import space_of
-from mtkit.text.markup import Markup
 from mtkit.text.subwords import EOS
 from mtkit.translate.block import Block
 from mtkit.translate.doubts import Doubt
@@ -28,7 +27,6 @@ from mtkit.translate.pipeline import Candidate, Pipeline
 from mtkit.translate.scheduler import Scheduler
 from mtkit.translate.steps.request import Source
 from mtkit.util.errors import MtkitError, UsageError
-from mtkit.util.files import check_file_replaceable, write_bytes
 from mtkit.util.progress import Task
 
 if TYPE_CHECKING:
@@ -137,16 +135,26 @@ class Translator:
             self._memories[self._direction(langs)] = self.memory(langs).plus([(source, target)])
 
     def translate_file(
-        self, path: _Location, output: _Location, *, force: bool = False, **options: Any
+        self,
+        path: _Location,
+        output: _Location,
+        *,
+        force: bool = False,
+        update: bool = False,
+        redo_fuzzy: bool = False,
+        **options: Any,
     ) -> None:
-        """Translate a document, whose suffix tells its format. `force` may replace `output`."""
-        from mtkit.formats.documents.formats import read_document
+        """Translate a document, whose suffix tells its format, as `mtkit translate-file` does."""
+        from mtkit.formats.documents.output import TranslatedOutput, check_output
 
-        chosen = self._for_call(options)
-        check_file_replaceable(Path(output), "output", force, inputs=Path(path))
-        document = read_document(Path(path), self.pipeline(chosen).direction)
-        content = self.translate_document(document, Task(""), chosen)
-        write_bytes(Path(output), content, like=Path(path))
+        chosen, source, target = self._for_call(options), Path(path), Path(output)
+        check_output(target, force, update, [source, *self.memory_files()])
+        direction = self.pipeline(chosen).direction
+        file = TranslatedOutput(source, target, direction, update, redo_fuzzy=redo_fuzzy)
+        self.translate_units(file.document, file.wanted, Task(""), chosen)
+        file.write()
+        for number, message in file.document.messages():
+            log.warning("%s, line %d: %s", source, number, message)
 
     # The rest is private to mtkit. A block's lines follow those that `task` has counted.
 
@@ -190,19 +198,27 @@ class Translator:
 
         return [list(map(public, candidates)) for candidates in lists]
 
-    def translate_document(
-        self, document: "Document", task: Task, options: Options, warn: bool = True
-    ) -> bytes:
-        translations: list[Markup] = []
-        for start in range(0, len(document.units), _UNITS_AT_ONCE):
-            units = document.units[start : start + _UNITS_AT_ONCE]
-            for unit, (best, *_) in zip(units, self.candidates(units, task, options), strict=True):
-                translations.append(best.markup)
-                document.warnings += [(unit.line, doubt.message) for doubt in best.warnings]
-        content = document.render(translations)
-        for number, message in sorted(set(document.warnings)) if warn else ():
-            log.warning("%s, line %d: %s", document.name, number, message)
-        return content
+    def translate_document(self, document: "Document", task: Task, options: Options) -> bytes:
+        self.translate_units(document, range(len(document.units)), task, options)
+        return document.write()
+
+    def translate_units(
+        self, document: "Document", indices: Sequence[int], task: Task, options: Options
+    ) -> None:
+        """Give a document the outcomes of these units. Its own translations beat the memory's."""
+        from mtkit.formats.documents.base import Outcome
+
+        memory = self.memory(options.langs)
+        for each in (document, document.context.earlier):
+            if each and indices:
+                memory = memory.plus(each.confirmed, Path(each.name).name)
+        for start in range(0, len(indices), _UNITS_AT_ONCE):
+            block = indices[start : start + _UNITS_AT_ONCE]
+            lists = self.candidates([document.units[x] for x in block], task, options, memory)
+            for index, (best, *_) in zip(block, lists, strict=True):
+                entry = astuple(best.entry) if best.entry else ()
+                outcome = Outcome(best.markup, best.warnings, best.confidence, best.match, entry)
+                document.accept(index, outcome)
 
     def candidates(
         self, texts: Sequence[Source], task: Task, options: Options, memory: Memory | None = None

@@ -239,7 +239,7 @@ def as_text(format, content):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_no_model_breaks_a_file_or_keeps_its_source_in_silence(format, trained, caplog):
+def test_no_model_breaks_a_file_or_keeps_its_source_in_silence(format, trained):
     model = ModelSpec.read(locate(trained))
     sample, read = SAMPLES[format]
     content = docx(sample) if format == "docx" else sample.encode()
@@ -248,16 +248,16 @@ def test_no_model_breaks_a_file_or_keeps_its_source_in_silence(format, trained, 
         backend = UnrulyBackend(model.subwords, seed)
         translator = Translator(model, [lambda backend=backend: backend], Options())
         document = open_document(content, "file", ("en", "de"), format)
-        caplog.clear()
-        with mock.patch.object(document, "render", wraps=document.render) as render:
+        with mock.patch.object(document, "accept", wraps=document.accept) as accept:
             result = as_text(format, translator.translate_document(document, Task(""), Options()))
 
         assert read(result) == read(source), (seed, result)
         copies = 2 if format in ("po", "xliff") else 1
         shown = re.sub(r"\\(?=_)", "", result)  # Markdown may escape it
+        shown = re.sub("(?m)<note .*?</note>|^# mtkit: .*", "", shown)
         assert [shown.count(x) for x in PLACEABLES] == [copies] * 3, (seed, result)
-        for unit, translation in zip(document.units, render.call_args.args[0], strict=True):
-            is_kept = plain(translation).strip() in ("", plain(unit.markup))
-            assert not is_kept or f"line {unit.line}:" in caplog.text, (seed, unit)
+        for unit, call in zip(document.units, accept.call_args_list, strict=True):
+            is_kept = plain(call.args[1].markup).strip() in ("", plain(unit.markup))
+            assert not is_kept or unit.line in dict(document.messages()), (seed, unit)
             translated += not is_kept
     assert translated > SEEDS * len(document.units) / 2  # keeping every source would pass too

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from xml.etree import ElementTree
 
 import polib
 import pytest
@@ -11,6 +12,7 @@ from fakes import translate, units
 
 from mtkit.formats.corpus.columns import Columns
 from mtkit.formats.corpus.pairs import read_bilingual
+from mtkit.formats.documents.base import Outcome
 from mtkit.formats.documents.formats import open_document
 from mtkit.formats.documents.tags import plain
 from mtkit.formats.xliff import read_xliff
@@ -335,3 +337,61 @@ def test_gettext_reads_the_same_escapes(string):
     subprocess.run(["msgfmt", "--use-fuzzy", "-o", "a.mo", "a.po"], check=True)
     (entry,) = polib.mofile("a.mo")
     assert entry.msgstr == entry.msgid
+
+
+def noted(file, name, match, warnings=("number: 5 <is>\nlost.",)):
+    document = open_document(file.encode(), name, ("en", "de"), redo_fuzzy=True)
+    entry = ('an "old"\none', "ein <alter>", "a&b.tmx") if match else ()
+    for index in range(len(document.units)):
+        document.accept(index, Outcome(["neu"], warnings, 0.5, match, entry))
+    return document.write().decode()
+
+
+def test_po_has_its_warnings_as_comments_and_a_near_match_as_its_previous_source():
+    file = '# Mine\n#: a.c:1\n#, c-format\nmsgid "a new one"\nmsgstr ""\n'
+    (entry,) = polib.pofile(result := noted(file, "a.po", 80))
+    notes = ["mtkit: 80% match in a&b.tmx", "mtkit: number: 5 <is> lost.", "Mine"]
+    assert (entry.tcomment.split("\n"), entry.previous_msgid) == (notes, 'an "old" one')
+    (entry,) = polib.pofile(noted(result, "a.po", 0, ()))
+    assert (entry.tcomment, entry.previous_msgid) == ("Mine", None)
+    assert entry.flags == ["fuzzy", "c-format"]
+
+
+@pytest.mark.parametrize(
+    ("match", "qualifier", "status"),
+    [
+        (100, "exact-match", {"origin": "tm", "percent": "100"}),
+        (99, "fuzzy-match", {"origin": "tm", "percent": "99"}),
+        (80, "mt-suggestion", {"origin": "mt"}),
+    ],
+)
+def test_xliff_1_has_notes_and_the_origin_of_a_match(match, qualifier, status):
+    file = trados(("a", "b", "origin='tm' percent='70'"))
+    (result,) = ElementTree.fromstring(noted(file, "a.xlf", match)).iter("trans-unit")
+    *_, target, note, other, statuses = result
+    assert target.get("state-qualifier") == qualifier
+    assert (note.tag, note.get("from"), note.text) == ("note", "mtkit", "number: 5 <is> lost.")
+    assert other.attrib == {"origin": "a&b.tmx", "match-quality": str(match), "mid": "0"}
+    assert (other.tag, other.findtext("target")) == ("alt-trans", "ein <alter>")
+    assert statuses[0].attrib == {"id": "0", "conf": "Draft", **status}
+
+
+@pytest.mark.parametrize("notes", ["", "<notes><note>Mine</note></notes>"])
+def test_xliff_2_has_its_matches_and_notes_before_its_segments(notes):
+    file = xliff_2("a").replace("<unit>", f"<unit>{notes}")
+    result = noted(noted(file, "a.xlf", 80), "a.xlf", 80)
+    (match,), written, segment = ElementTree.fromstring(result).find(".//unit")
+    assert match.tag == "{urn:oasis:names:tc:xliff:matches:2.0}match"
+    assert (match.get("similarity"), match.get("ref")) == ("80", f"#{segment.get('id')}")
+    assert [x.text for x in written] == ["number: 5 <is> lost."] + ["Mine"] * bool(notes)
+    assert ("<notes" in noted(result, "a.xlf", 0, ())) == bool(notes)
+
+
+def test_only_confirmed_translations_are_a_documents_memory():
+    body = (
+        "<trans-unit><source>a <ph id='1'>{}</ph></source><target><ph id='1'>{}</ph> b</target>"
+        "</trans-unit><trans-unit><source>c</source><target state='needs-l10n'>d</target>"
+        "</trans-unit>"
+    )
+    document = open_document(xliff_1(body).encode(), "a.xlf", ("en", "de"))
+    assert document.confirmed == [('a <x id="1"/>', '<x id="1"/> b')]

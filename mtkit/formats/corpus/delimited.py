@@ -21,6 +21,8 @@ from mtkit.util.errors import MtkitError
 
 log = logging.getLogger(__name__)
 
+FORMULA = re.compile(r"'*[=+\-@]")  # `as_text` puts an apostrophe before such a cell
+
 _SEPARATORS = "\t;|,"  # the rarest in prose comes first
 _MOST_LINES = 1000  # of a cell
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
@@ -123,3 +125,8 @@ def _records(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
             record.clear()
     if record:
         yield number + 1 - len(record), "\n".join(record)
+
+
+def as_text(cell: str) -> str:
+    """Keep a spreadsheet from running a cell as a formula."""
+    return f"'{cell}" if FORMULA.match(cell) else cell

@@ -10,9 +10,10 @@ import sys
 from abc import ABC, abstractmethod
 from bisect import bisect_right, insort
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
+from typing import Any, Literal
 
 from mtkit.formats.documents.tags import (
     LETTER,
@@ -39,6 +40,8 @@ MAX_DEPTH = 50  # of all else that nests, which takes more of Python's stack for
 # White space, and what XML, UTF-8 or a format of lines cannot hold.
 _BLANK = re.compile("[\0- \x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]+")
 _SURROGATES = re.compile("([\ud800-\udfff]+)")
+_GAP = re.compile(r"(?:(?!</)[^\n])*(?:</[^<>\n]*>?)?\n*")  # up to an end tag or a line's end
+_LEAST_MATCH = 60  # that is worth showing to a reviewer
 
 # It tells whether a translation can be written so that the format's parser reads it back the same.
 Check = Callable[[Markup], bool]
@@ -54,6 +57,38 @@ class Unit:
 
 
 @dataclass(frozen=True)
+class Outcome:
+    """A unit's translation, and what a reviewer should know about it."""
+
+    markup: Markup
+    warnings: tuple[str, ...] = ()  # each has a kind, a colon and a message
+    confidence: float = 0
+    match: int = 0  # with the memory, from 0 to 100
+    entry: tuple[str, ...] = ()  # the source, the target and the origin of that match
+
+
+@dataclass(eq=False)
+class Passage:
+    """The least that an update keeps or replaces: a paragraph, a subtitle's line or an entry."""
+
+    text: str  # as the file spells it
+    write: Piece
+    line: int
+    units: Sequence[int] = ()
+    source: str = ""  # if this changes, it is translated again
+    name: str = ""  # in a file of keys
+    is_gap: bool = False  # it is syntax between two passages, which a reviewer may edit too
+    is_open: bool = False  # it is a catalogue's entry that has no translation to keep
+    fuzzy: int = 0  # how many unconfirmed translations it leaves as they are
+    node: Any = None  # whatever its format needs to adopt it
+    adopt: Callable[[list["Passage"]], str] = lambda kept: "".join([x.text for x in kept])
+    kept: list["Passage"] | None = None  # of an earlier output, which take its place
+
+    def __call__(self) -> str:
+        return text_of(self.write) if self.kept is None else self.adopt(self.kept)
+
+
+@dataclass(frozen=True)
 class Context:
     """What the caller knows about a file, beyond its content."""
 
@@ -62,6 +97,8 @@ class Context:
     ignore_tags: Collection[str] = ()  # the kept elements of an XML fragment
     keeps_lines: bool = False  # whether a line break in an XML fragment's text ends a passage
     check_size: Callable[[int], None] = lambda _: None  # it may raise, given the characters so far
+    redo_fuzzy: bool = False  # whether a catalogue's unconfirmed translations are replaced
+    earlier: "Document | None" = None  # the output that is being updated
 
 
 class Template:
@@ -109,6 +146,12 @@ class Template:
 class Document(ABC):
     """A format reads its file when it is made, and adds the text that it finds."""
 
+    # How an update finds a passage again: by its "name" or by its "place". In a "flow" of text,
+    # it also goes by the place, and keeps the edits between the passages too.
+    UPDATES_BY: Literal["name", "place", "flow"]
+    UNSEEN = "(?!)"  # what a program may rewrite in a passage, though nobody has edited it
+    is_bilingual = False  # whether its translation holds its source too
+
     def __init__(
         self, content: bytes, name: str, languages: tuple[str, str], context: Context
     ) -> None:
@@ -116,8 +159,11 @@ class Document(ABC):
         self.target = languages[1].replace("_", "-")  # as BCP 47 spells it
         self.units: list[Unit] = []
         self.warnings: list[tuple[int, str]] = []  # each has a line; `render` may add some
-        self._translations: list[Markup] = []
         self.characters = 0  # of the units' text
+        self.confirmed: list[tuple[str, str]] = []  # the translations that it has already
+        self.outcomes: dict[int, Outcome] = {}  # by the unit; one that has none keeps its source
+        self._passages: list[Passage] = []
+        self._written_units: set[int] = set()
         self._open(content)
 
     @abstractmethod
@@ -125,12 +171,38 @@ class Document(ABC):
 
     def render(self, translations: Sequence[Markup]) -> bytes:
         """Write the file, given one translation for each unit."""
-        pairs = zip(translations, self.units, strict=True)
-        self._translations = [_cleaned(translation) or unit.markup for translation, unit in pairs]
-        return self._write()
+        for index, markup in zip(range(len(self.units)), translations, strict=True):
+            self.accept(index, Outcome(markup))
+        return self.write()
+
+    def accept(self, index: int, outcome: Outcome) -> None:
+        markup = _cleaned(outcome.markup) or self.units[index].markup
+        self.outcomes[index] = replace(outcome, markup=markup)
 
     @abstractmethod
-    def _write(self) -> bytes: ...
+    def write(self) -> bytes: ...
+
+    def passages(self, as_is: bool = False) -> list[Passage]:
+        """List what an update compares. An earlier output is taken `as_is`."""
+        return self._passages
+
+    def assemble(self, passages: list[Passage]) -> bytes:
+        """Write an update. In a flow, the passages and gaps are the whole file."""
+        return self.write()
+
+    def messages(self) -> list[tuple[int, str]]:
+        """List the warnings about its syntax and about its translations, each with its line."""
+        lists = ((self.units[index].line, x.warnings) for index, x in self.outcomes.items())
+        doubts = {(line, x.partition(": ")[2]) for line, warnings in lists for x in warnings}
+        return sorted(doubts.union(self.warnings))
+
+    def summary(self, units: Sequence[int]) -> Outcome:
+        """Join the outcomes of a catalogue's entry: all warnings, and the weakest match."""
+        outcomes = [self.outcomes[index] for index in units if index in self.outcomes]
+        warnings = {_BLANK.sub(" ", x): None for outcome in outcomes for x in outcome.warnings}
+        weakest = min(outcomes, key=lambda outcome: outcome.match, default=Outcome([]))
+        entry = [_BLANK.sub(" ", x) for x in weakest.entry] * (weakest.match >= _LEAST_MATCH)
+        return replace(weakest, warnings=tuple(warnings), entry=tuple(entry))
 
     def add(self, markup: Markup, line: int, accepts: Check | None = None) -> Callable[[], Markup]:
         """Cut a passage into units. While rendering, the result gives the passage translated.
@@ -150,8 +222,12 @@ class Document(ABC):
                 self.characters += len(plain(core))
                 self.context.check_size(self.characters)
         return lambda: merged(
-            each for x in parts for each in (self._translations[x] if isinstance(x, int) else x)
+            each for x in parts for each in (self._translation_of(x) if isinstance(x, int) else x)
         )
+
+    def _translation_of(self, index: int) -> Markup:
+        self._written_units.add(index)
+        return (self.outcomes.get(index) or self.units[index]).markup
 
     def needs_translation(self, markup: Markup) -> bool:
         """Whether it has words, or a number that the target language writes in another way."""
@@ -177,6 +253,7 @@ class TextDocument(Document):
 
     # Its first group finds the name of the file's encoding, which is changed to UTF-8.
     ENCODING = r"(?!)"
+    UPDATES_BY = "flow"
 
     def _open(self, content: bytes) -> None:
         self.limit(len(content), MAX_BYTES, "bytes")
@@ -194,11 +271,61 @@ class TextDocument(Document):
     @abstractmethod
     def _read(self, text: str) -> None: ...
 
-    def _text(self) -> str:
-        return self.template.write()
+    def write(self) -> bytes:
+        return self._encoded(self.revealed("".join(x.write() for x in self._templates())))
 
-    def _write(self) -> bytes:
-        text = self._mark + self._text().replace("\n", self._line_end)
+    def passages(self, as_is: bool = False) -> list[Passage]:
+        """In a flow, each edit that writes units is a passage, and all the rest is gaps."""
+        if self.UPDATES_BY != "flow":
+            return self._passages
+        passages: list[Passage] = []
+        line = 1
+        for is_gap, run in groupby(self._stretches(as_is), lambda stretch: not stretch[2]):
+            stretches = list(run)
+            if is_gap:
+                gaps = _GAP.findall("".join([text for text, _, _ in stretches]))
+                stretches = [(text, text, []) for text in gaps if text]
+            for text, piece, units in stretches:
+                write = partial(self._revealed_piece, piece)
+                # A subtitle's line depends on all of its sentence.
+                source = "\0".join([text, *(plain(self.units[index].markup) for index in units)])
+                passages.append(Passage(text, write, line, units, source, is_gap=is_gap))
+                line += text.count("\n")
+        return passages
+
+    def assemble(self, passages: list[Passage]) -> bytes:
+        if self.UPDATES_BY != "flow":
+            return self.write()
+        return self._encoded("".join([passage() for passage in passages]))
+
+    def revealed(self, text: str) -> str:
+        """Put back what was hidden from the format's parser."""
+        return text
+
+    def _revealed_piece(self, piece: Piece) -> str:
+        return self.revealed(text_of(piece))
+
+    def _templates(self) -> list[Template]:
+        return [self.template]
+
+    def _stretches(self, as_is: bool) -> Iterator[tuple[str, Piece, list[int]]]:
+        """Give each edit and each stretch between two. Writing an edit tells which units it has."""
+        known = len(self.warnings)
+        for template in self._templates():
+            position = 0
+            for start, end, piece in template.edits():
+                yield self.revealed(template.text[position:start]), "", []
+                self._written_units = set()
+                text, position = text_of(piece), end
+                text = template.text[start:end] if as_is or self._written_units else text
+                yield self.revealed(text), piece, sorted(self._written_units)
+            yield self.revealed(template.text[position:]), "", []
+        del self.warnings[known:]
+
+    def _encoded(self, text: str) -> bytes:
+        """An update keeps the line ends and the byte-order mark of the reviewer's editor."""
+        model = self.context.earlier if isinstance(self.context.earlier, TextDocument) else self
+        text = model._mark + text.replace("\n", model._line_end)
         return text.encode(errors="backslashreplace")  # JSON may spell half a surrogate pair
 
 

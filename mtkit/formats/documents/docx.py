@@ -5,16 +5,27 @@ import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
+from functools import partial
+from html import escape
 from itertools import groupby
 from typing import NamedTuple
 
-from mtkit.formats.documents.base import MAX_BYTES, MAX_DEPTH, MAX_PACKED_BYTES, Document, Template
+from mtkit.formats.documents.base import (
+    MAX_BYTES,
+    MAX_DEPTH,
+    MAX_PACKED_BYTES,
+    Document,
+    Passage,
+    Template,
+)
+from mtkit.formats.documents.docx_edits import Paragraph
 from mtkit.formats.documents.elements import TEXT, Node, escape_text, parse_xml
-from mtkit.formats.documents.tags import LETTER, Piece, fixed, joined, source_of, tag
+from mtkit.formats.documents.tags import LETTER, Piece, fixed, joined, source_of, tag, written
+from mtkit.formats.xml import read_root
 from mtkit.text.languages import base_language, home_region
-from mtkit.text.markup import Markup, Tag
+from mtkit.text.markup import Markup, Tag, visible_text
 
 MAX_MEMBERS = 10_000
 
@@ -37,6 +48,9 @@ class _Text(NamedTuple):
 
 
 class Docx(Document):
+    UPDATES_BY = "place"
+    UNSEEN = "<[^<>]*>"
+
     def _open(self, content: bytes) -> None:
         name, self._members = self.name, self._unpack(content)
         parts = [(x, data) for x, data in self._members if _PART.fullmatch(x.filename)]
@@ -49,12 +63,33 @@ class Docx(Document):
             self.name = f"{name} ({member.filename})"  # for errors
             self._templates[member.filename] = Template(self._with_language(self.decode(data)))
             root = parse_xml(self, self._templates[member.filename])
-            for node in root.walk():
-                if node.name == f"{root.prefix}p":
-                    self._read_paragraph(node)
-                elif node.local == "docPr" and "descr" in node.attributes:
-                    node.translate("descr", self, self._paragraphs, escape_text)
+            self._read_part(root, self._links_of(member.filename))
         self.name = name
+
+    def _read_part(self, root: Node, links: dict[str, str]) -> None:
+        end = -1  # of the paragraph before
+        for node in root.walk():
+            known = len(self.units)
+            if node.name == f"{root.prefix}p":
+                if node.start != end:  # an update tells by this that they are no neighbours
+                    self._passages.append(Passage("", "", self._paragraphs, is_gap=True))
+                self._read_paragraph(node, links)
+                end = node.end
+            elif node.local == "docPr" and LETTER.search(text := node.attributes.get("descr", "")):
+                write = partial(_description, self.add([text], self._paragraphs))
+                gap = Passage("", "", self._paragraphs, is_gap=True)
+                passage = Passage(
+                    escape(text), write, self._paragraphs, range(known, len(self.units)), text
+                )
+                self._passages += [gap, passage]
+                node.set("descr", passage)
+
+    def _links_of(self, part: str) -> dict[str, str]:
+        """Find what a part's ids stand for. Word numbers them anew whenever it saves a file."""
+        name = f"word/_rels/{part.removeprefix('word/')}.rels"
+        texts = [self.decode(data[:MAX_BYTES]) for x, data in self._members if x.filename == name]
+        links = [link for text in texts for link in read_root(text, self.name)]
+        return {link.get("Id", ""): link.get("Target", "") for link in links}
 
     def _unpack(self, content: bytes) -> list[tuple[zipfile.ZipInfo, bytes]]:
         self.limit(len(content), MAX_PACKED_BYTES, "bytes")
@@ -83,7 +118,7 @@ class Docx(Document):
         text = re.sub(r"\A(<\?xml[^>]*encoding=.)(?i:(?!utf-8))[\w.-]+", r"\1UTF-8", text)
         return re.sub(rf'(<\w+:lang \w+:val="){source}(-\w+)*"', rf'\g<1>{code}"', text)
 
-    def _write(self) -> bytes:
+    def write(self) -> bytes:
         output = io.BytesIO()
         with zipfile.ZipFile(output, "w") as archive:
             for member, data in self._members:
@@ -91,17 +126,24 @@ class Docx(Document):
                 archive.writestr(copy(member), template.write().encode() if template else data)
         return output.getvalue()
 
-    def _read_paragraph(self, paragraph: Node) -> None:
+    def _read_paragraph(self, paragraph: Node, links: dict[str, str]) -> None:
         self._paragraphs += 1
         content, w = _content(paragraph), paragraph.prefix
         items = self._items(content, w)
         if not any(isinstance(x, _Text) and LETTER.search(x.text) for x in items):
             return
         markup, usual = _styled(items)
-        translated = self.add(markup, self._paragraphs)
-        paragraph.template.replace(
-            content[0].start, paragraph.inner_end, lambda: _runs(translated(), usual, w)
+        known, translated = len(self.units), self.add(markup, self._paragraphs)
+        text = "".join(x.raw for x in content)
+        passage = Passage(text, lambda: _runs(translated(), usual, w), self._paragraphs)
+        passage.units, passage.node = (
+            range(known, len(self.units)),
+            Paragraph(paragraph, content, links),
         )
+        passage.source = visible_text(markup) + passage.node.summary()
+        passage.adopt = passage.node.adopted
+        self._passages.append(passage)
+        paragraph.template.replace(content[0].start, paragraph.inner_end, passage)
 
     def _items(self, nodes: list[Node], w: str) -> list[_Text | Tag]:
         items: list[_Text | Tag] = []
@@ -129,6 +171,10 @@ class Docx(Document):
             elif fields and step == "end":
                 _join_field(items, *fields.pop(), w)
         return items
+
+
+def _description(translated: Callable[[], Markup]) -> str:
+    return written(translated(), escape_text).replace('"', "&quot;")
 
 
 def _content(parent: Node) -> list[Node]:

@@ -2,12 +2,12 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from html import escape, unescape
 
 from mtkit.formats.documents.base import MAX_ELEMENT_DEPTH, Document, Template
-from mtkit.formats.documents.tags import LETTER, Piece, joined, tag, written
+from mtkit.formats.documents.tags import Piece, tag, text_of
 from mtkit.formats.xml import read_root
 from mtkit.text.markup import Tag
 
@@ -79,23 +79,16 @@ class Node:
         )
 
     def set(self, name: str, value: Piece) -> None:
-        """Replace or add an attribute. The value is escaped already."""
+        """Replace or add an attribute. The value is escaped already; an empty one removes it."""
         start = end = self.start + len(self.name) + 1
-        before = f' {name}="'
+        before = f" {name}"
         for match in _ATTRIBUTE.finditer(self.template.text, start, self.inner_start):
-            start = end = match.end()
+            start, end = end, match.end()
             if match[1].lower() == name.lower():
-                start, before = match.end(1), '="'
+                before = self.template.text[start : match.end(1)]
                 break
-        self.template.replace(start, end, joined(before, value, '"'))
-
-    def translate(
-        self, name: str, document: Document, line: int, escape: Callable[[str], str]
-    ) -> None:
-        """Add an attribute's text to the document."""
-        if LETTER.search(value := self.attributes[name]):
-            translated = document.add([value], line)
-            self.set(name, lambda: written(translated(), escape).replace('"', "&quot;"))
+            start = end
+        self.template.replace(start, end, lambda: (x := text_of(value)) and f'{before}="{x}"')
 
 
 def escape_text(text: str) -> str:

@@ -59,11 +59,15 @@ def looks_like_document(name: str, first_lines: Sequence[str]) -> str | None:
     return next((format for format, opening in _OPENINGS.items() if re.search(opening, text)), None)
 
 
-def read_document(path: Path, languages: tuple[str, str], **context: Any) -> Document:
+def check_readable(path: Path) -> None:
     if not path.is_file():
         raise MtkitError(f"{path} is not a file. Check the path.")
     if path.stat().st_size > MAX_PACKED_BYTES:
         raise MtkitError(f"{path} has more than {MAX_PACKED_BYTES:,} bytes. Split it.")
+
+
+def read_document(path: Path, languages: tuple[str, str], **context: Any) -> Document:
+    check_readable(path)
     content = path.read_bytes()
     return open_document(content, str(path), languages, generator=generator_of(path), **context)
 

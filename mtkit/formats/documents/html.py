@@ -244,7 +244,12 @@ class Flow:
                 or (name == "value" and node.name == "input" and is_button)
                 or (name == "content" and _META.fullmatch(get("name") or get("property", "")))
             ):
-                node.translate(name, self._document, node.line, self._escape)
+                self._translate_attribute(node, name)
+
+    def _translate_attribute(self, node: Node, name: str) -> None:
+        if LETTER.search(value := node.attributes[name]):
+            translated = self._document.add([value], node.line)
+            node.set(name, lambda: written(translated(), self._escape).replace('"', "&quot;"))
 
 
 class _XmlFlow(Flow):

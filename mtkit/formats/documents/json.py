@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import PurePath
 
-from mtkit.formats.documents.base import MAX_DEPTH, TextDocument
+from mtkit.formats.documents.base import MAX_DEPTH, Passage, TextDocument
 from mtkit.formats.documents.messages import Message, Syntax, plural_numbers
+from mtkit.formats.documents.tags import joined
 from mtkit.text.languages import is_language_name
 
 _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[{}\[\]:,]')
@@ -56,6 +58,8 @@ def _values(value: object, is_in_list: bool = False) -> Iterator[object]:
 
 
 class Json(TextDocument):
+    UPDATES_BY = "name"
+
     def _read(self, text: str) -> None:
         try:
             strings = list(self._strings(text))  # first, since it stops at the limit of depth
@@ -66,19 +70,19 @@ class Json(TextDocument):
         is_described = isinstance(root, dict) and all(map(_is_described, root.values()))
         syntax = Syntax(doubled="$" * is_described)
         paths = {path for path, _, _ in strings}
+        self._names: Counter[_Path] = Counter()
         for path, key, value in strings:
             if path == ("@@locale",):
                 self.template.replace(*value.span(), json.dumps(self.target.replace("-", "_")))
             elif is_described:
                 if len(path) == 2 and path[1] in _TEXT_KEYS:
-                    self._read_value(value, syntax)
+                    self.template.replace(*value.span(), self._message(path, value, syntax))
             elif not any(name.startswith(("@", "$schema")) for name in path):
                 stem, _, category = path[-1].rpartition("_") if path else ("", "", "")
                 if category == "other" and not stem.endswith("_ordinal"):
                     self._add_plurals((*path[:-1], stem), paths, key, value)
-                self._read_value(
-                    value, syntax, plural_numbers(self.target).get(category, [None])[0]
-                )
+                count = plural_numbers(self.target).get(category, [None])[0]
+                self.template.replace(*value.span(), self._message(path, value, syntax, count))
 
     def _strings(self, text: str) -> Iterator[tuple[_Path, re.Match[str], re.Match[str]]]:
         """Give each string that is a value, with its keys and the last key's token."""
@@ -97,35 +101,38 @@ class Json(TextDocument):
                 yield tuple(keys), key, token
             token = following
 
-    def _read_value(self, value: re.Match[str], syntax: Syntax, count: int | None = None) -> None:
-        units_before, write = len(self.units), self._message(value, syntax, count)
-        if len(self.units) > units_before:
-            self.template.replace(*value.span(), write)
-
     def _message(
-        self, value: re.Match[str], syntax: Syntax, count: int | None
-    ) -> Callable[[], str]:
-        line = self.template.line(value.start())
-        message = Message(self, json.loads(value[0]), line, syntax, count)
-        return lambda: json.dumps(message.write(), ensure_ascii=False)
+        self, path: _Path, value: re.Match[str], syntax: Syntax, count: int | None = None
+    ) -> Passage:
+        line, text = self.template.line(value.start()), json.loads(value[0])
+        message = Message(self, text, line, syntax, count)
+
+        def write() -> str:
+            return json.dumps(message.write(), ensure_ascii=False) if message.units else value[0]
+
+        self._names[path] += 1  # the strings of a list share their path
+        name = repr((path, self._names[path]))
+        self._passages.append(
+            Passage(value[0], write, line, message.units, f"{count} {text}", name)
+        )
+        return self._passages[-1]
 
     def _add_plurals(
         self, stem: _Path, paths: set[_Path], key: re.Match[str], value: re.Match[str]
     ) -> None:
         """Add the target's plural categories: i18next has a key for each, and no fallback."""
 
-        def has(category: str) -> bool:
-            return (*stem[:-1], f"{stem[-1]}_{category}") in paths
+        def path_of(category: str) -> _Path:
+            return (*stem[:-1], f"{stem[-1]}_{category}")
 
         before = key.string[max(key.start() - 200, 0) : key.start()]
         indent, colon = before[len(before.rstrip()) :], key.string[key.end() : value.start()]
-        numbers = plural_numbers(self.target) if has("one") or "{{count" in value[0] else {}
-        new = {x: self._message(value, Syntax(), numbers[x][0]) for x in numbers if not has(x)}
-
-        def write() -> str:
-            return "".join(f'"{stem[-1]}_{x}"{colon}{new[x]()},{indent}' for x in new)
-
-        self.template.replace(key.start(), key.start(), write)
+        is_plural = path_of("one") in paths or "{{count" in value[0]
+        for category, numbers in plural_numbers(self.target).items() if is_plural else ():
+            if (path := path_of(category)) not in paths:
+                message = self._message(path, value, Syntax(), numbers[0])
+                new = joined(f'"{path[-1]}"{colon}', message, f",{indent}")
+                self.template.replace(key.start(), key.start(), new)
 
 
 def _is_described(value: object) -> bool:

@@ -114,7 +114,9 @@ class Message:
         self._sigils: set[str] = set()  # the first characters of its placeholders
         self._has_plain_dollar = bool(re.search(r"\$(?![\w{]|$)|\$\d[.,]?\d", text))
         self._quotes_braces = "'{" in text
+        known = len(document.units)
         self.write = self._passage(0, len(text), 0, count)
+        self.units = range(known, len(document.units))
 
     def _passage(self, start: int, end: int, depth: int, count: int | None) -> Callable[[], str]:
         """Read the whole message, or one branch of a choice."""

@@ -90,8 +90,8 @@ class Page(TextDocument):
     @abstractmethod
     def _read_body(self, text: str) -> None: ...
 
-    def _text(self) -> str:
-        return self._front_matter.write() + self.revealed(self.template.write())
+    def _templates(self) -> list[Template]:
+        return [self._front_matter, self.template]
 
     def add(self, markup: Markup, line: int, accepts: Check | None = None) -> Callable[[], Markup]:
         parts: Markup = []
