@@ -64,7 +64,9 @@ def translate_files(
     plans = _plans(translator, paths, output, others)
 
     terms = translator.options.glossary
-    glossaries = [] if isinstance(terms, dict) else as_paths(terms)
+    glossaries = [
+        x for x in (terms if isinstance(terms, tuple) else [terms]) if isinstance(x, Path)
+    ]
     inputs = [*plans[0].files.values(), *translator.memory_files(), *glossaries]
     _check_outputs(plans, inputs, force, update)
     if others:

@@ -214,7 +214,13 @@ def test_a_stopped_folder_goes_on(monkeypatch):
     write({"site.de/.b.md.1.2.mtkit-tmp": "half a file"})
     assert "goes on where a run stopped" in error_of("translate-file", "site")
     assert [x.name for x in translate_files("site", update=True).translated] == ["b.md", "c.md"]
-    assert {x.name for x in Path("site.de").iterdir()} == {".mtkit", "a.md", "a.png", "b.md", "c.md"}
+    assert {x.name for x in Path("site.de").iterdir()} == {
+        ".mtkit",
+        "a.md",
+        "a.png",
+        "b.md",
+        "c.md",
+    }
     assert json.loads(Path("first.jsonl").read_text())["file"] == "site/a.md"
 
 

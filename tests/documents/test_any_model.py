@@ -42,27 +42,28 @@ class UnrulyBackend(CopyingBackend):
     """It drops, repeats, reorders and invents words and syntax, and its attention is noise."""
 
     def __init__(self, subwords, seed):
-        self._subwords, self._random = subwords, random.Random(seed)
+        self._subwords, self._seed = subwords, seed
 
-    def _garbled(self, source):
-        chance = self._random.choice([0.05, 0.2, 0.9])
+    def _garbled(self, source, rank):
+        dice = random.Random(f"{self._seed} {source} {rank}")  # threads may ask in any order
+        chance = dice.choice([0.05, 0.2, 0.9])
         words = []
         for word in self._subwords.decode(source).split():
             word = re.sub("[a-z]{3,}", r"\g<0>q", word)  # so that no translation is a copy
-            mishaps = [[], [word, word], [word, *self._random.choices(INVENTIONS, k=2)]]
-            words += self._random.choice(mishaps) if self._random.random() < chance else [word]
-        if self._random.random() < 0.5:
-            self._random.shuffle(words)
-        text = "".join(word + self._random.choice([" "] * 7 + [""]) for word in words)
+            mishaps = [[], [word, word], [word, *dice.choices(INVENTIONS, k=2)]]
+            words += dice.choice(mishaps) if dice.random() < chance else [word]
+        if dice.random() < 0.5:
+            dice.shuffle(words)
+        text = "".join(word + dice.choice([" "] * 7 + [""]) for word in words)
         return self._subwords.encode([text])[0]
 
     def search(self, batch, options):
         ranks = range(options.nbest)
-        return [[Hypothesis(self._garbled(x.source), -rank) for rank in ranks] for x in batch]
+        return [[Hypothesis(self._garbled(x.source, rank), -rank) for rank in ranks] for x in batch]
 
     def attention(self, pairs):
-        noise = np.random.default_rng(self._random.getrandbits(32))
-        return [noise.random((1, 1, len(t) + 1, len(s) + 1), np.float32) for s, t in pairs]
+        shapes = [(1, 1, len(t) + 1, len(s) + 1) for s, t in pairs]
+        return [np.random.default_rng([self._seed, *x]).random(x, np.float32) for x in shapes]
 
 
 # Each reader is independent of mtkit's. It gives a file's structure, which must not change.
@@ -86,7 +87,7 @@ def read_xml(text):
 
 
 def read_markdown(text):
-    _, front_matter, body = text.split("---\n", 2)
+    _, front_matter, body = re.split("(?m)^---\n", text, maxsplit=2)
     kinds = {key: type(value) for key, value in yaml.safe_load(front_matter).items()}
     tags = re.findall(r"\{%.*?%\}|\{\{.*?\}\}|\{[{%]|^(?:!!!|:::|import .*)", body, re.MULTILINE)
     page = MarkdownIt().enable(["table", "strikethrough"]).render(body)
@@ -94,7 +95,7 @@ def read_markdown(text):
 
 
 def read_mdx(text):
-    body = text.split("---\n", 2)[2]
+    body = re.split("(?m)^---\n", text, maxsplit=2)[2]
     return read_markdown(text), sorted(re.findall(r"\{[^{}]*\}?|<(?!/?(?:em|strong)>)\S", body))
 
 
@@ -113,7 +114,8 @@ def read_po(text):
 
 def read_xliff(text):
     units = ElementTree.fromstring(text).iter("trans-unit")
-    return [Counter((x.tag, x.get("id")) for x in unit[-1].iterfind(".//*")) for unit in units]
+    last = ((unit.findall("source") + unit.findall("target"))[-1] for unit in units)
+    return [Counter((x.tag, x.get("id")) for x in side.iterfind(".//*")) for side in last]
 
 
 def read_json(text):

@@ -212,3 +212,8 @@ def test_syntax_that_is_never_closed_takes_linear_time(name, opening):
         return time.process_time() - start
 
     assert seconds(1600) < 12 * seconds(400) + 0.1
+
+
+def test_a_stray_sign_cannot_pair_with_one_further_on():
+    page = "a\n{% if b %}\n[c](/d)"
+    assert translate(page, "a.md", saying("`x\\")) == "\\`x\\\n{% if b %}\n[\\`x\\\\](/d)"

@@ -148,7 +148,7 @@ class Document(ABC):
 
     # How an update finds a passage again: by its "name" or by its "place". In a "flow" of text,
     # it also goes by the place, and keeps the edits between the passages too.
-    UPDATES_BY: Literal["name", "place", "flow"]
+    UPDATES_BY: Literal["name", "place", "flow"] = "flow"
     UNSEEN = "(?!)"  # what a program may rewrite in a passage, though nobody has edited it
     is_bilingual = False  # whether its translation holds its source too
 
@@ -253,7 +253,6 @@ class TextDocument(Document):
 
     # Its first group finds the name of the file's encoding, which is changed to UTF-8.
     ENCODING = r"(?!)"
-    UPDATES_BY = "flow"
 
     def _open(self, content: bytes) -> None:
         self.limit(len(content), MAX_BYTES, "bytes")

@@ -17,7 +17,9 @@ from mtkit.formats.documents.tags import pairs, source_of
 from mtkit.formats.documents.templates import MARKER
 from mtkit.text.markup import Markup, Tag
 
-_ALWAYS_ESCAPED = re.compile(r"[{\xa0]|<(?! )")  # templates and MDX take them for syntax
+# Templates and MDX take these for syntax. The last three could pair up with one beyond a line of a
+# template, which ends a paragraph only for this parser.
+_ALWAYS_ESCAPED = re.compile(r"[{\xa0]|<(?! )|`|\](?=\()|(?<! )\*|\*(?! )")
 _INLINE_SYNTAX = re.compile(
     r"[\\`*\[\]<${\xa0]|(?<![^\W_])_|_(?![^\W_])|~(?!\w)|^~|&(?=#?\w+;)|!$|([+=^])(?=\1)"
 )

@@ -63,7 +63,7 @@ _KEPT = regex.compile(
 # CommonMark, because it is defined in another file or has a space in its target.
 _PAIR = regex.compile(
     r"(?<![=^])(==|\^\^)(?![\s=^])(?P<text>[^=^`]+)(?<!\s)\1"
-    r"|(?<![\w\]])!?\[(?P<text>[^\[\]]+)\](?:\([^()]*\)|\[[^\[\]]+\])"
+    r"|(?<![\w\]])!?\[(?P<text>[^\[\]]+)(?<!\\)\](?:\([^()]*\)|\[[^\[\]]+\])"
 )
 # A link whose text is also its target.
 _NAMED_LINK = regex.compile(r"(?P<word>!?\[\[[^\[\]]*\]\]|\[[^\[\]]+\]\[\])")
