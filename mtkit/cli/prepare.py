@@ -18,6 +18,7 @@ _RECIPE_FOR = {
     "wmt14-enfr": "big-enfr",
 }
 _SHOWN_CORPORA, _SHOWN_EXAMPLES = 10, 2
+_BY_THE_FILTER = ("copied", "misaligned", "cut_short", "other_numbers")
 _LABELS = {"held_out": "  held out for validation"}
 
 
@@ -153,6 +154,8 @@ def prepare(
         print(report.model_dump_json(indent=2))
     else:
         print_report(report)
+        if not audit and any(map(report.dropped.get, _BY_THE_FILTER)):
+            log.info("--audit FILE lists each pair that the filter dropped, for you to correct.")
     for warning in report.warnings:
         log.warning("%s", warning)
     log.info("Prepared %s.", out)

@@ -5,7 +5,6 @@ report and the audit file all follow.
 """
 
 import hashlib
-import heapq
 import json
 import logging
 import re
@@ -35,7 +34,6 @@ from mtkit.util.processes import parallel_map
 log = logging.getLogger(__name__)
 
 _BLOCK_PAIRS = 5000
-_MAX_HELD_OUT, _HELD_OUT_SHARE = 2000, 0.05
 _LONGEST_PIECE = 16  # characters, SentencePiece's limit
 _MIN_LANGUAGE_ODDS = 0.1
 _BRACKETED = re.compile(r"[(\uff08](?:[^()\uff08\uff09]|\([^()]*\))*[)\uff09]")
@@ -118,56 +116,6 @@ class PairTable:
                 f"(dropped: {dropped or 'none'}). Give more text, with one sentence on each line."
             )
 
-    def hold_out(self, side: int) -> None:
-        """Take the validation set from the real pairs, by a hash of one side.
-
-        A memory that has grown then gives no pair that an earlier fine-tuning on it was trained on.
-        """
-        key = str(self.description.seed).encode()[:64]
-
-        def place(line: bytes) -> float:
-            digest = hashlib.blake2b(line[:-1].split(b"\t")[side], digest_size=6, key=key).digest()
-            return int.from_bytes(digest, "big") / (1 << 48)
-
-        corpora = zip(self.corpora, self.description.train, strict=True)
-        real = [self.kept(pairs) for pairs, corpus in corpora if not corpus.back_translated]
-        places = (zip(map(place, self.lines(pairs)), pairs, strict=True) for pairs in real)
-        if not (lowest := heapq.nsmallest(_MAX_HELD_OUT, chain(*places))):
-            raise MtkitError("All training text is back-translated. Give real text as --valid.")
-        chosen = [pair for at, pair in lowest if at < _HELD_OUT_SHARE] or [lowest[0][1]]
-        self.held_out_share = lowest[-1][0] if len(chosen) == _MAX_HELD_OUT else _HELD_OUT_SHARE
-        self.valid = list(self.lines(np.array(chosen)))
-        self.verdicts[chosen] = Verdict.HELD_OUT
-
-
-def drop_held_out_text(tables: Sequence[PairTable]) -> tuple[int, int]:
-    """Drop each pair with a side that any direction's validation or test set has, on either side.
-
-    A benchmark drops only the very same pairs. Return how many validation sources, and how many
-    test sources, training then still has.
-    """
-    description = tables[0].description
-
-    def as_trained(table: PairTable, lines: list[bytes]) -> list[tuple[bytes, bytes]]:
-        sources, targets = _spelled_alike(table.description, split_pairs(lines))
-        return list(zip(map(str.encode, sources), map(str.encode, targets), strict=True))
-
-    valid = [pair for table in tables for pair in as_trained(table, table.valid)]
-    test = [pair for table in tables for pair in as_trained(table, table.test)]
-    held_out_pairs, held_out_texts = {*valid, *test}, set(chain(*valid, *test))
-    overlap = set()
-    for table in tables:
-        pairs = table.kept()
-        for pair, line in zip(pairs, table.lines(pairs), strict=True):
-            source, target = line[:-1].split(b"\t")
-            if source in held_out_texts or target in held_out_texts:
-                is_same = not held_out_pairs.isdisjoint([(source, target), (target, source)])
-                if is_same or description.cleaning.drop_held_out:
-                    table.verdicts[pair] = Verdict.IN_VALID_OR_TEST
-                else:
-                    overlap |= {source, target}
-    return sum(x in overlap for x, _ in valid), sum(x in overlap for x, _ in test)
-
 
 def write_table(sources: Sources, folder: Path) -> None:
     """Read all corpora of a description that has one direction."""
@@ -239,7 +187,7 @@ def _clean(
     name, block = named_block
     settings, languages = description.cleaning, description.languages
     max_characters = settings.max_length * _LONGEST_PIECE
-    pairs = list(zip(*_spelled_alike(description, _normalized(block)), strict=True))
+    pairs = list(zip(*spelled_alike(description, _normalized(block)), strict=True))
     stated = _stated_verdicts(name, block) or [None] * len(pairs)
     verdicts = []
     for line, (source, target), stated_verdict in zip(block.lines, pairs, stated, strict=True):
@@ -285,7 +233,7 @@ def _normalized(block: Block) -> list[list[str]]:
     return sides
 
 
-def _spelled_alike(description: Description, sides: Sequence[list[str]]) -> Iterator[list[str]]:
+def spelled_alike(description: Description, sides: Sequence[list[str]]) -> Iterator[list[str]]:
     """Apply the description's map of characters to the sources and to the targets."""
     for language, texts in zip(description.languages, sides, strict=True):
         characters: Mapping[str, str] = description.cleaning.characters.get(language, {})

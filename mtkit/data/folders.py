@@ -8,23 +8,25 @@ from itertools import islice
 from pathlib import Path
 
 from mtkit.formats.corpus.columns import Columns, MissingLanguagesError
-from mtkit.formats.corpus.pairs import Block, File, read_one_file, read_translations
+from mtkit.formats.corpus.pairs import UNIT_SUFFIXES, Block, File, read_one_file, read_translations
 from mtkit.text.languages import COMPRESSED_SUFFIXES, identify, is_language_name, known_as
 from mtkit.util.errors import MtkitError
 from mtkit.util.progress import format_count
 
 log = logging.getLogger(__name__)
 
-_SUFFIXES = (".tmx", "xlf", "xliff", ".po", ".mo")  # a folder's tables may hold anything
 _LOCALE = re.compile(r"[a-z]{2}([_-][A-Z]\w+)?")
 _SAMPLE_MESSAGES = 1000
 
 
 def files_at(path: Path) -> list[Path]:
-    """List the memories and catalogues at any depth of a folder. A file stands for itself."""
+    """List the memories and catalogues at any depth of a folder. A file stands for itself.
+
+    Tables are left out, since those of a folder may hold anything.
+    """
     if not path.is_dir():
         return [path]
-    endings = tuple(kind + x for kind in _SUFFIXES for x in ("", *COMPRESSED_SUFFIXES))
+    endings = tuple(kind + x for kind in UNIT_SUFFIXES for x in ("", *COMPRESSED_SUFFIXES))
     return sorted(
         file
         for file in path.rglob("*")

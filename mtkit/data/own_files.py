@@ -88,7 +88,8 @@ def describe_files(
 def _members(path: Path, languages: tuple[str, str]) -> list[dict[str, str]]:
     """Return the files of each corpus at `path`, under the keys of a description."""
     if languages != PARSING:
-        return _in_zip(path, languages) if _is_zip(path) else [_at(path, languages)]
+        is_archive = is_zip(path) and path.is_file()
+        return _in_zip(path, languages) if is_archive else [_at(path, languages)]
     if not any(file.is_file() for file in tree_files(path)):
         raise MtkitError(f"{path} does not exist, or holds no files. Check the path.")
     return [{"file": str(path)}]
@@ -128,10 +129,6 @@ def _weights(text: str | None, count: int) -> list[float]:
     return weights
 
 
-def _is_zip(path: Path) -> bool:
-    return is_zip(path) and path.is_file()
-
-
 def _endings(language: str) -> list[str]:
     return [f".{code}{ending}" for code in (language, language.upper()) for ending in _ENDINGS]
 
@@ -158,7 +155,7 @@ def _at(path: Path, languages: tuple[str, str]) -> dict[str, str]:
         names = [prefix + ending for ending in _endings(language)]
         existing = [name for name in names if Path(name).is_file()]
         if not existing:
-            missing = str(path) if path.suffix.lower() in SUFFIXES else names[0]
+            missing = str(path) if path.name.lower().endswith(SUFFIXES) else names[0]
             raise MtkitError(
                 f"{missing} does not exist, compressed or not. Give a file with both languages, "
                 f"or the prefix of two: `corpus` for corpus.{languages[0]} and .{languages[1]}."

@@ -7,18 +7,19 @@ import glob
 import hashlib
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from mtkit import __version__
 from mtkit.data.audit import write_audit
-from mtkit.data.cleaning import PairTable, drop_held_out_text, write_table
+from mtkit.data.cleaning import PairTable, write_table
 from mtkit.data.description import Description
 from mtkit.data.diagnostics import check_corpora
 from mtkit.data.encoding import EncodedPairs, write_prepared
 from mtkit.data.filtering import drop_bad_pairs
+from mtkit.data.held_out import hold_out
 from mtkit.data.sources import Sources
 from mtkit.data.vocabulary import LINEAGE_FILE, Borrowed, borrowing_problems, make_vocabulary
 from mtkit.store.prepared import META_FILE, Prepared, read_meta
@@ -103,7 +104,7 @@ def prepare(
             shutil.rmtree(sources.unpacked, ignore_errors=True)
             tables = [PairTable(folder, part) for folder, part in parts.items()]
             problems = [problem for table in tables for problem in check_corpora(table)]
-            overlap = _hold_out(tables)
+            overlap = hold_out(tables)
 
             if _is_due(subwords_folder := work / "subwords", "learning the subwords"):
                 with atomic_folder(subwords_folder) as folder:
@@ -127,19 +128,6 @@ def prepare(
                     write_audit(file, tables)
         remove_folder(work)
     return report
-
-
-def _hold_out(tables: Sequence[PairTable]) -> tuple[int, int]:
-    """Give each direction a validation set, and keep all held-out text from training."""
-    directions = [table.description.languages for table in tables]
-    for index, table in enumerate(tables):
-        table.require_pairs()
-        if not table.description.valid:  # the reverse of a direction holds out the same pairs
-            table.hold_out(side=int(directions[index][::-1] in directions[:index]))
-    overlap = drop_held_out_text(tables)
-    for table in tables:
-        table.require_pairs()
-    return overlap
 
 
 def _hash_inputs(description: Description, files: list[Path], borrowed: Borrowed | None) -> str:

@@ -26,7 +26,8 @@ from mtkit.util.progress import format_count
 
 log = logging.getLogger(__name__)
 
-SUFFIXES = (".tsv", ".csv", ".xlsx", ".jsonl", ".parquet", ".tmx", ".xlf", "xliff", ".po", ".mo")
+UNIT_SUFFIXES = (".tmx", "xlf", "xliff", ".po", ".mo")  # with dialects such as .sdlxliff
+SUFFIXES = (".tsv", ".csv", ".xlsx", ".jsonl", ".parquet", *UNIT_SUFFIXES)
 
 _BLOCK_LINES = 10_000
 _SEGMENT = re.compile(r"<seg\b[^>]*>(.*)</seg>", re.IGNORECASE)
