@@ -16,7 +16,7 @@ from mtkit.backends.choice import backends_for
 from mtkit.config.options import Options
 from mtkit.config.prompt import SEVERAL, Direction
 from mtkit.convert.hub import hub_name, locate
-from mtkit.memory.index import Entry, Memory
+from mtkit.memory.index import EXACT, Entry, Memory
 from mtkit.store.model import ModelSpec
 from mtkit.text.languages import space_of
 from mtkit.text.subwords import EOS
@@ -212,12 +212,20 @@ class Translator:
         for each in (document, document.context.earlier):
             if each and indices:
                 memory = memory.plus(each.confirmed, Path(each.name).name)
+        wanted = set(indices)
+        for compound in (x for x in document.compounds if memory and x.units[0] in wanted):
+            for score, entry in memory.find(compound.text)[:1]:
+                if score == EXACT and compound.take(entry.target):
+                    outcome = Outcome([entry.target], (), 1.0, score, astuple(entry))
+                    document.accept(compound.units[0], outcome)
+                    wanted.difference_update(compound.units)
+        indices = sorted(wanted)
         for start in range(0, len(indices), _UNITS_AT_ONCE):
             block = indices[start : start + _UNITS_AT_ONCE]
             lists = self.candidates([document.units[x] for x in block], task, options, memory)
             for index, (best, *_) in zip(block, lists, strict=True):
-                entry = astuple(best.entry) if best.entry else ()
-                outcome = Outcome(best.markup, best.warnings, best.confidence, best.match, entry)
+                known = astuple(best.entry) if best.entry else ()
+                outcome = Outcome(best.markup, best.warnings, best.confidence, best.match, known)
                 document.accept(index, outcome)
 
     def candidates(

@@ -314,3 +314,26 @@ def test_a_glossary_for_several_languages_must_name_them(copier):
     assert "does not name its languages" in error_of(*command, "bare.tsv", status=2)
     mtkit(*command, "named.tsv")
     assert "chien" in Path("page.fr.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "is_taken"),
+    [
+        ("The dog.  A cat.\n", "Hund und Katze.\n", True),
+        ("The dog.\nA cat.", "Ein Dackel.\nEine Mieze.", True),
+        (
+            "{n, plural, one {# dog} other {# dogs}}",
+            "{n, plural, one {# Wau} other {# Waus}}",
+            True,
+        ),
+        ("The %s dog.  A %d cat.", "Mieze %d und Dackel %s.", False),
+        ("The dog.\nA cat.", "Dackel und Mieze.", False),
+    ],
+)
+def test_a_message_of_several_parts_is_found_whole_in_the_memory(source, target, is_taken, copier):
+    memory = polib.POFile()
+    memory.append(polib.POEntry(msgid=source, msgstr=target))
+    memory.save("memory.po")
+    write({"a.json": json.dumps({"a": source})})
+    mtkit("translate-file", "a.json", "--langs", "en-de", "--memory", "memory.po")
+    assert (json.loads(Path("a.de.json").read_text())["a"] == target) == is_taken

@@ -338,3 +338,16 @@ def test_a_kill_between_the_output_and_its_record_does_no_harm(renames, monkeypa
         update("a.md", "One.\n\nNew.\n\nThree.\n")
     update("a.md", "One.\n\nNew.\n\nThree.\n")
     assert output("a.md") == "ONE.\n\nNEW.\n\nTHREE.\n"
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_record_of_format_3_still_serves(name):
+    """The records were stored when that format was new. Never make them again."""
+    stored = json.loads(Path(__file__).with_name("records-3.json").read_text())[name]
+    update(name, FILES[name]([(1, "The dog."), (2, "The cat.")]))
+    review(name, "THE DOG.", "Der Hund.")
+    for path in Path("out/.mtkit").iterdir():
+        path.unlink()
+    Path("out/.mtkit", stored["file"]).write_text(json.dumps(stored["record"]))
+    assert update(name, FILES[name]([(1, "The dog."), (2, "The rat.")])) == ["The rat."]
+    assert "Der Hund." in output(name)

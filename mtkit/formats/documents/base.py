@@ -57,6 +57,15 @@ class Unit:
 
 
 @dataclass(frozen=True)
+class Compound:
+    """A message of several units, which a memory holds as one text."""
+
+    text: str
+    units: range
+    take: Callable[[str], bool]  # a translation of all of it, and tell whether that is fit
+
+
+@dataclass(frozen=True)
 class Outcome:
     """A unit's translation, and what a reviewer should know about it."""
 
@@ -158,6 +167,7 @@ class Document(ABC):
         self.name, self.languages, self.context = name, languages, context
         self.target = languages[1].replace("_", "-")  # as BCP 47 spells it
         self.units: list[Unit] = []
+        self.compounds: list[Compound] = []
         self.warnings: list[tuple[int, str]] = []  # each has a line; `render` may add some
         self.characters = 0  # of the units' text
         self.confirmed: list[tuple[str, str]] = []  # the translations that it has already

@@ -20,7 +20,7 @@ from mtkit.formats.documents.base import (
     Passage,
     Template,
 )
-from mtkit.formats.documents.docx_edits import Paragraph
+from mtkit.formats.documents.docx_edits import RANGE, Paragraph
 from mtkit.formats.documents.elements import TEXT, Node, escape_text, parse_xml
 from mtkit.formats.documents.tags import LETTER, Piece, fixed, joined, source_of, tag, written
 from mtkit.formats.xml import read_root
@@ -35,7 +35,6 @@ _CONTAINERS = {"hyperlink", "ins", "moveTo", "smartTag", "customXml", "sdt", "di
 _HINTS = {TEXT, "proofErr", "lastRenderedPageBreak", "softHyphen"}  # of the old text's layout
 _WORDS = {"drawing", "object", "sym", "oMath", "fldSimple", "noBreakHyphen", "ruby"}
 _FIXED = {"tab", "ptab", "fldChar", "instrText", "oMathPara"}
-_RANGE = re.compile(r"(bookmark|perm|\w+Range)(Start|End)")
 # Word starts a new run where these change, though nothing shows.
 _UNSEEN = re.compile(r'<[\w:]*(?:lang|noProof)\b[^>]*/>|</?[\w:]*rPr/?>|<[\w:]+ \w+:hint="\w+"/>')
 _STYLE = "#style"  # the name of a pair whose source is a run's properties
@@ -193,7 +192,7 @@ def _pieces(nodes: list[Node], w: str) -> Iterator[tuple[Node, str | None]]:
 
 def _tag(node: Node, style: str | None, w: str) -> Tag:
     source = node.source if style is None else joined(f"<{w}r>{style}", node.source, f"</{w}r>")
-    if bound := _RANGE.fullmatch(node.local):
+    if bound := RANGE.fullmatch(node.local):
         name = bound[1] + node.attributes.get(f"{w}id", "")
         return tag("open" if bound[2] == "Start" else "close", source, name)
     if node.local in _FIXED or node.attributes.get(f"{w}type") in ("page", "column"):

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from functools import cache
 from html import unescape
 from itertools import pairwise
 
-from mtkit.formats.documents.base import MAX_DEPTH, MAX_PASSAGE, Document
+from mtkit.formats.documents.base import MAX_DEPTH, MAX_PASSAGE, Compound, Document
 from mtkit.formats.documents.html import INLINE_HTML, end_tags, inline_tag
 from mtkit.formats.documents.tags import Piece, fixed, joined, source_of, tag
 from mtkit.text.languages import base_language
@@ -21,6 +23,7 @@ from mtkit.text.placeables import (
     find_placeables,
     is_count,
 )
+from mtkit.util.errors import MtkitError
 
 _ICU_CHOICE = r"\{\s*[\w.]+\s*,\s*(?P<type>plural|select|selectordinal)\s*,"
 _WIKI_CHOICE = r"\{\{(?i:plural|gender):[^|{}]*(?=\|)"
@@ -28,6 +31,7 @@ _CHOICE = re.compile(f"(?P<icu>{_ICU_CHOICE})|(?P<wiki>{_WIKI_CHOICE})|{INLINE_H
 _ICU_BRANCH = re.compile(r"\s*(?:offset:\s*\d+\s+)?(=?[\w.-]+)\s*\{")
 _WIKI_BRANCH = re.compile(r"\|(?:\d+=)?")
 _BRACKET = re.compile(r"'[{}]+'|[{}|]|\[\[|\]\]")
+_CONTROL = re.compile("[\0-\x1f\ufffe\uffff]")
 _END = re.compile(r"\s*\}")
 _ENTITY = r"&#?\w{1,32};"
 _ARGUMENT = re.compile(rf"%%|%m|%( ?{CONVERSION})")  # the group is set for one without a number
@@ -114,9 +118,28 @@ class Message:
         self._sigils: set[str] = set()  # the first characters of its placeholders
         self._has_plain_dollar = bool(re.search(r"\$(?![\w{]|$)|\$\d[.,]?\d", text))
         self._quotes_braces = "'{" in text
+        self._signs = set(_CONTROL.findall(text))  # and its placeholders and tags
+        self._order: list[str] = []  # of the placeholders that have no name or number
         known = len(document.units)
-        self.write = self._passage(0, len(text), 0, count)
+        self._from_units = self._passage(0, len(text), 0, count)
         self.units = range(known, len(document.units))
+        self._whole = ""
+        if len(self.units) > 1 and not self._codes:
+            document.compounds.append(Compound(text, self.units, self._take))
+
+    def write(self) -> str:
+        return self._whole or self._from_units()
+
+    def _take(self, translation: str) -> bool:
+        """Take a translator's own text, if it has the same syntax and has not lost its lines."""
+        scratch = copy(self._document)
+        scratch.units, scratch.compounds = [], []
+        text = self._text.replace(self._text.strip(), translation, 1)
+        with suppress(MtkitError):
+            other = Message(scratch, text, self._line, self._syntax)
+            if (other._signs, other._order) == (self._signs, self._order):
+                self._whole = self._syntax.escape(text)
+        return bool(self._whole)
 
     def _passage(self, start: int, end: int, depth: int, count: int | None) -> Callable[[], str]:
         """Read the whole message, or one branch of a choice."""
@@ -131,6 +154,9 @@ class Message:
             markup += [text[position : match.start], part]
             if isinstance(part, Tag) and self._takes_argument(match, raw, part):
                 arguments.append(part)
+                self._order.append(raw)
+            if isinstance(part, Tag) and match.placeable.name not in ("gap", "shortcut", "entity"):
+                self._signs.add(raw)
             position = match.end
         markup.append(text[position:])
         places = {argument: place for place, argument in enumerate(arguments)}

@@ -26,7 +26,7 @@ from mtkit.util.files import (
 log = logging.getLogger(__name__)
 
 _FORCE = "--force replaces it, and discards its edits."
-_LOST = "%s: %s are not kept, since the source has changed there. The earlier file is now %s."
+_LOST = "%s: %s are not kept, since their source is changed or missing. The earlier file is now %s."
 _LAID_OUT = "%s has your edits to its text, and the source's layout. The earlier file is now %s."
 _MOST_LINES = 10  # that a warning names
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from mtkit.formats.documents.alignment import output_changes, sample_words, source_changes
+from mtkit.formats.documents.alignment import Hunk, output_changes, sample_words, source_changes
 from mtkit.formats.documents.base import Document, Passage
 from mtkit.store.record import Fingerprint, digest
 
@@ -45,18 +45,13 @@ class Update:
 
     def write(self) -> tuple[bytes, list[Fingerprint]]:
         """Give the output and its fingerprints, once the wanted units are translated."""
-        fingerprints, stretches = [], self._added.get(0, [])
+        in_order = [*self._added.get(0, [])]
         for index, passage in enumerate(self._passages):
-            if review := self._kept.get(index):
-                is_first = self._origins.get(index, 0) not in review.old[1:]
-                passage.kept = review.now if is_first else []
-            stretches += [passage, *self._added.get(index + 1, [])]
-        for index, (passage, new) in enumerate(zip(self._passages, self._new, strict=True)):
-            if index in self._origins:  # as it was first written, so that an edit stays an edit
-                fingerprints.append(self._old[self._origins[index]]._replace(name=new.name))
-            else:
-                fingerprints.append(self._fingerprint(passage, "" if passage.kept else passage()))
-        return self._document.assemble(stretches), fingerprints
+            if review := self._kept.get(index):  # the first of a review's passages takes all of it
+                passage.kept = [] if self._origins.get(index) in review.old[1:] else review.now
+            in_order += [passage, *self._added.get(index + 1, [])]
+        fingerprints = list(map(self._new_fingerprint, range(len(self._passages))))
+        return self._document.assemble(in_order), fingerprints
 
     def lost_edits(self) -> list[int]:
         """List the lines of the earlier output whose edits are not kept."""
@@ -75,6 +70,13 @@ class Update:
         name = passage.name and digest(passage.name)
         return Fingerprint(name, digest(source), digest(text), sample_words(text))
 
+    def _new_fingerprint(self, index: int) -> Fingerprint:
+        """A kept passage keeps its old one, so that an edit still shows as an edit."""
+        if index in self._origins:
+            return self._old[self._origins[index]]._replace(name=self._new[index].name)
+        passage = self._passages[index]
+        return self._fingerprint(passage, "" if passage.kept else passage())
+
     def _match_keys(self, found: list[Passage]) -> None:
         """An entry that the record lacks was added by the reviewer, or by msgmerge."""
         places = {x.name: index for index, x in enumerate(self._old)}
@@ -90,12 +92,12 @@ class Update:
             review = by_name.get(new.name)
             if review and all(self._old[i].source == new.source for i in review.old):
                 self._kept[index] = review
-                self._origins |= dict.fromkeys([index] * len(review.old), review.old.start)
+                self._origins |= {index: review.old[0]} if review.old else {}
 
     def _reviews_in(self, found: list[Passage]) -> Iterator[_Review]:
         """A line that was added to a passage, with no gap but a line break, is part of it."""
         now = [self._fingerprint(passage, passage.text) for passage in found]
-        hunks: list[tuple[range, range]] = []
+        hunks: list[Hunk] = []
         for old, new in output_changes(self._old, now):
             if hunks and self._are_one(hunks[-1], (old, new), found):
                 first = hunks.pop()
@@ -106,9 +108,7 @@ class Update:
             line = found[min(new.start, len(found) - 1)].line if found else 1
             yield _Review(old, [found[j] for j in new], line, is_edited)
 
-    def _are_one(
-        self, a: tuple[range, range], b: tuple[range, range], found: list[Passage]
-    ) -> bool:
+    def _are_one(self, a: Hunk, b: Hunk, found: list[Passage]) -> bool:
         (old, _), (nothing, added) = (a, b) if a[0] else (b, a)
         is_passage = len(old) == 1 and self._old[old[0]].words is not None
         is_line = all(not found[j].is_gap or found[j].text == "\n" for j in added)
@@ -116,7 +116,7 @@ class Update:
 
     def _match_places(self) -> None:
         """Keep each review whose passages and gaps are unchanged and still side by side."""
-        places, ends = {}, {-1: 0}
+        places, ends = {}, {-1: 0}  # for an old index: its new one, and the new one after it
         for old, new in source_changes(self._old, self._new):
             ends |= dict.fromkeys(old, new.stop)
             if len(old) == len(new) and _source(self._old[old[0]]) == _source(self._new[new[0]]):
