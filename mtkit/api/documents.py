@@ -12,7 +12,7 @@ from mtkit.formats.documents.base import MAX_BYTES
 from mtkit.formats.documents.formats import SUFFIXES, format_of, output_name
 from mtkit.formats.documents.json import is_catalogue
 from mtkit.formats.documents.markdown.site import linked_anchors
-from mtkit.formats.documents.output import Output, TranslatedOutput, check_output
+from mtkit.formats.documents.updates.output import Output, TranslatedOutput, check_output
 from mtkit.store import record
 from mtkit.translate.translator import Translator
 from mtkit.util import progress

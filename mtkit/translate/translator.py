@@ -145,7 +145,7 @@ class Translator:
         **options: Any,
     ) -> None:
         """Translate a document, whose suffix tells its format, as `mtkit translate-file` does."""
-        from mtkit.formats.documents.output import TranslatedOutput, check_output
+        from mtkit.formats.documents.updates.output import TranslatedOutput, check_output
 
         chosen, source, target = self._for_call(options), Path(path), Path(output)
         check_output(target, force, update, [source, *self.memory_files()])
@@ -206,7 +206,7 @@ class Translator:
         self, document: "Document", indices: Sequence[int], task: Task, options: Options
     ) -> None:
         """Give a document the outcomes of these units. Its own translations beat the memory's."""
-        from mtkit.formats.documents.base import Outcome
+        from mtkit.formats.documents.passages import Outcome
 
         memory = self.memory(options.langs)
         for each in (document, document.context.earlier):

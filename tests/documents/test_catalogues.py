@@ -12,8 +12,8 @@ from fakes import translate, units
 
 from mtkit.formats.corpus.columns import Columns
 from mtkit.formats.corpus.pairs import read_bilingual
-from mtkit.formats.documents.base import Outcome
 from mtkit.formats.documents.formats import open_document
+from mtkit.formats.documents.passages import Outcome
 from mtkit.formats.documents.tags import plain
 from mtkit.formats.xliff import read_xliff
 from mtkit.text.lines import Reading

@@ -14,10 +14,10 @@ import polib
 import pytest
 from fakes import docx, upper
 
-from mtkit.formats.documents.base import Outcome
 from mtkit.formats.documents.formats import SUFFIXES
-from mtkit.formats.documents.output import TranslatedOutput
+from mtkit.formats.documents.passages import Outcome
 from mtkit.formats.documents.tags import plain
+from mtkit.formats.documents.updates.output import TranslatedOutput
 from mtkit.util.errors import MtkitError
 
 

@@ -14,7 +14,7 @@ from support import ROOT
 from mtkit import Translator
 from mtkit.backends.base import Hypothesis
 from mtkit.config.options import Options
-from mtkit.formats.documents.base import Unit
+from mtkit.formats.documents.passages import Unit
 from mtkit.store.model import ModelSpec
 from mtkit.util.progress import Task
 

@@ -6,15 +6,15 @@ No file is parsed and written anew, so whatever is not translated stays byte for
 import codecs
 import io
 import re
-import sys
 from abc import ABC, abstractmethod
-from bisect import bisect_right, insort
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate, groupby, pairwise
-from typing import Any, Literal
+from typing import Literal
 
+from mtkit.formats.documents.edits import Template
+from mtkit.formats.documents.passages import Check, Compound, Outcome, Passage, Unit
 from mtkit.formats.documents.tags import (
     LETTER,
     Piece,
@@ -43,59 +43,6 @@ _SURROGATES = re.compile("([\ud800-\udfff]+)")
 _GAP = re.compile(r"(?:(?!</)[^\n])*(?:</[^<>\n]*>?)?\n*")  # up to an end tag or a line's end
 _LEAST_MATCH = 60  # that is worth showing to a reviewer
 
-# It tells whether a translation can be written so that the format's parser reads it back the same.
-Check = Callable[[Markup], bool]
-
-
-@dataclass(frozen=True)
-class Unit:
-    """A stretch of text that is translated as a whole."""
-
-    markup: Markup
-    line: int  # in the user's file; in DOCX, the paragraph's number
-    accepts: Check = lambda translation: True
-
-
-@dataclass(frozen=True)
-class Compound:
-    """A message of several units, which a memory holds as one text."""
-
-    text: str
-    units: range
-    take: Callable[[str], bool]  # a translation of all of it, and tell whether that is fit
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A unit's translation, and what a reviewer should know about it."""
-
-    markup: Markup
-    warnings: tuple[str, ...] = ()  # each has a kind, a colon and a message
-    confidence: float = 0
-    match: int = 0  # with the memory, from 0 to 100
-    entry: tuple[str, ...] = ()  # the source, the target and the origin of that match
-
-
-@dataclass(eq=False)
-class Passage:
-    """The least that an update keeps or replaces: a paragraph, a subtitle's line or an entry."""
-
-    text: str  # as the file spells it
-    write: Piece
-    line: int
-    units: Sequence[int] = ()
-    source: str = ""  # if this changes, it is translated again
-    name: str = ""  # in a file of keys
-    is_gap: bool = False  # it is syntax between two passages, which a reviewer may edit too
-    is_open: bool = False  # it is a catalogue's entry that has no translation to keep
-    fuzzy: int = 0  # how many unconfirmed translations it leaves as they are
-    node: Any = None  # whatever its format needs to adopt it
-    adopt: Callable[[list["Passage"]], str] = lambda kept: "".join([x.text for x in kept])
-    kept: list["Passage"] | None = None  # of an earlier output, which take its place
-
-    def __call__(self) -> str:
-        return text_of(self.write) if self.kept is None else self.adopt(self.kept)
-
 
 @dataclass(frozen=True)
 class Context:
@@ -108,48 +55,6 @@ class Context:
     check_size: Callable[[int], None] = lambda _: None  # it may raise, given the characters so far
     redo_fuzzy: bool = False  # whether a catalogue's unconfirmed translations are replaced
     earlier: "Document | None" = None  # the output that is being updated
-
-
-class Template:
-    """A text and its edits. An edit may quote a span of the text that has edits of its own."""
-
-    def __init__(self, text: str, first_line: int = 1) -> None:
-        self.text, self._first_line = text, first_line
-        self._edits: list[tuple[int, int, Piece]] = []
-
-    @cached_property
-    def line_starts(self) -> list[int]:
-        return [0, *(end.end() for end in re.finditer("\n", self.text))]
-
-    def line(self, offset: int) -> int:
-        return self._first_line + bisect_right(self.line_starts, offset) - 1
-
-    def replace(self, start: int, end: int, piece: Piece) -> None:
-        """An insertion goes before the replacement that starts at the same place."""
-        insort(self._edits, (start, end, piece), key=lambda edit: (edit[0], edit[1] > edit[0]))
-
-    def edits(self, after: int = -1, last: int = sys.maxsize) -> Iterator[tuple[int, int, Piece]]:
-        """Give the edits that start in a range, and that lie inside no other one."""
-        position = 0
-        low, high = (bisect_right(self._edits, x, key=lambda edit: edit[0]) for x in (after, last))
-        for start, end, piece in self._edits[low:high]:
-            if start >= position:
-                yield start, end, piece
-                position = end
-
-    def span(self, start: int, end: int) -> Piece:
-        """Quote a span of the text, with the edits that start after its first character."""
-        return lambda: self._write(start, end, start, end - 1)
-
-    def write(self) -> str:
-        return self._write(0, len(self.text), -1, len(self.text))
-
-    def _write(self, position: int, stop: int, after: int, last: int) -> str:
-        parts = []
-        for start, end, piece in self.edits(after, last):
-            parts += [self.text[position:start], text_of(piece)]
-            position = end
-        return "".join(parts) + self.text[position:stop]
 
 
 class Document(ABC):

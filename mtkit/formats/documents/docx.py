@@ -12,17 +12,12 @@ from html import escape
 from itertools import groupby
 from typing import NamedTuple
 
-from mtkit.formats.documents.base import (
-    MAX_BYTES,
-    MAX_DEPTH,
-    MAX_PACKED_BYTES,
-    Document,
-    Passage,
-    Template,
-)
-from mtkit.formats.documents.docx_edits import RANGE, Paragraph
+from mtkit.formats.documents.base import MAX_BYTES, MAX_DEPTH, MAX_PACKED_BYTES, Document
+from mtkit.formats.documents.edits import Template
 from mtkit.formats.documents.elements import TEXT, Node, escape_text, parse_xml
+from mtkit.formats.documents.passages import Passage
 from mtkit.formats.documents.tags import LETTER, Piece, fixed, joined, source_of, tag, written
+from mtkit.formats.documents.updates.paragraphs import RANGE, Paragraph
 from mtkit.formats.xml import read_root
 from mtkit.text.languages import base_language, home_region
 from mtkit.text.markup import Markup, Tag, visible_text

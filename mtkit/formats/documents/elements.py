@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from html import escape, unescape
 
-from mtkit.formats.documents.base import MAX_ELEMENT_DEPTH, Document, Template
+from mtkit.formats.documents.base import MAX_ELEMENT_DEPTH, Document
+from mtkit.formats.documents.edits import Template
 from mtkit.formats.documents.tags import Piece, tag, text_of
 from mtkit.formats.xml import read_root
 from mtkit.text.markup import Tag

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 import yaml
 
-from mtkit.formats.documents.base import MAX_PASSAGE, Document, Template
+from mtkit.formats.documents.base import MAX_PASSAGE, Document
+from mtkit.formats.documents.edits import Template
 from mtkit.formats.documents.tags import fixed, written
 
 _FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t]*\n(?!\n)(?:.*\n)*?(?:\1|\.\.\.)[ \t]*(?=\n|\Z)")

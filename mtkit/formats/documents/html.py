@@ -5,7 +5,8 @@ from collections.abc import Collection
 from html import escape
 from html.parser import HTMLParser
 
-from mtkit.formats.documents.base import Document, Template, TextDocument
+from mtkit.formats.documents.base import Document, TextDocument
+from mtkit.formats.documents.edits import Template
 from mtkit.formats.documents.elements import OTHER, TEXT, Node, TreeBuilder, escape_text, parse_xml
 from mtkit.formats.documents.tags import LETTER, Piece, fixed, tag, written
 from mtkit.formats.documents.templates import MARKER, Page

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from mtkit.formats.documents.base import MAX_DEPTH, Passage, TextDocument
+from mtkit.formats.documents.base import MAX_DEPTH, TextDocument
 from mtkit.formats.documents.messages import Message, Syntax, plural_numbers
+from mtkit.formats.documents.passages import Passage
 from mtkit.formats.documents.tags import joined
 from mtkit.text.languages import is_language_name
 

@@ -9,8 +9,9 @@ from functools import cache
 from html import unescape
 from itertools import pairwise
 
-from mtkit.formats.documents.base import MAX_DEPTH, MAX_PASSAGE, Compound, Document
+from mtkit.formats.documents.base import MAX_DEPTH, MAX_PASSAGE, Document
 from mtkit.formats.documents.html import INLINE_HTML, end_tags, inline_tag
+from mtkit.formats.documents.passages import Compound
 from mtkit.formats.documents.tags import Piece, fixed, joined, source_of, tag
 from mtkit.text.languages import base_language
 from mtkit.text.markup import Markup, Tag

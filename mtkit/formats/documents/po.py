@@ -6,8 +6,9 @@ from functools import partial
 from babel import localedata
 from babel.messages.plurals import get_plural
 
-from mtkit.formats.documents.base import Outcome, Passage, TextDocument
+from mtkit.formats.documents.base import TextDocument
 from mtkit.formats.documents.messages import Message, Syntax
+from mtkit.formats.documents.passages import Outcome, Passage
 from mtkit.formats.documents.tags import Piece
 from mtkit.formats.po import Entry, parse_po, plural_forms, spell_field
 from mtkit.formats.units import State, is_original

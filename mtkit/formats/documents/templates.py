@@ -13,8 +13,10 @@ from dataclasses import dataclass, replace
 
 import regex
 
-from mtkit.formats.documents.base import Check, Template, TextDocument
+from mtkit.formats.documents.base import TextDocument
+from mtkit.formats.documents.edits import Template
 from mtkit.formats.documents.front_matter import read_front_matter
+from mtkit.formats.documents.passages import Check
 from mtkit.formats.documents.tags import fixed, merged, source_of, tag
 from mtkit.text.markup import Markup, Tag
 from mtkit.text.placeables import pattern_of

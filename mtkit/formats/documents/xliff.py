@@ -6,10 +6,11 @@ from functools import partial
 from html import escape
 from itertools import groupby
 
-from mtkit.formats.documents.base import Outcome, Passage, TextDocument
+from mtkit.formats.documents.base import TextDocument
 from mtkit.formats.documents.elements import TEXT, XML_ENCODING, Node, escape_text, parse_xml
 from mtkit.formats.documents.html import end_tags, inline_tag
 from mtkit.formats.documents.messages import Message, Syntax
+from mtkit.formats.documents.passages import Outcome, Passage
 from mtkit.formats.documents.tags import Piece, fixed, joined, tag
 from mtkit.formats.inline import Part, parts_of, text_of
 from mtkit.formats.units import State, is_language, is_original

@@ -16,7 +16,7 @@ from mtkit.translate.doubts import Doubt
 from mtkit.util.errors import UsageError
 
 if TYPE_CHECKING:
-    from mtkit.formats.documents.base import Unit
+    from mtkit.formats.documents.passages import Unit
 
 Source: TypeAlias = "str | Markup | Unit"
 _LANGUAGE_TAG = re.compile(r"\s*(>>(\w+)<<) *")

@@ -9,7 +9,8 @@ from typing import Any
 from markdown_it.common.html_blocks import block_names
 from markdown_it.token import Token
 
-from mtkit.formats.documents.base import MAX_DEPTH, MAX_PASSAGE, Template
+from mtkit.formats.documents.base import MAX_DEPTH, MAX_PASSAGE
+from mtkit.formats.documents.edits import Template
 from mtkit.formats.documents.html import KEPT, Flow, end_tags, inline_tag, parse_html
 from mtkit.formats.documents.markdown.site import HeadingAnchors
 from mtkit.formats.documents.markdown.spelling import spelling_of

@@ -9,8 +9,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from mtkit.formats.documents.alignment import Hunk, output_changes, sample_words, source_changes
-from mtkit.formats.documents.base import Document, Passage
+from mtkit.formats.documents.base import Document
+from mtkit.formats.documents.passages import Passage
+from mtkit.formats.documents.updates.alignment import (
+    Hunk,
+    output_changes,
+    sample_words,
+    source_changes,
+)
 from mtkit.store.record import Fingerprint, digest
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
 
-from mtkit.formats.documents.base import Passage
 from mtkit.formats.documents.elements import Node
+from mtkit.formats.documents.passages import Passage
 from mtkit.formats.documents.tags import source_of, text_of
 
 # These refer to other parts of their own file, by ids that mean something else in another.

@@ -10,7 +10,7 @@ from typing import Any
 from mtkit.formats.documents.base import Document
 from mtkit.formats.documents.formats import check_readable, format_of, open_document, read_document
 from mtkit.formats.documents.markdown.site import generator_of
-from mtkit.formats.documents.update import Update
+from mtkit.formats.documents.updates.merge import Update
 from mtkit.store.record import Record, read_record, recording
 from mtkit.util.errors import MtkitError, UsageError
 from mtkit.util.files import (
