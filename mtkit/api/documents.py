@@ -73,9 +73,7 @@ def translate_files(
         _check_glossaries(glossaries, plans)
     review = Review(Path(report) if report else None)
     if report:
-        check_file_replaceable(Path(report), "--report", force or update, inputs)
-        if any(Path(report).resolve() == x.resolve() for plan in plans for x in plan.files):
-            raise UsageError(f"{report} is one of the outputs. Choose another --report.")
+        _check_report(Path(report), plans, inputs, force)
 
     result = DocumentsResult(left_out=plans[0].left_out)
     anchors = linked_anchors(plans[0].documents)
@@ -115,6 +113,15 @@ def _check_outputs(plans: list["_Plan"], inputs: list[Path], force: bool, update
     for target in (target for plan in plans for target in plan.files):
         same_file = known.get(_identity(target), ()) if target.exists() else ()
         check_output(target, force, update, same_file)
+
+
+def _check_report(report: Path, plans: list["_Plan"], inputs: list[Path], force: bool) -> None:
+    """A reviewer may have written into an old report. --force is bad advice: it discards edits."""
+    check_file_replaceable(report, "--report", True, inputs)
+    if report.is_file() and not force:
+        raise MtkitError(f"{report} exists. Delete it, or choose another --report.")
+    if report.resolve() in {target.resolve() for plan in plans for target in plan.files}:
+        raise UsageError(f"{report} is one of the outputs. Choose another --report.")
 
 
 def _check_glossaries(glossaries: list[Path], plans: list["_Plan"]) -> None:

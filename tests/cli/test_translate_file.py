@@ -266,7 +266,7 @@ def test_the_report_lists_the_worst_first_and_its_cells_stay_text():
     assert 0 <= worst["confidence"] <= best["confidence"] <= 1
     row, _ = csv.DictReader(Path("report.csv").read_text("utf-8-sig").splitlines(True))
     assert (row["file"], row["source"]) == ("'=a.txt", "'=A cat sees 4711 dogs.")
-    assert "exists" in error_of("translate-file", "page.html", "--report", "report.csv")
+    assert "exists" in error_of("translate-file", "page.html", "--update", "--report", "report.csv")
 
 
 @pytest.fixture
