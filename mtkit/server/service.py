@@ -183,7 +183,7 @@ class Service:
                 f"The formats: {' '.join(SUFFIXES)}",
             )
         if not content.strip(_BLANK):
-            raise Refusal(400, f"{name} is empty. Check that it was saved.")
+            raise Refusal(400, f"{name}: the file is empty. Check that it was saved.")
         self.limits.check_file(content, format)
 
     def _source_of(self, text: str, source: str | None, target: str) -> tuple[str, float]:

@@ -1,6 +1,9 @@
 // Marks a word and its counterparts. Ranges do that without an element for each word, of which a
 // long text would have too many to stay quick.
+const LONGEST = 2000; // characters; a text without stops is one sentence, and too slow to mark
+
 export function wordsOf(span) {
+  if (span.textContent.length > LONGEST) return [];
   return [...span.textContent.matchAll(/\S+/g)].map(({ 0: word, index }) => {
     const range = new Range();
     range.setStart(span.firstChild, index);
