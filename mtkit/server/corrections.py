@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
@@ -16,6 +17,7 @@ from mtkit.util.errors import MtkitError
 from mtkit.util.files import sync
 
 _OPENING = b'{"source_lang": "'  # of each line that is written here
+_CLOSING = re.compile(rb'(?<![\\ ])"}')  # neither an escaped quote nor an opening one
 
 
 class Correction(NamedTuple):
@@ -96,7 +98,7 @@ def _parsed(line: bytes) -> Correction | None:
 
 def _is_cut_off(line: bytes) -> bool:
     """Whether a last line is the start of one of ours. A power cut may leave zeros in its place."""
-    return _OPENING.startswith(line.rstrip(b"\0")[: len(_OPENING)]) and not line.endswith(b'"}')
+    return _OPENING.startswith(line.rstrip(b"\0")[: len(_OPENING)]) and not _CLOSING.search(line)
 
 
 def _end_last_line(file: IO[bytes]) -> int:

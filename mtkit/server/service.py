@@ -169,11 +169,16 @@ class Service:
 
     def _learn(self) -> None:
         """Remember the new corrections in the file's order, so that all copies come to agree."""
+        if not self.corrections:
+            return
         with self._learning:
-            for each in self.corrections.news() if self.corrections else ():
+            news: dict[Direction, list[tuple[str, str]]] = {}
+            for each in self.corrections.news():
                 if direction := self._find(each.source_lang, each.target_lang):
-                    translator, langs = self._routes[direction]
-                    translator.remember(each.source, each.target, langs)
+                    news.setdefault(direction, []).append((each.source, each.target))
+            for direction, pairs in news.items():
+                translator, langs = self._routes[direction]
+                translator.remember_pairs(pairs, langs)
 
     def _check_file(self, content: bytes, name: str) -> None:
         if not (format := format_of(name)):

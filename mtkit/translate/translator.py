@@ -131,8 +131,7 @@ class Translator:
         """Add a translation to the memory, where it beats all earlier ones. No file is changed."""
         if not all(map(str.strip, _checked([source, target]))):
             raise UsageError("Give a source and its translation, neither of them blank.")
-        with self._memory_lock:
-            self._memories[self._direction(langs)] = self.memory(langs).plus([(source, target)])
+        self.remember_pairs([(source, target)], langs)
 
     def translate_file(
         self,
@@ -168,6 +167,10 @@ class Translator:
                 is_meant = direction == self._direction(None)
                 self._memories[direction] = read_memory(self.options.memory, direction, is_meant)
             return self._memories.get(direction, Memory())
+
+    def remember_pairs(self, pairs: Iterable[tuple[str, str]], langs: str | None) -> None:
+        with self._memory_lock:
+            self._memories[self._direction(langs)] = self.memory(langs).plus(pairs)
 
     def memory_files(self) -> list[Path]:
         """List the files that `memory` stands for, which no output may replace."""

@@ -45,6 +45,7 @@ def test_a_correction_holds_at_once_in_each_copy_and_for_other_commands(trained)
         assert call(f"{server.url}/frontend/settings")[1]["suggestions"]
         assert suggest(server, ONE, "Erst so.") == (200, {"success": True})
         assert translate(copy, ONE) == "Erst so."
+        suggest(copy, ONE, "Dann so.")
         suggest(copy, ONE, BETTER, source="auto")
         assert translate(server, ONE) == BETTER
         client = deepl.Translator("key", server_url=server.url)
@@ -126,7 +127,10 @@ def test_a_file_that_an_editor_saved_is_read_again():
     assert list(corrections.news()) == [STORED, STORED, NEW]
 
 
-@pytest.mark.parametrize("content", [b"en\tde", LINE + b'{"source": 1}\n', LINE[1:] + LINE[:9]])
+@pytest.mark.parametrize(
+    "content",
+    [b"en\tde", LINE + b'{"source": 1}\n', LINE[1:] + LINE[:9], (LINE.strip() + b"\r") * 2],
+)
 def test_another_file_is_refused_and_left_as_it_is(content):
     FILE.write_bytes(content)
     with pytest.raises(MtkitError, match=r"corrections.jsonl, line \d: a correction is"):

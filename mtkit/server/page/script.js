@@ -4,7 +4,7 @@ import { addFiles } from "./files.js";
 import { mark, unmark, wordAt, wordsOf } from "./words.js";
 
 const PAUSE = 250; // milliseconds after the last key
-const UNSURE = 0.5; // a confidence below it gets a mark
+const UNSURE = 0.65; // a confidence below it gets a mark
 const BATCH = { characters: 2000, sentences: 100 }; // a request that the server always has room for
 const [input, mirror, output, source, target, swap, key, file, copy, status, warnings] =
   byIds("input mirror output source target swap key file copy status warnings");
