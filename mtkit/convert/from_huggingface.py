@@ -14,7 +14,6 @@ from torch import Tensor
 
 from mtkit.config.architecture import Architecture, Search
 from mtkit.config.prompt import ANY, SEVERAL, Prompt
-from mtkit.convert.hub import SMALL100_FILE
 from mtkit.convert.layouts import SKIPPED_POSITIONS, hidden_order, links, permuted
 from mtkit.convert.tokenizers import Vocabulary, read_json, read_vocabulary
 from mtkit.model import weights
@@ -127,7 +126,7 @@ def _refuse_other_prompts(folder: Path, name: str, family: str, tokenizer: str) 
     """Two models have the files of a family, but put the languages' tokens in other places."""
     if family == "mbart" and not tokenizer.startswith("MBart50"):
         kind, other = "the first mBART", "mBART-50, with its tokenizer_config.json"
-    elif tokenizer.startswith("SMALL100") or (folder / SMALL100_FILE).exists():
+    elif tokenizer.startswith("SMALL100") or (folder / "tokenization_small100.py").exists():
         kind, other = "SMaLL-100", "M2M-100 or NLLB"
     else:
         return

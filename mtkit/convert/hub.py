@@ -14,8 +14,8 @@ log = logging.getLogger(__name__)
 
 _OWNER_AND_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _USUAL_FOLDERS = ("runs", "data", "models", "out", "output", "checkpoints", "exports")
-SMALL100_FILE = "tokenization_small100.py"  # it tells that model from M2M-100, and is never run
-_SMALL_FILES = ["*.json", "*.model", "*.spm", "README.md", SMALL100_FILE]
+# The last is never run. Only its name tells SMaLL-100 from M2M-100.
+_SMALL_FILES = ["*.json", "*.model", "*.spm", "README.md", "tokenization_small100.py"]
 _WEIGHTS = (["model*.safetensors"], ["pytorch_model*.bin"])
 
 

@@ -103,7 +103,7 @@ def closest_language(code: str, known: Iterable[str]) -> str | None:
         from langcodes import tag_distance
 
         other = subtags(each)
-        by_cldr = tag_distance(*(str(x._replace(variant="")) for x in (wanted, other)))
+        by_cldr = tag_distance(str(Subtags(*wanted[:3])), str(Subtags(*other[:3])))
         is_alike = (other.region, other.variant) == (wanted.region, wanted.variant)
         return by_cldr, not is_alike, bool(other.region or other.variant), not other.script
 
