@@ -106,8 +106,9 @@ def training_files(args: argparse.Namespace, name: str, work: Path) -> dict[str,
     if name == "catalogues":
         return {"langs": "en-de", "train": args.catalogues}
     corpus, share = ("multi30k", 0.1) if name == "noisy" else (name, 0)
-    pairs = (pair for pair, _ in with_faults(distinct_pairs(args.data, corpus), share))
-    return write_corpus(args.data, corpus, pairs, work / name)
+    pairs = distinct_pairs(args.data, corpus)[:: 10 if name == "kyoto" else 1]  # for a short run
+    spoiled = (pair for pair, _ in with_faults(pairs, share))
+    return write_corpus(args.data, corpus, spoiled, work / name)
 
 
 def speed(args: argparse.Namespace, work: Path) -> None:

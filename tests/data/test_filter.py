@@ -90,7 +90,11 @@ def test_clean_text_a_name_and_a_small_corpus_lose_nothing(demo_pairs, valid):
 
 
 def test_a_short_term_is_not_taken_for_a_cut_sentence(demo_pairs, valid):
-    terms = [("Magnifier", "Lupe"), ("Everyone else", "Alle"), ("Magnifying glass", "Leselupe")]
+    terms = [
+        ("The teacher.", "Lehrer"),
+        ("The sisters.", "Schwestern"),
+        ("The small dog.", "Hündchen"),
+    ]
     pairs, _ = with_faults(demo_pairs[:700])
     prepare("--train", write_corpus("a", [*terms, *pairs]), *valid, "--audit", "audit.tsv")
     assert "cut_short" not in [row["verdict"] for row in read_audit()[: len(terms)]]
