@@ -90,7 +90,7 @@ def quality(args: argparse.Namespace, work: Path) -> None:
         for state in ("off", "on"):
             if not (data := work / f"{name}-{state}").exists():
                 files = training_files(args, name, work) | {"similarity_filter": state == "on"}
-                mtkit.prepare(name, out=data, vocab_size=4000, **files)
+                mtkit.prepare(name, out=data, vocab_size=5000 if name == "kyoto" else 4000, **files)
             keys = [*TINY_MODEL, f"data={data}", f"train.steps={args.steps}"]
             runs = (
                 mtkit.train("multi30k", *keys, f"seed={seed}", out=f"{data}-{seed}")
