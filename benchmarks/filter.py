@@ -12,13 +12,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from measure import PUBLIC_DATA, machine, peak_memory
+from measure import PUBLIC_DATA, in_fresh_process, machine, peak_memory
 
 import mtkit
 from mtkit.store.report import read_report
 from mtkit.text.lines import normalize, read_lines
 from mtkit.util import progress
-from mtkit.util.processes import in_subprocess
 
 FAULTS = ("shuffled", "shifted", "copied", "cut")
 CORPORA = {  # the languages, the training text and the validation set
@@ -116,8 +115,8 @@ def speed(args: argparse.Namespace, work: Path) -> None:
     print(machine())
     print_row("Pairs", "Filter", "All the rest", "Peak memory", "Private", is_header=True)
     for copies in args.copies:
-        files = in_subprocess(partial(write_copies, args.data, copies, work / "copies"))
-        print_row(*in_subprocess(partial(measure_prepare, files, work / "copies-data")))
+        files = in_fresh_process(partial(write_copies, args.data, copies, work / "copies"))
+        print_row(*in_fresh_process(partial(measure_prepare, files, work / "copies-data")))
 
 
 def write_copies(data: Path, copies: int, prefix: Path) -> dict[str, Any]:

@@ -1,13 +1,15 @@
 """What the benchmarks share: the machine's name, and a process tree's peak memory."""
 
+import multiprocessing
 import platform
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import psutil
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     import torch
 
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -31,6 +34,12 @@ def machine() -> str:
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
     return f"{core_count()} cores of {names[0] if names else platform.processor()}"
+
+
+def in_fresh_process(function: Callable[[], Result]) -> Result:
+    """Run a function of the benchmark's script, which mtkit's own workers do not import."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function).result()
 
 
 @contextmanager

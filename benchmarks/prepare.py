@@ -12,14 +12,14 @@ from itertools import islice
 from pathlib import Path
 
 import sentencepiece
-from measure import PUBLIC_DATA, machine, peak_memory
+from measure import PUBLIC_DATA, in_fresh_process, machine, peak_memory
 from synthetic import wmt_like_pairs, wmt_sample
 
-from mtkit.data.description import Corpus, Description
+from mtkit.data.description import Corpus, Description, load_description
 from mtkit.data.prepare import prepare
 from mtkit.text.subwords import SUBWORDS_FILE
 from mtkit.util import progress
-from mtkit.util.processes import core_count, in_subprocess
+from mtkit.util.processes import core_count
 
 
 @dataclass
@@ -53,9 +53,9 @@ def measure_prepare(folder: Path) -> tuple[Cost, Cost]:
     progress.display = watch
     corpus = Corpus(archive="text.tgz", source="en", target="de")
     began = time.monotonic()
-    prepare(
-        Description(langs="en-de", vocab_size=37_000, train=[corpus]), folder / "out", base=folder
-    )
+    cleaning = load_description("wmt14-ende")[0].cleaning
+    description = Description(langs="en-de", vocab_size=37_000, cleaning=cleaning, train=[corpus])
+    prepare(description, folder / "out", base=folder)
     rest.seconds = time.monotonic() - began - learning.seconds
     return learning, rest
 
@@ -85,8 +85,8 @@ def main() -> None:
     for count in (args.pairs // 10, args.pairs):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            in_subprocess(partial(write_archive, folder, args.sample, count))
-            learning, rest = in_subprocess(partial(measure_prepare, folder))
+            in_fresh_process(partial(write_archive, folder, args.sample, count))
+            learning, rest = in_fresh_process(partial(measure_prepare, folder))
             bare = bare_encoding_seconds(folder)
             size = sum((folder / side).stat().st_size for side in ("en", "de"))
         cells = [f"{c.seconds:.0f} s, {progress.format_bytes(c.bytes)}" for c in (learning, rest)]
