@@ -124,7 +124,7 @@ class Gate:
         except Exception as error:
             if not status:
                 await error_response(scope["path"], *explained(error))(scope, receive, sending)
-            error.__traceback__ = None  # its frames hold the body, in a cycle that is collected late
+            error.__traceback__ = None  # or a cycle through its frames keeps the body for long
         finally:
             self._busy -= counts
             route = getattr(scope.get("route"), "path", "other")  # a pattern, never a user's text

@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 import deepl
+import psutil
 import pytest
 import urllib3
 from libretranslatepy import LibreTranslateAPI
@@ -308,6 +309,15 @@ def test_a_file_with_too_much_text_is_not_read_to_its_end(trained, name, most_pa
     ):
         service.translate_file(content, name, Order([], "en", "de"), Task(""))
     assert add.call_count <= most_passages
+
+
+def test_refused_files_do_not_pile_up_in_memory(server):
+    body, kind = urllib3.encode_multipart_formdata({"file": ("a.pdf", bytes(4_000_000)), **EN_DE})
+    sizes = []
+    for _ in range(30):
+        assert call(f"{server.url}/translate_file", body, **{"Content-Type": kind})[0] == 400
+        sizes.append(psutil.Process(server.process.pid).memory_info().rss)
+    assert sizes[-1] - sizes[4] < 50_000_000
 
 
 def test_an_embedded_image_does_not_count_as_text():
