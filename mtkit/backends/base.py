@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,13 @@ Pair = tuple[list[int], list[int]]  # a source's pieces and a target's, without 
 Attention = NDArray[np.float32]  # (layers, heads, target pieces + 1, source pieces + 1)
 
 
+class Example(NamedTuple):
+    """A source like the one to translate, and the translation that the user wants for it."""
+
+    pair: Pair
+    weights: list[float]  # of the reward for each piece of the target, and for EOS
+
+
 @dataclass(frozen=True, eq=False)
 class Segment:
     """One sentence, as the model reads it."""
@@ -23,6 +30,7 @@ class Segment:
     limit: int  # the most pieces that the output may have
     prefix: Sequence[int] = ()  # that the output must start with; it counts as certain
     seed: tuple[int, int] = (0, 0)  # its line, and its number in that line: for sampling
+    examples: Sequence[Example] = ()  # see steering.py
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from mtkit.backends.base import (
     in_batches,
     length_penalty,
 )
+from mtkit.backends.steering import rewards_for
 from mtkit.config.architecture import Architecture
 from mtkit.config.positions import fixed_positions, relative_buckets, sinusoids
 from mtkit.native import _core
@@ -95,9 +96,12 @@ class NativeBackend(Backend):
         room = capacity = self.batch_tokens(options)
         while True:
             # Sentences join a few at a time, so that the encoder's products are large too.
-            for segment in take(room) if 5 * room > capacity else ():
+            batch = take(room) if 5 * room > capacity else []
+            for segment, rewards in zip(batch, rewards_for(batch, self), strict=True):
                 draws = options.draws(segment).ravel().tolist() if options.sample else ()
-                search.add(id(segment), segment.source, segment.limit, segment.prefix, draws)
+                search.add(
+                    id(segment), segment.source, segment.limit, segment.prefix, draws, rewards
+                )
                 running[id(segment)] = segment
                 room -= max(len(segment.source), _LEAST_LENGTH)
             if not running:

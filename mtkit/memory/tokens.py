@@ -13,17 +13,19 @@ _WORD = rf"[^\W\d_{_UNSPACED}]+|[^\W\d_]"
 _TOKEN = re.compile(rf"{NUMBER.pattern}|{_WORD}|\s+|.")
 _KEY_WORD = re.compile(rf"({_WORD})|{NUMBER.pattern}")
 _SHORTCUT = re.compile(r"((?:(?<!\S)[&_]|(?<=\b[A-Z])&)(?=[^\W\d_]{2,}\b))")  # &File, E&xit
+_SYNTAX = re.compile(r"[$@\\_`{]|%[\w(<]|\]\(|\*\w|:/|www\.| :\w")  # of a placeholder or an address
 VARIABLE = "0"  # stands for any number or placeholder
 
 
-def items_of(text: str | Markup) -> Markup:
-    """Read a text's tags, placeables and shortcut keys."""
+def _items(text: str | Markup, is_quick: bool = False) -> Markup:
+    """Read a text's tags, placeables and shortcut keys. Finding every placeable takes long."""
     items: Markup = []
     for item in TaggedLine(text).markup if isinstance(text, str) else text:
         if isinstance(item, Tag):
             items.append(item)
             continue
-        for part in with_placeables(unicodedata.normalize("NFC", item)):
+        item = unicodedata.normalize("NFC", item)
+        for part in [item] if is_quick and not _SYNTAX.search(item) else with_placeables(item):
             if isinstance(part, str) and ("&" in part or "_" in part):
                 parts = enumerate(_SHORTCUT.split(part))
                 items += [Literal("mark", x) if index % 2 else x for index, x in parts]
@@ -34,14 +36,14 @@ def items_of(text: str | Markup) -> Markup:
 
 def tokens_of(text: str | Markup) -> Markup:
     """Each string of the result is a word, a number, a sign or white space."""
-    parts = (_TOKEN.findall(x) if isinstance(x, str) else [x] for x in items_of(text))
+    parts = (_TOKEN.findall(x) if isinstance(x, str) else [x] for x in _items(text))
     return [token for part in parts for token in part]
 
 
 def key_of(text: str | Markup) -> list[str]:
     """List a text's words in lower case. Its tags and punctuation do not count."""
     seen = {"word": f";{VARIABLE};", "space": " "}
-    plain = "".join([x if isinstance(x, str) else seen.get(x.kind, "") for x in items_of(text)])
+    plain = "".join([x if isinstance(x, str) else seen.get(x.kind, "") for x in _items(text, True)])
     return [word or VARIABLE for word in _KEY_WORD.findall(plain.lower())]
 
 

@@ -63,6 +63,7 @@ class Search:
         limit: int,
         prefix: Sequence[int],
         draws: Sequence[float],
+        rewards: Sequence[tuple[int, int, int, float]] = (),
         /,
     ) -> None: ...
     def advance(self, seconds: float, /) -> list[tuple[int, list[tuple[list[int], float]]]]: ...

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -33,12 +34,15 @@ class Shortlist:
         translations = np.concatenate([self.translations, other.translations], axis=1)
         return Shortlist(np.union1d(self.always, other.always), translations)
 
-    def for_sentences(self, sentences: Sequence[Sequence[int]]) -> Integers:
+    def for_sentences(
+        self, sentences: Sequence[Sequence[int]], more: Sequence[Sequence[int]] = ()
+    ) -> Integers:
         """(sentences, pieces), padded with PAD. A sentence's own pieces are always among them,
-        so names, numbers and characters that training never saw can be copied."""
+        so names, numbers and characters that training never saw can be copied. So are those that
+        `more` has for it."""
         lists = [
-            np.unique(np.concatenate([self.always, own, self.translations[own].ravel()]))
-            for own in map(np.asarray, sentences)
+            np.unique(np.concatenate([self.always, own, self.translations[own].ravel(), extra]))
+            for own, extra in zip_longest(map(np.asarray, sentences), more, fillvalue=[])
         ]
         table = np.full((len(lists), max(map(len, lists))), PAD, dtype=np.int64)
         for row, pieces in zip(table, lists, strict=True):

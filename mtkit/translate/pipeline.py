@@ -22,6 +22,7 @@ from mtkit.translate.steps.recall import Recalled, recall
 from mtkit.translate.steps.request import Requests, Source
 from mtkit.translate.steps.search import SearchAgain, Searcher
 from mtkit.translate.steps.segment import Segmenter
+from mtkit.translate.steps.stale import without_stale
 
 if TYPE_CHECKING:
     from mtkit.translate.glossary import Glossary
@@ -73,7 +74,7 @@ class Pipeline:
         searched = [sentence for sentence in recalled.unknown if sentence.pieces]
         if any(sentence.is_fragment for sentence in searched):
             request.doubts += (too_long(self._segmenter.longest(request)),)
-        segments = [searcher.segment(sentence, index) for index, sentence in enumerate(searched)]
+        segments = [searcher.steered(sentence, index) for index, sentence in enumerate(searched)]
         drafter = Drafter(line, recalled.sentences, self._segmenter, searcher)
         return Pending(segments, partial(self._finish, drafter, recalled))
 
@@ -88,7 +89,7 @@ class Pipeline:
         self, drafter: Drafter, recalled: Recalled, hypotheses: Sequence[list[Hypothesis]]
     ) -> list[Candidate]:
         searcher = drafter.searcher
-        choices = searcher.outputs(recalled.unknown, hypotheses)
+        choices = without_stale(searcher.outputs(recalled.unknown, hypotheses), searcher)
         for index, text in recalled.known.items():
             choices.insert(index, [searcher.remembered(recalled.sentences[index], text)])
         if recalled.markup:

@@ -28,11 +28,13 @@ from mtkit.backends.pytorch.search import (
     ForcedPrefix,
     NoRepeats,
     OnlyText,
+    Rewards,
     Rule,
     Strategy,
     beam_search,
 )
 from mtkit.backends.pytorch.strategies import Sampling, TopK
+from mtkit.backends.steering import rewards_for
 from mtkit.config.recipe import Precision
 from mtkit.model import weights
 from mtkit.model.hardware import (
@@ -134,8 +136,10 @@ class PyTorchBackend(Backend):
         model, device = self._model, self._device
         sources, limits = [each.source for each in batch], [each.limit for each in batch]
         shortlists, constraint = None, model.subwords.constraint
+        rewards = rewards_for(batch, self)
         if options.shortlist and model.shortlist and not constraint:
-            shortlists = to_device(model.shortlist.for_sentences(sources), device)
+            rewarded = [[reward.piece for reward in each] for each in rewards]
+            shortlists = to_device(model.shortlist.for_sentences(sources, rewarded), device)
         batched = Sentences.of(sources)
         members: list[Decoder]
         if self._graphs and shortlists is None and not constraint:
@@ -151,6 +155,8 @@ class PyTorchBackend(Backend):
             rules = [constraint(sources, limits, device)]
         elif options.no_repeat:
             rules.append(NoRepeats(options.no_repeat))
+        if any(rewards):
+            rules.append(Rewards(rewards, device))
         rules.append(ForcedPrefix(prefixes, device))
 
         strategy: Strategy = TopK(options.beam)

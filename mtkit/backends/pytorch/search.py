@@ -1,6 +1,6 @@
 """Batched beam search with the length penalty of section 6.1.
 
-At each step a decoder gives the next token's probabilities, the rules forbid some tokens, and a
+At each step a decoder gives the next token's probabilities, the rules forbid or favour some, and a
 strategy chooses the hypotheses that go on. None of that needs a host sync.
 """
 
@@ -11,8 +11,10 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from mtkit.backends.base import Hypothesis, SearchOptions, length_penalty
+from mtkit.backends.steering import Reward
 from mtkit.text.subwords import BOS, EOS, PAD, UNK
 
 STEPS_BETWEEN_SYNCS = {"cpu": 1, "cuda": 8}  # only then does the host read the beam
@@ -173,6 +175,23 @@ class ForcedPrefix:
             next_log_p.fill_(-torch.inf).scatter_(
                 1, self._prefixes[beam.owners, beam.length - 1, None], 0
             )
+
+
+class Rewards:
+    """Make the pieces of examples likelier. backends/steering.py tells by how much."""
+
+    def __init__(self, rewards: Sequence[Sequence[Reward]], device: torch.device) -> None:
+        width, nothing = max(map(len, rewards)), Reward(PAD, PAD, PAD, 0.0)
+        rows = [[*each, *[nothing] * (width - len(each))] for each in rewards]
+        table = torch.tensor(rows, device=device)  # (sentences, rewards, 4)
+        self._pieces, self._amounts = table[..., :3].long(), table[..., 3]
+
+    def __call__(self, beam: Beam, next_log_p: Tensor) -> None:
+        pieces = self._pieces[beam.owners]
+        last_two = pad(beam.prefixes, (1, 0), value=PAD)[:, None, -2:]
+        applies = ((pieces[..., :2] == PAD) | (pieces[..., :2] == last_two)).all(dim=-1)
+        amounts = self._amounts[beam.owners] * applies
+        next_log_p.scatter_add_(1, pieces[..., 2], amounts).clamp_(max=0)
 
 
 class OnlyText:

@@ -5,6 +5,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "search.h"
@@ -151,6 +152,7 @@ NB_MODULE(_core, m) {
              int cores) { new (self) Search(model, shortlist, options_of(options), cores); },
           "model"_a, "shortlist"_a.none(), "options"_a, "cores"_a, nb::keep_alive<1, 2>(),
           nb::keep_alive<1, 3>())
-      .def("add", &Search::add)
+      .def("add", &Search::add, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg() = std::vector<Reward>())
       .def("advance", &Search::advance, NoLock());
 }

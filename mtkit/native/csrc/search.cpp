@@ -60,9 +60,12 @@ Search::Search(const Transformer& model, const Shortlist* shortlist, SearchOptio
     is_offered_[piece] = true;
 }
 
-void Search::add(Size key, Tokens source, Size limit, Tokens prefix, std::vector<double> draws) {
+void Search::add(Size key, Tokens source, Size limit, Tokens prefix, std::vector<double> draws,
+                 std::vector<Reward> rewards) {
   model_.check(source);
   model_.check(prefix);
+  for (auto [before_last, last, token, amount] : rewards)
+    require(kPad < token && token < model_.shape.vocab_size, "a reward is for no piece");
   require(Size(prefix.size()) < limit && limit < model_.shape.max_positions,
           "the limit is out of range");
   require(!options_.sample || Size(draws.size()) == (limit + 1) * options_.beam,
@@ -72,6 +75,7 @@ void Search::add(Size key, Tokens source, Size limit, Tokens prefix, std::vector
   sentence.limit = limit;
   sentence.prefix = std::move(prefix);
   sentence.draws = std::move(draws);
+  sentence.rewards = std::move(rewards);
   sentence.source.tokens = std::move(source);
   sentence.source.tokens.push_back(kEos);
 }
@@ -114,6 +118,10 @@ void Search::start() {
       int token = sentence.source.tokens[i];
       offer(token);
       std::for_each_n(shortlist_->translations.begin() + token * count, count, offer);
+    }
+    for (auto& [before_last, last, token, amount] : sentence.rewards) {
+      offer(token);
+      token = column(sentence, token);
     }
     for (int piece : pieces)
       is_offered_[piece] = false;
@@ -162,7 +170,7 @@ void Search::step() {
   }
 }
 
-void Search::choose(Sentence& sentence, const float* logits, Size stride,
+void Search::choose(Sentence& sentence, float* logits, Size stride,
                     std::vector<Choice>& choices) const {
   choices.clear();
   for (Size parent = 0; parent < Size(sentence.live.size()); parent++, logits += stride) {
@@ -172,6 +180,11 @@ void Search::choose(Sentence& sentence, const float* logits, Size stride,
       continue;
     }
     float norm = model_.kernels.log_sum_exp(logits, width(sentence));
+    const Node& node = *live.node;
+    for (auto [before_last, last, next, amount] : sentence.rewards)
+      if ((last == kPad || last == node.token) &&
+          (before_last == kPad || (node.parent && before_last == node.parent->token)))
+        logits[next] = std::min(logits[next] + amount, norm);
     if (options_.sample)
       choices.push_back(draw(sentence, parent, logits, norm));
     else
@@ -292,6 +305,14 @@ bool Search::is_allowed(const Sentence& sentence, const Node& node, int token) c
       return false;
   }
   return true;
+}
+
+// Where a shortlist has a token that it offers.
+int Search::column(const Sentence& sentence, int token) const {
+  const Tokens &always = shortlist_->always, &own = sentence.pieces;
+  auto place = std::find(own.begin(), own.end(), token);
+  return int(place == own.end() ? std::find(always.begin(), always.end(), token) - always.begin()
+                                : place - own.begin() + Size(always.size()));
 }
 
 Size Search::width(const Sentence& sentence) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <list>
+#include <tuple>
 
 #include "transformer.h"
 
@@ -24,6 +25,8 @@ struct Shortlist {
   Linear output;
 };
 
+// The last two tokens of a hypothesis, the next one, and what that gains. See backends/steering.py.
+using Reward = std::tuple<int, int, int, float>;
 using Hypothesis = std::pair<Tokens, float>;
 using Result = std::pair<Size, std::vector<Hypothesis>>;  // a sentence's key, and its best first
 
@@ -33,7 +36,8 @@ class Search {
   Search(const Transformer& model, const Shortlist* shortlist, SearchOptions options, int cores);
 
   // The output starts with `prefix`. `draws` is (limit + 1, beam), for sampling.
-  void add(Size key, Tokens source, Size limit, Tokens prefix, std::vector<double> draws);
+  void add(Size key, Tokens source, Size limit, Tokens prefix, std::vector<double> draws,
+           std::vector<Reward> rewards);
   // Runs until a quarter of the sentences are finished, or the time is up.
   std::vector<Result> advance(double seconds);
 
@@ -54,19 +58,20 @@ class Search {
     Tokens prefix, pieces;  // `pieces` are those that the shortlist adds for it
     Linear output;          // the projection for `pieces`
     std::vector<double> draws;
+    std::vector<Reward> rewards;  // each has the next token's column among the logits
     std::vector<Live> live;
     std::vector<Hypothesis> finished;
   };
 
   void start();
   void step();
-  void choose(Sentence& sentence, const float* logits, Size stride,
-              std::vector<Choice>& choices) const;
+  void choose(Sentence& sentence, float* logits, Size stride, std::vector<Choice>& choices) const;
   void best_tokens(const Sentence& sentence, Size parent, const float* logits, float shift,
                    Size most, std::vector<Choice>& best) const;
   Choice draw(const Sentence& sentence, Size parent, const float* logits, float norm) const;
   void extend(Sentence& sentence, const std::vector<Choice>& choices) const;
   bool is_allowed(const Sentence& sentence, const Node& node, int token) const;
+  int column(const Sentence& sentence, int token) const;
   Size width(const Sentence& sentence) const;
   float length_penalty(Size length) const;
 

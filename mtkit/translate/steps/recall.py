@@ -1,19 +1,23 @@
 """Look a line up in the memory: as a whole, and else sentence by sentence."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from mtkit.backends.base import Example
 from mtkit.memory.adapt import adapted
 from mtkit.memory.index import EXACT, SAME_WORDS, Entry, Match, Memory
+from mtkit.memory.repair import repaired
 from mtkit.memory.tokens import spelled
-from mtkit.text.markup import Markup, Tag
-from mtkit.translate.steps.annotate import Annotated
+from mtkit.text.markup import Markup, Tag, TaggedLine
+from mtkit.translate.steps.annotate import Annotated, annotate
 from mtkit.translate.steps.render import as_markup
 from mtkit.translate.steps.segment import Segmenter, Sentence
 from mtkit.translate.steps.verify import reading_faults
 
 NEAR = 50  # the least match that steers the model
+_EXAMPLES, _BEHIND = 1, 15
 _BREAK = re.compile(r"\s*[\n-\r\x1c-\x1e\x85\u2028\u2029]\s*")
 
 
@@ -23,7 +27,6 @@ class Recalled:
 
     sentences: list[Sentence]
     known: dict[int, str] = field(default_factory=dict)  # by sentence: its text, with stand-ins
-    near: dict[int, list[Match]] = field(default_factory=dict)  # by sentence, the best first
     markup: Markup | None = None  # the whole translation, if no tag is left to be placed
     match: int = 0
     entry: Entry | None = None
@@ -50,7 +53,7 @@ def recall(line: Annotated, memory: Memory, segmenter: Segmenter) -> Recalled:
             continue
         whole = segmenter.whole(line)
         text = _translation(line, whole, match, segmenter) or match.entry.target
-        return Recalled([whole], {0: text}, {}, markup, *match)
+        return Recalled([whole], {0: text}, markup, *match)
 
     sentences = list(segmenter.sentences(line))
     if sentences[1:] and _same(matches) and not line.cuts:
@@ -62,7 +65,7 @@ def recall(line: Annotated, memory: Memory, segmenter: Segmenter) -> Recalled:
     if sentences[1:]:
         # An entry of several sentences may serve each of the line's, but only as a near match.
         shared = [Match(min(score, SAME_WORDS - 1), entry) for score, entry in matches]
-        own = (memory.find(_markup(line, sentence)) for sentence in sentences)
+        own = (memory.find(_plain(line, sentence)) for sentence in sentences)
         found = [sorted([*each, *shared], key=lambda match: -match.score) for each in own]
     return _by_sentence(line, sentences, found, segmenter)
 
@@ -79,7 +82,7 @@ def _by_sentence(
             recalled.known[index] = text
             used.append((len(sentence.text), match))
         elif sentence.pieces and (near := [x for x in matches if x.score >= NEAR]):
-            recalled.near[index] = near
+            sentence.examples = _examples(line, sentence, near, segmenter)
             used.append((len(sentence.text), near[0]))
     if used:
         counted = {
@@ -90,6 +93,36 @@ def _by_sentence(
         recalled.match = min(mean, SAME_WORDS if is_known else SAME_WORDS - 1)
         recalled.entry = max(used, key=lambda each: each[0] * each[1].score)[1].entry
     return recalled
+
+
+def _examples(
+    line: Annotated, sentence: Sentence, matches: list[Match], segmenter: Segmenter
+) -> dict[Entry, Example]:
+    """Read the best entries as the model reads a sentence, and write them as it would."""
+    examples, subwords, prompt = {}, sentence.subwords, line.request.prompt
+    for score, entry in matches[:_EXAMPLES]:
+        request = replace(line.request, markup=TaggedLine(entry.source).markup)
+        other = annotate(request, line.is_protected, line.keep)
+        if score < matches[0].score - _BEHIND or not other.text:
+            break
+        old = segmenter.whole(other)
+        target = _translation(other, old, Match(SAME_WORDS, entry), segmenter)
+        if old.style == "upper" and target.isupper():
+            target = segmenter.truecase(target, "upper", request.direction.target)
+        source, text, unsure = repaired(sentence.text, old.text, target)
+        pair = subwords.encode([source])[0], subwords.encode_target([text])[0]
+        if target and max(map(len, pair)) <= segmenter.longest(request):
+            weights = [_weight(score)] * (len(pair[1]) + 1)
+            ends = subwords.encoded_ends(text, is_target=True)
+            for offset in unsure:
+                weights[bisect_right(ends, offset)] = 0.0
+            prompted = prompt[0] + pair[0], prompt[1] + pair[1]
+            examples[entry] = Example(prompted, [0.0] * len(prompt[1]) + weights)
+    return examples
+
+
+def _weight(score: int) -> float:
+    return 1.0
 
 
 def _same(matches: list[Match]) -> list[Match]:
@@ -110,6 +143,12 @@ def _markup(line: Annotated, sentence: Sentence) -> Markup:
             markup += [line.text[position : slot.start], tag]
             position = slot.end
     return [*markup, line.text[position : sentence.end]]
+
+
+def _plain(line: Annotated, sentence: Sentence) -> Markup:
+    """Give a sentence with its placeables as text, as an entry has them."""
+    tags = iter([slot.tag for slot, _ in sentence.stand_ins if not slot.is_hidden])
+    return as_markup([x if isinstance(x, str) else next(tags) for x in _markup(line, sentence)])
 
 
 def _translation(line: Annotated, sentence: Sentence, match: Match, segmenter: Segmenter) -> str:

@@ -68,6 +68,11 @@ class Searcher:
         limit = output_limit(self.model, sentence.pieces, len(prefix))
         return Segment(start + sentence.pieces, limit, prefix, (self.request.number, index))
 
+    def steered(self, sentence: Sentence, index: int) -> Segment:
+        examples = list(sentence.examples.values())
+        segment = self.segment(sentence, index)
+        return replace(segment, examples=examples) if examples else segment
+
     def search(self, sentences: Sequence[Sentence], count: int) -> list[list[Output]]:
         """Find up to `count` translations of each sentence."""
         segments = [self.segment(sentence) for sentence in sentences if sentence.pieces]

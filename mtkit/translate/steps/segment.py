@@ -3,13 +3,15 @@
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
 from operator import attrgetter
 
+from mtkit.backends.base import Example
 from mtkit.config.options import Options
+from mtkit.memory.index import Entry
 from mtkit.store.model import ModelSpec
 from mtkit.text.casing import Style, Truecaser, style_of
 from mtkit.text.languages import space_of
@@ -44,6 +46,7 @@ class Sentence:
     subwords: Subwords
     is_fragment: bool = False
     is_spaced: bool = True  # whether a space parts it from what comes before
+    examples: Mapping[Entry, Example] = field(default_factory=dict)  # to steer its first search
 
     def piece_ends(self) -> list[int]:
         """The offset in `text` at which each piece ends. Most sentences never need these."""
