@@ -7,7 +7,7 @@ own source, and for another source just as much as that makes it less likely. A 
 that the model would copy anyway earns no reward, and changes with the source.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,26 +20,29 @@ _MARGINS = (0, 0, 2)
 
 
 class Reward(NamedTuple):
-    """All rewards that apply are added to a piece's log-probability, which stays at most 0."""
+    """All rewards that apply are added to a piece's log-probability, which stays at most 0.
 
-    before_last: int  # of the hypothesis; PAD stands for any piece
+    None applies to a piece that would repeat a run of three, or a loop would cost nothing.
+    """
+
+    before_last: int  # of the hypothesis; PAD stands for any piece, and BOS for the start
     last: int
     piece: int
     amount: float
 
 
 def rewards_for(batch: Sequence[Segment], backend: Backend) -> list[list[Reward]]:
-    pairs = [pair for segment in batch for pair, _ in segment.examples]
+    pairs = [example.pair for segment in batch for example in segment.examples]
     scores = iter(backend.score(pairs) if pairs else ())
     rewards = []
     for segment in batch:
-        amounts = Counter[tuple[int, int, int]]()
+        amounts = defaultdict[tuple[int, int, int], float](float)
         for (_, target), weights in segment.examples:
-            pieces = [PAD, BOS, *target, EOS]
-            runs = zip(pieces, pieces[1:], pieces[2:], strict=False)
-            for run, log_p, weight in zip(runs, next(scores), weights, strict=True):
-                for length, (share, margin) in enumerate(zip(_SHARES, _MARGINS, strict=True), 1):
-                    key = (PAD, PAD, *run[-length:])[-3:]
-                    amounts[key] = max(amounts[key], margin - weight * share * log_p)
-        rewards.append([Reward(*key, amount) for key, amount in amounts.items() if amount > 0.01])
+            pieces = [BOS, BOS, *target, EOS]
+            for index, (log_p, weight) in enumerate(zip(next(scores), weights, strict=True)):
+                first, second, piece = pieces[index : index + 3]
+                runs = (PAD, PAD, piece), (PAD, second, piece), (first, second, piece)
+                for run, share, margin in zip(runs, _SHARES, _MARGINS, strict=True):
+                    amounts[run] = max(amounts[run], margin - weight * share * log_p)
+        rewards.append([Reward(*run, amount) for run, amount in amounts.items() if amount > 0.01])
     return rewards

@@ -1,6 +1,7 @@
 """Bring a near match closer to a source, by putting in the source's names and numbers."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
@@ -17,7 +18,7 @@ class Repaired(NamedTuple):
     unsure: list[int]  # offsets in the target of words that the model must choose itself
 
 
-def repaired(source: str, old: str, target: str) -> Repaired:
+def repaired(source: str, old: str, target: str, is_known: Callable[[str], bool]) -> Repaired:
     """Replace what the old source's target has copied from it. The result is only a guess."""
     news, olds = (list(_TOKEN.finditer(text)) for text in (source, old))
     own, put = {word[0] for word in news}, set[str]()
@@ -28,7 +29,7 @@ def repaired(source: str, old: str, target: str) -> Repaired:
         if gone and come and not any(word[0].islower() for word in (*gone, *come)):
             start, end = gone[0].start(), gone[-1].end()
             name = source[come[0].start() : come[-1].end()]
-            copy = re.compile(rf"(?<![\w.,]){re.escape(old[start:end])}(?!\w|[.,]\d)")
+            copy = re.compile(rf"(?<![\w.,]){re.escape(old[start:end])}(?!\w|[.,]\d)", re.I)
             if 0 < len(copy.findall(target)) <= len(copy.findall(old)):
                 target = copy.sub(lambda _, name=name: name, target, count=1)
                 old = old[:start] + name + old[end:]
@@ -42,7 +43,7 @@ def repaired(source: str, old: str, target: str) -> Repaired:
         word.start()
         for word in _TOKEN.finditer(target)
         if word[0] in stale
-        or (word[0] in put and word[0].isalpha())
+        or (word[0] in put and word[0].isalpha() and is_known(word[0]))
         or (word[0][0].isdigit() and re.sub(r"\D", "", word[0]) not in digits)
     ]
     return Repaired(old, target, unsure)

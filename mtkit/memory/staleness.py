@@ -4,10 +4,12 @@ import re
 from collections import Counter
 
 from mtkit.memory.index import Entry
+from mtkit.memory.tokens import WORD
 from mtkit.text.languages import base_language
 from mtkit.text.numbers import NUMBER, Languages
 
-_WORD = re.compile(r"[^\W\d_]+")
+_WORD = re.compile(WORD)
+_SHORT_TEXT = 5  # words
 _NEGATIONS = {
     "ar": "لا لم لن ليس غير بدون",
     "cs": r"ne\w* bez nikdy žádn\w+",
@@ -30,63 +32,76 @@ _PATTERNS = {code: rf"\b(?:{'|'.join(words.split())})\b" for code, words in _NEG
 _PATTERNS |= {"ja": "(?:ない|なかっ|ません|[ず不無非未])", "zh": "[不没沒无無未非别別勿]"}
 
 
-def doubtful_negation(
-    source: str, translation: str, entry: Entry, languages: Languages
-) -> set[str]:
-    """Describe how a translation negates, if its source does so otherwise than the entry's."""
-    own, old = (_negated(text, languages[0]) for text in (source, entry.source))
-    if own == old:
+def traces(source: str, translation: str, entry: Entry, languages: Languages) -> set[str]:
+    """Name all in a translation that may have come from the entry, and not from its source.
+
+    Most such things may be right too, so the caller compares with the bare model's translation.
+    """
+    checks = (_old_numbers, _old_words, _missing_names, _repeats, _ignored_change)
+    found = {trace for check in checks for trace in check(source, translation, entry)}
+    return found | _negation(source, translation, entry, languages)
+
+
+def _old_numbers(source: str, translation: str, entry: Entry) -> set[str]:
+    own, written, old = (
+        Counter(re.sub(r"\D", "", number) for number in NUMBER.findall(text))
+        for text in (source, translation, f"{entry.source}; {entry.target}")
+    )
+    return {f"number {number}" for number in old & (written - own)}
+
+
+def _old_words(source: str, translation: str, entry: Entry) -> set[str]:
+    old = {*_words(entry.source)}.difference(_words(source)).intersection(_words(translation))
+    return {f"has {word}" for word in old if len(word) > 2}
+
+
+def _missing_names(source: str, translation: str, entry: Entry) -> set[str]:
+    """A first word counts only if the entry's was copied, since any word has a capital there."""
+    old = _words(entry.source)
+    words = _WORD.findall(source)[not set(old[:1]).intersection(_words(entry.target)) :]
+    names = {word.lower() for word in words if not word.islower()}
+    return {f"lacks {name}" for name in names.difference(old, _words(translation))}
+
+
+def _repeats(source: str, translation: str, entry: Entry) -> set[str]:
+    own, written, target = (
+        Counter(zip(words, words[1:], words[2:], strict=False))
+        for words in map(_words, (source, translation, entry.target))
+    )
+    most = max(own.values(), default=1)
+    return {f"repeats {x}" for x, count in written.items() if count > max(most, target[x])}
+
+
+def _ignored_change(source: str, translation: str, entry: Entry) -> set[str]:
+    """A new word needs one that the entry's target lacks, and an old one must take one along."""
+    # An ending or a short word may change nothing in a long sentence.
+    shortest = 4 if len(_words(source)) > _SHORT_TEXT else 1
+    own, old = (
+        {word[:4] for word in _words(text) if len(word) >= shortest}
+        for text in (source, entry.source)
+    )
+    written, target = Counter(_words(translation)), Counter(_words(entry.target))
+    is_ignored = (own - old and written <= target) or (old - own and target <= written)
+    return {translation} if is_ignored else set()
+
+
+def _negation(source: str, translation: str, entry: Entry, languages: Languages) -> set[str]:
+    """Tell how often a translation negates, if its source does so otherwise than the entry's."""
+    shared = {*_words(source)} & {*_words(entry.source)}
+    own, old = (
+        [sum(x in shared for x in _words(part)) for part in _between_negations(text, languages[0])]
+        for text in (source, entry.source)
+    )
+    if own[:-1] == old[:-1]:
         return set()
     if len(own) == len(old) or base_language(languages[1]) not in _PATTERNS:
         return {translation}  # to count them would tell nothing
-    return {f"{len(_negated(translation, languages[1]))} negations"}
+    return {f"negates {len(_between_negations(translation, languages[1])) - 1} times"}
 
 
-def _negated(text: str, language: str) -> list[str]:
-    """List the first letters after each negation."""
-    negation = _PATTERNS.get(base_language(language), "(?!)")
-    return re.findall(rf"{negation}(?=\W*(\w?\w?))", text.lower())
+def _between_negations(text: str, language: str) -> list[str]:
+    return re.split(_PATTERNS.get(base_language(language), "(?!)"), text.lower())
 
 
-def stale_numbers(source: str, translation: str, entry: Entry) -> set[str]:
-    """Find the entry's numbers that a translation has more often than its source has."""
-    own, written = _numbers(source), _numbers(translation)
-    old = {*_numbers(entry.source), *_numbers(entry.target)}
-    return {number for number in old if written.count(number) > own.count(number)}
-
-
-def doubtful_words(source: str, translation: str, entry: Entry) -> set[str]:
-    """Find the entry's own words that a translation has, and the source's new names that it lacks.
-
-    Either may be right, since two languages share words and some names are translated.
-    """
-    own, old, written = _words(source), _words(entry.source), _words(translation)
-    names = {word.lower() for word in _WORD.findall(source) if not word.islower()}
-    return {word for word in ((old - own) & written) | (names - old - written) if len(word) > 2}
-
-
-def doubtful_changes(source: str, translation: str, entry: Entry) -> set[str]:
-    """Tell whether the source's changes have left no trace, or a phrase now stands twice."""
-    own, old, written, target = map(_stems, (source, entry.source, translation, entry.target))
-    doubts = _repeats(translation) - _repeats(entry.target) if not _repeats(source) else set()
-    if (own - old and written <= target) or (old - own and target <= written):
-        doubts.add(translation)
-    return doubts
-
-
-def _stems(text: str) -> set[str]:
-    return {word[:5] for word in _words(text) if len(word) > 3}
-
-
-def _repeats(text: str) -> set[str]:
-    words = _WORD.findall(text.lower())
-    phrases = Counter(map(" ".join, zip(words, words[1:], words[2:], strict=False)))
-    return {phrase for phrase, count in phrases.items() if count > 1}
-
-
-def _words(text: str) -> set[str]:
-    return set(_WORD.findall(text.lower()))
-
-
-def _numbers(text: str) -> list[str]:
-    return [re.sub(r"\D", "", number) for number in NUMBER.findall(text)]
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.lower())

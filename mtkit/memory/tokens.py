@@ -9,9 +9,9 @@ from mtkit.text.numbers import NUMBER
 from mtkit.text.placeables import Literal, with_placeables
 
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff"  # in these scripts, each letter is a word
-_WORD = rf"[^\W\d_{_UNSPACED}]+|[^\W\d_]"
-_TOKEN = re.compile(rf"{NUMBER.pattern}|{_WORD}|\s+|.")
-_KEY_WORD = re.compile(rf"({_WORD})|{NUMBER.pattern}")
+WORD = rf"[^\W\d_{_UNSPACED}]+|[^\W\d_]"
+_TOKEN = re.compile(rf"{NUMBER.pattern}|{WORD}|\s+|.")
+_KEY_WORD = re.compile(rf"({WORD})|{NUMBER.pattern}")
 _SHORTCUT = re.compile(r"((?:(?<!\S)[&_]|(?<=\b[A-Z])&)(?=[^\W\d_]{2,}\b))")  # &File, E&xit
 _SYNTAX = re.compile(r"[$@\\_`{]|%[\w(<]|\]\(|\*\w|:/|www\.| :\w")  # of a placeholder or an address
 VARIABLE = "0"  # stands for any number or placeholder

@@ -61,6 +61,11 @@ class Truecaser:
 
         return _WORD.sub(recased, sentence)
 
+    def is_known(self, word: str) -> bool:
+        """Whether the vocabulary has a word whole, in some case, or all but its last letter."""
+        forms = [y for x in (word.lower(), word.title()) for y in (x, x[:-1] or x)]
+        return any(len(pieces) == 1 for pieces in self._subwords.encode(forms))
+
     def keeps_capitals(self, word: str, may_be_a_name: bool) -> bool:
         """SAP and iPhone do. So may a name, unless the vocabulary has it in lower case only."""
         lower, capitalised = self._subwords.encode([word.lower(), word])

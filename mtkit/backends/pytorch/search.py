@@ -188,8 +188,11 @@ class Rewards:
 
     def __call__(self, beam: Beam, next_log_p: Tensor) -> None:
         pieces = self._pieces[beam.owners]
-        last_two = pad(beam.prefixes, (1, 0), value=PAD)[:, None, -2:]
+        runs = pad(beam.prefixes, (2, 0), value=BOS).unfold(1, 3, 1)  # (rows, runs, 3)
+        last_two = runs[:, -1:, 1:]
         applies = ((pieces[..., :2] == PAD) | (pieces[..., :2] == last_two)).all(dim=-1)
+        repeating = torch.where((runs[..., :2] == last_two).all(dim=-1), runs[..., 2], PAD)
+        applies &= (pieces[..., 2:] != repeating[:, None]).all(dim=-1)
         amounts = self._amounts[beam.owners] * applies
         next_log_p.scatter_add_(1, pieces[..., 2], amounts).clamp_(max=0)
 

@@ -119,10 +119,8 @@ void Search::start() {
       offer(token);
       std::for_each_n(shortlist_->translations.begin() + token * count, count, offer);
     }
-    for (auto& [before_last, last, token, amount] : sentence.rewards) {
-      offer(token);
-      token = column(sentence, token);
-    }
+    for (const Reward& reward : sentence.rewards)
+      offer(std::get<2>(reward));
     for (int piece : pieces)
       is_offered_[piece] = false;
     sentence.output = model_.output.select(pieces);
@@ -180,15 +178,29 @@ void Search::choose(Sentence& sentence, float* logits, Size stride,
       continue;
     }
     float norm = model_.kernels.log_sum_exp(logits, width(sentence));
-    const Node& node = *live.node;
-    for (auto [before_last, last, next, amount] : sentence.rewards)
-      if ((last == kPad || last == node.token) &&
-          (before_last == kPad || (node.parent && before_last == node.parent->token)))
-        logits[next] = std::min(logits[next] + amount, norm);
+    if (!sentence.rewards.empty())
+      reward(sentence, *live.node, logits, norm);
     if (options_.sample)
       choices.push_back(draw(sentence, parent, logits, norm));
     else
       best_tokens(sentence, parent, logits, live.log_p - norm, options_.beam, choices);
+  }
+}
+
+// Raises the logits of an example's tokens, at most to `norm`, which is certainty.
+void Search::reward(const Sentence& sentence, const Node& node, float* logits, float norm) const {
+  auto before = [](const Node& each) { return each.parent ? each.parent->token : kBos; };
+  Tokens repeating;
+  for (const Node* next = &node; next->parent; next = next->parent.get())
+    if (next->parent->token == node.token && before(*next->parent) == before(node))
+      repeating.push_back(next->token);
+  for (auto [before_last, last, token, amount] : sentence.rewards) {
+    bool applies = (last == kPad || last == node.token) &&
+                   (before_last == kPad || before_last == before(node));
+    if (applies && !std::count(repeating.begin(), repeating.end(), token)) {
+      float& logit = logits[column(sentence, token)];
+      logit = std::min(logit + amount, norm);
+    }
   }
 }
 
@@ -307,8 +319,10 @@ bool Search::is_allowed(const Sentence& sentence, const Node& node, int token) c
   return true;
 }
 
-// Where a shortlist has a token that it offers.
+// Where a token is among the logits. A shortlist must offer it.
 int Search::column(const Sentence& sentence, int token) const {
+  if (!shortlist_)
+    return token;
   const Tokens &always = shortlist_->always, &own = sentence.pieces;
   auto place = std::find(own.begin(), own.end(), token);
   return int(place == own.end() ? std::find(always.begin(), always.end(), token) - always.begin()

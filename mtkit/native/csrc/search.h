@@ -58,7 +58,7 @@ class Search {
     Tokens prefix, pieces;  // `pieces` are those that the shortlist adds for it
     Linear output;          // the projection for `pieces`
     std::vector<double> draws;
-    std::vector<Reward> rewards;  // each has the next token's column among the logits
+    std::vector<Reward> rewards;
     std::vector<Live> live;
     std::vector<Hypothesis> finished;
   };
@@ -66,6 +66,7 @@ class Search {
   void start();
   void step();
   void choose(Sentence& sentence, float* logits, Size stride, std::vector<Choice>& choices) const;
+  void reward(const Sentence& sentence, const Node& node, float* logits, float norm) const;
   void best_tokens(const Sentence& sentence, Size parent, const float* logits, float shift,
                    Size most, std::vector<Choice>& best) const;
   Choice draw(const Sentence& sentence, Size parent, const float* logits, float norm) const;

@@ -16,7 +16,7 @@ from mtkit.translate.steps.render import as_markup
 from mtkit.translate.steps.segment import Segmenter, Sentence
 from mtkit.translate.steps.verify import reading_faults
 
-NEAR = 50  # the least match that steers the model
+NEAR = 40  # the least match that steers the model
 _EXAMPLES, _BEHIND = 1, 15
 _BREAK = re.compile(r"\s*[\n-\r\x1c-\x1e\x85\u2028\u2029]\s*")
 
@@ -109,7 +109,9 @@ def _examples(
         target = _translation(other, old, Match(SAME_WORDS, entry), segmenter)
         if old.style == "upper" and target.isupper():
             target = segmenter.truecase(target, "upper", request.direction.target)
-        source, text, unsure = repaired(sentence.text, old.text, target)
+        source, text, unsure = repaired(
+            sentence.text, old.text, target, segmenter.truecase.is_known
+        )
         pair = subwords.encode([source])[0], subwords.encode_target([text])[0]
         if target and max(map(len, pair)) <= segmenter.longest(request):
             weights = [_weight(score)] * (len(pair[1]) + 1)

@@ -1,11 +1,6 @@
 """Go back to the bare model where a near match has misled it."""
 
-from mtkit.memory.staleness import (
-    doubtful_changes,
-    doubtful_negation,
-    doubtful_words,
-    stale_numbers,
-)
+from mtkit.memory.staleness import traces
 from mtkit.translate.steps.search import Output, Searcher
 from mtkit.translate.steps.verify import sentence_faults
 
@@ -33,8 +28,6 @@ def _doubts(output: Output, searcher: Searcher) -> set[str]:
     sentence = output.sentence
     source, text = sentence.masked(sentence.original), sentence.masked(output.text)
     doubts = {fault.message for fault in sentence_faults(output, searcher.request.direction)}
-    for entry in sentence.examples:
-        doubts |= doubtful_words(source, text, entry) | stale_numbers(source, text, entry)
-        doubts |= doubtful_changes(source, text, entry)
-        doubts |= doubtful_negation(source, text, entry, searcher.request.direction)
-    return doubts
+    return doubts.union(
+        *(traces(source, text, x, searcher.request.direction) for x in sentence.examples)
+    )

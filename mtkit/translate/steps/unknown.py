@@ -31,9 +31,9 @@ def fill_unknown(
     gaps = [(before[-2:], after[:2]) for before, after in pairwise(parts[: count + 1])]
     fills, unused = [""] * count, list(unknown)
 
-    def fill(fits: Callable[[str, str, str], object]) -> None:
+    def fill(fits: Callable[[str, str, str], object], texts: Sequence[str] = ()) -> None:
         for index, (before, after) in enumerate(gaps):
-            fitting = (x for x in [*unused, *unknown] if fits(before, x, after))
+            fitting = (x for x in texts or [*unused, *unknown] if fits(before, x, after))
             if not fills[index] and (text := next(fitting, "")):
                 fills[index] = text
                 if text in unused:
@@ -51,6 +51,12 @@ def fill_unknown(
     fill(lambda before, text, after: before + text + after in f" {source} ")
     fill(lambda before, text, after: after.isalpha() and text + after in source)
     fill(lambda before, text, after: before.isalpha() and before + text in source)
+    # A near match may have steered the model to characters of its own.
+    near = "".join(f" {entry.target}" for entry in sentence.examples)
+    if foreign := [x for x in sorted(set(near)) if UNK in subwords.encode_target([x])[0]]:
+        fill(lambda before, text, after: before + text + after in near, foreign)
+        fill(lambda before, text, after: (before or " ") + text in near, foreign)
+        fill(lambda before, text, after: text + after in near, foreign)
     fill(is_alike)
     letters = _RARE_LETTERS.get(base_language(language), "")
     letters = "".join(x for x in letters if UNK in subwords.encode_target([x])[0])
