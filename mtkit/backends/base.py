@@ -30,7 +30,7 @@ class Segment:
     limit: int  # the most pieces that the output may have
     prefix: Sequence[int] = ()  # that the output must start with; it counts as certain
     seed: tuple[int, int] = (0, 0)  # its line, and its number in that line: for sampling
-    examples: Sequence[Example] = ()  # see steering.py
+    example: Example | None = None  # see steering.py
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
-"""Steer a search towards the wording of examples: similar sources with their given translations.
+"""Steer a search towards the wording of an example: a similar source with a given translation.
 
-The model first scores each example. Where it finds a piece of the translation unlikely, its own
+The model first scores the example. Where it finds a piece of the translation unlikely, its own
 wording differs from the user's, and that piece gets the missing log-probability as a reward
 whenever a hypothesis comes to the same words. So the example's translation costs nothing for its
 own source, and for another source just as much as that makes it less likely. A name or number
@@ -11,12 +11,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mtkit.backends.base import Backend, Segment
+from mtkit.backends.base import Backend, Example, Segment
 from mtkit.text.subwords import BOS, EOS, PAD
 
 # The share of a reward that a piece gets anywhere, and more after the same one and two pieces.
-_SHARES = (0.2, 0.5, 0.3)
-_MARGINS = (0, 0, 2)
+_SHARES = (0.15, 0.45, 0.4)
+_MARGIN = (
+    2.0  # more after the same two pieces, since any change of a source moves all log P a little
+)
 
 
 class Reward(NamedTuple):
@@ -32,17 +34,17 @@ class Reward(NamedTuple):
 
 
 def rewards_for(batch: Sequence[Segment], backend: Backend) -> list[list[Reward]]:
-    pairs = [example.pair for segment in batch for example in segment.examples]
+    pairs = [segment.example.pair for segment in batch if segment.example]
     scores = iter(backend.score(pairs) if pairs else ())
-    rewards = []
-    for segment in batch:
-        amounts = defaultdict[tuple[int, int, int], float](float)
-        for (_, target), weights in segment.examples:
-            pieces = [BOS, BOS, *target, EOS]
-            for index, (log_p, weight) in enumerate(zip(next(scores), weights, strict=True)):
-                first, second, piece = pieces[index : index + 3]
-                runs = (PAD, PAD, piece), (PAD, second, piece), (first, second, piece)
-                for run, share, margin in zip(runs, _SHARES, _MARGINS, strict=True):
-                    amounts[run] = max(amounts[run], margin - weight * share * log_p)
-        rewards.append([Reward(*run, amount) for run, amount in amounts.items() if amount > 0.01])
-    return rewards
+    return [_rewards(x.example, next(scores)) if x.example else [] for x in batch]
+
+
+def _rewards(example: Example, log_probs: list[float]) -> list[Reward]:
+    amounts = defaultdict[tuple[int, int, int], float](float)
+    pieces = [BOS, BOS, *example.pair[1], EOS]
+    for index, (log_p, weight) in enumerate(zip(log_probs, example.weights, strict=True)):
+        first, second, piece = pieces[index : index + 3]
+        runs = (PAD, PAD, piece), (PAD, second, piece), (first, second, piece)
+        for run, share, margin in zip(runs, _SHARES, (0, 0, _MARGIN), strict=True):
+            amounts[run] = max(amounts[run], weight * (margin - share * log_p))
+    return [Reward(*run, amount) for run, amount in amounts.items() if amount > 0]

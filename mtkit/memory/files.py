@@ -17,7 +17,6 @@ from mtkit.data.sources import Sources
 from mtkit.formats.corpus.columns import MissingLanguagesError
 from mtkit.formats.corpus.pairs import require_languages
 from mtkit.memory.index import Index, Memory
-from mtkit.text.languages import language_tag
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError, UsageError
 from mtkit.util.files import atomic_file, cache_folder, checksum
@@ -59,10 +58,7 @@ def files_of(paths: Sequence[Path], direction: Direction) -> list[Path]:
 def _sources(path: Path, direction: Direction) -> Sources:
     if SEVERAL in direction:
         raise UsageError("A memory is for one direction. Name that with --langs.")
-    # Files say de where a model may say deu_Latn.
-    codes = (x if len(x.partition("_")[0]) == 2 else language_tag(x) for x in direction)
-    langs = "-".join(code.replace("-", "_") for code in codes)
-    return Sources(describe_files(langs, [path]), Path(), None, Path())
+    return Sources(describe_files(str(direction), [path]), Path(), None, Path())
 
 
 def _index(path: Path, sources: Sources, room: int) -> Index:

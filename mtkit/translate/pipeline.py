@@ -74,7 +74,7 @@ class Pipeline:
         searched = [sentence for sentence in recalled.unknown if sentence.pieces]
         if any(sentence.is_fragment for sentence in searched):
             request.doubts += (too_long(self._segmenter.longest(request)),)
-        segments = [searcher.steered(sentence, index) for index, sentence in enumerate(searched)]
+        segments = [searcher.segment(x, index, is_steered=True) for index, x in enumerate(searched)]
         drafter = Drafter(line, recalled.sentences, self._segmenter, searcher)
         return Pending(segments, partial(self._finish, drafter, recalled))
 
@@ -89,7 +89,9 @@ class Pipeline:
         self, drafter: Drafter, recalled: Recalled, hypotheses: Sequence[list[Hypothesis]]
     ) -> list[Candidate]:
         searcher = drafter.searcher
-        choices = without_stale(searcher.outputs(recalled.unknown, hypotheses), searcher)
+        choices = [
+            without_stale(x, searcher) for x in searcher.outputs(recalled.unknown, hypotheses)
+        ]
         for index, text in recalled.known.items():
             choices.insert(index, [searcher.remembered(recalled.sentences[index], text)])
         if recalled.markup:

@@ -278,7 +278,8 @@ class Translator:
         return not is_parser(self.model) and all(map(space_of, self.model.prompt_for(langs)[1]))
 
     def _direction(self, langs: str | None) -> Direction:
-        return self.model.prompt_for(langs or self.options.langs)[1]
+        prompt, own = self.model.prompt_for(langs := langs or self.options.langs)
+        return prompt.usual_direction(own, langs)
 
     def _for_call(self, changes: dict[str, Any]) -> Options:
         options = self.options.updated(changes) if changes else self.options

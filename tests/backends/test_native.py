@@ -11,7 +11,7 @@ import psutil
 import pytest
 from support import CHOICES, ROOT, T5_LIKE, error_of, mtkit, random_model
 
-from mtkit.backends.base import SearchOptions, Segment
+from mtkit.backends.base import Example, SearchOptions, Segment
 from mtkit.backends.native import NativeBackend
 from mtkit.backends.pytorch.backend import PyTorchBackend
 from mtkit.native import _core
@@ -106,3 +106,25 @@ def test_a_forked_child_has_helper_threads_of_its_own():
         signal.alarm(60)
         os._exit(native.score(PAIRS) != expected or psutil.Process().num_threads() != 3)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def steered(source, old, target, prefix=()):
+    example = Example((old, [*prefix, *target]), [1.0] * (len(prefix) + len(target) + 1))
+    return Segment(source, 20, prefix, example=example)
+
+
+@pytest.mark.parametrize("shortlist", [False, True])
+@pytest.mark.parametrize("prefix", [(), (7, 9)])
+def test_an_example_steers_both_alike(shortlist, prefix, kernels):
+    """Even a random model follows an example for its own source, unless that loops."""
+    backends, options = both(kernels), SearchOptions(3, shortlist=shortlist)
+    plain, loop = [300, 301, 302, 303], [310, 311, 312] * 3
+    batch = [steered(SOURCES[0], SOURCES[0], x, prefix) for x in (plain, loop)]
+    batch += [steered(SOURCES[3], SOURCES[4], plain, prefix), Segment(SOURCES[1], 6, prefix)]
+    found, expected = ([best for best, *_ in each.search(batch, options)] for each in backends)
+    assert [x.pieces for x in found] == [x.pieces for x in expected]
+    assert [x.score for x in found] == pytest.approx([x.score for x in expected], abs=2e-3)
+    assert found[0].pieces == [*prefix, *plain]
+    assert found[0].score == pytest.approx(0, abs=1e-3)
+    assert found[1].pieces.count(312) < 3
+    assert found[3].pieces == backends[0].search(batch[3:], options)[0][0].pieces

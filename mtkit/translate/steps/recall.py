@@ -13,11 +13,10 @@ from mtkit.memory.tokens import spelled
 from mtkit.text.markup import Markup, Tag, TaggedLine
 from mtkit.translate.steps.annotate import Annotated, annotate
 from mtkit.translate.steps.render import as_markup
-from mtkit.translate.steps.segment import Segmenter, Sentence
+from mtkit.translate.steps.segment import NearMatch, Segmenter, Sentence
 from mtkit.translate.steps.verify import reading_faults
 
 NEAR = 40  # the least match that steers the model
-_EXAMPLES, _BEHIND = 1, 15
 _BREAK = re.compile(r"\s*[\n-\r\x1c-\x1e\x85\u2028\u2029]\s*")
 
 
@@ -81,9 +80,9 @@ def _by_sentence(
         if match:
             recalled.known[index] = text
             used.append((len(sentence.text), match))
-        elif sentence.pieces and (near := [x for x in matches if x.score >= NEAR]):
-            sentence.examples = _examples(line, sentence, near, segmenter)
-            used.append((len(sentence.text), near[0]))
+        elif sentence.pieces and matches and matches[0].score >= NEAR:
+            sentence.near = _near(line, sentence, matches[0].entry, segmenter)
+            used.append((len(sentence.text), matches[0]))
     if used:
         counted = {
             i: len(x.text) for i, x in enumerate(sentences) if x.pieces or i in recalled.known
@@ -95,36 +94,27 @@ def _by_sentence(
     return recalled
 
 
-def _examples(
-    line: Annotated, sentence: Sentence, matches: list[Match], segmenter: Segmenter
-) -> dict[Entry, Example]:
-    """Read the best entries as the model reads a sentence, and write them as it would."""
-    examples, subwords, prompt = {}, sentence.subwords, line.request.prompt
-    for score, entry in matches[:_EXAMPLES]:
-        request = replace(line.request, markup=TaggedLine(entry.source).markup)
-        other = annotate(request, line.is_protected, line.keep)
-        if score < matches[0].score - _BEHIND or not other.text:
-            break
-        old = segmenter.whole(other)
-        target = _translation(other, old, Match(SAME_WORDS, entry), segmenter)
-        if old.style == "upper" and target.isupper():
-            target = segmenter.truecase(target, "upper", request.direction.target)
-        source, text, unsure = repaired(
-            sentence.text, old.text, target, segmenter.truecase.is_known
-        )
-        pair = subwords.encode([source])[0], subwords.encode_target([text])[0]
-        if target and max(map(len, pair)) <= segmenter.longest(request):
-            weights = [_weight(score)] * (len(pair[1]) + 1)
-            ends = subwords.encoded_ends(text, is_target=True)
-            for offset in unsure:
-                weights[bisect_right(ends, offset)] = 0.0
-            prompted = prompt[0] + pair[0], prompt[1] + pair[1]
-            examples[entry] = Example(prompted, [0.0] * len(prompt[1]) + weights)
-    return examples
-
-
-def _weight(score: int) -> float:
-    return 1.0
+def _near(
+    line: Annotated, sentence: Sentence, entry: Entry, segmenter: Segmenter
+) -> NearMatch | None:
+    """Read an entry as the model reads a sentence, and write its target as the model would."""
+    request = replace(line.request, markup=TaggedLine(entry.source).markup)
+    if not (other := annotate(request, line.is_protected, line.keep)).text:
+        return None
+    old, truecase, subwords = segmenter.whole(other), segmenter.truecase, sentence.subwords
+    if not (target := _translation(other, old, Match(SAME_WORDS, entry), segmenter)):
+        return None
+    if old.style == "upper" and target.isupper():
+        target = truecase(target, "upper", request.direction.target)
+    source, target, unsure = repaired(sentence.text, old.text, target, truecase.is_known)
+    (sources,), (targets,) = subwords.encode([source]), subwords.encode_target([target])
+    if not 0 < len(targets) <= segmenter.longest(request) >= len(sources):
+        return None
+    weights, ends = [1.0] * (len(targets) + 1), subwords.encoded_ends(target, is_target=True)
+    for offset in unsure:
+        weights[bisect_right(ends, offset)] = 0.0
+    pair = request.prompt[0] + sources, request.prompt[1] + targets
+    return NearMatch(entry, Example(pair, [0.0] * len(request.prompt[1]) + weights))
 
 
 def _same(matches: list[Match]) -> list[Match]:

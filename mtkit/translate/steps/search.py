@@ -62,20 +62,25 @@ class Searcher:
     protects: bool
     glossary: "Glossary | None" = None
 
-    def segment(self, sentence: Sentence, index: int = 0, forced: Sequence[int] = ()) -> Segment:
+    def segment(
+        self,
+        sentence: Sentence,
+        index: int = 0,
+        forced: Sequence[int] = (),
+        is_steered: bool = False,
+    ) -> Segment:
         """`index` counts the line's sentences. The translation must start with `forced`."""
         start, prefix = self.request.prompt[0], [*self.request.prompt[1], *forced]
         limit = output_limit(self.model, sentence.pieces, len(prefix))
-        return Segment(start + sentence.pieces, limit, prefix, (self.request.number, index))
+        example = sentence.near.example if sentence.near and is_steered else None
+        seed = self.request.number, index
+        return Segment(start + sentence.pieces, limit, prefix, seed, example)
 
-    def steered(self, sentence: Sentence, index: int) -> Segment:
-        examples = list(sentence.examples.values())
-        segment = self.segment(sentence, index)
-        return replace(segment, examples=examples) if examples else segment
-
-    def search(self, sentences: Sequence[Sentence], count: int) -> list[list[Output]]:
+    def search(
+        self, sentences: Sequence[Sentence], count: int, is_steered: bool = False
+    ) -> list[list[Output]]:
         """Find up to `count` translations of each sentence."""
-        segments = [self.segment(sentence) for sentence in sentences if sentence.pieces]
+        segments = [self.segment(x, is_steered=is_steered) for x in sentences if x.pieces]
         return self.outputs(sentences, self.search_again(segments, count) if segments else [])
 
     def outputs(
@@ -142,17 +147,17 @@ class Searcher:
 
     def score(self, sentence: Sentence, texts: Sequence[str]) -> list[float]:
         """The log-probability of each text as the sentence's translation."""
-        pairs = [self._pair(self.forced(sentence, text)) for text in texts]
+        pairs = [self.pair(self.forced(sentence, text)) for text in texts]
         return [sum(x[len(self.request.prompt[1]) :]) for x in self.backend.score(pairs)]
 
     def align(self, output: Output) -> Alignment:
-        (cross,) = self.backend.attention([self._pair(output)])
+        (cross,) = self.backend.attention([self.pair(output)])
         columns, rows = map(len, self.request.prompt)
         sentence = output.sentence
         ends = sentence.piece_ends(), output.piece_ends()
         return Alignment(cross[..., rows:, columns:], sentence.text, *ends)
 
-    def _pair(self, output: Output) -> Pair:
+    def pair(self, output: Output) -> Pair:
         source, target = self.request.prompt
         return source + output.sentence.pieces, [*target, *output.pieces]
 

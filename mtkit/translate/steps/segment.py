@@ -3,11 +3,12 @@
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from operator import attrgetter
+from typing import NamedTuple
 
 from mtkit.backends.base import Example
 from mtkit.config.options import Options
@@ -31,6 +32,13 @@ _START = attrgetter("start")
 _NAME, _NUMBER = Tag("word"), Tag("word", "%d")
 
 
+class NearMatch(NamedTuple):
+    """An entry of the memory that steers a sentence's first search."""
+
+    entry: Entry
+    example: Example
+
+
 @dataclass(slots=True)
 class Sentence:
     """A sentence as the model reads it, or a fragment of one."""
@@ -46,7 +54,7 @@ class Sentence:
     subwords: Subwords
     is_fragment: bool = False
     is_spaced: bool = True  # whether a space parts it from what comes before
-    examples: Mapping[Entry, Example] = field(default_factory=dict)  # to steer its first search
+    near: NearMatch | None = None
 
     def piece_ends(self) -> list[int]:
         """The offset in `text` at which each piece ends. Most sentences never need these."""

@@ -52,7 +52,7 @@ def fill_unknown(
     fill(lambda before, text, after: after.isalpha() and text + after in source)
     fill(lambda before, text, after: before.isalpha() and before + text in source)
     # A near match may have steered the model to characters of its own.
-    near = "".join(f" {entry.target}" for entry in sentence.examples)
+    near = f" {sentence.near.entry.target}" if sentence.near else ""
     if foreign := [x for x in sorted(set(near)) if UNK in subwords.encode_target([x])[0]]:
         fill(lambda before, text, after: before + text + after in near, foreign)
         fill(lambda before, text, after: (before or " ") + text in near, foreign)

@@ -75,7 +75,12 @@ def sentence_faults(output: Output, languages: tuple[str, str]) -> Iterator[Faul
         yield fault(Severity.BROKEN, "character", message, words)
     original, masked = sentence.masked(sentence.original), sentence.masked(text)
     if DIGIT.search(original):
-        if numbers := changed_numbers(original, masked, languages):
+        numbers = changed_numbers(original, masked, languages)
+        if numbers and sentence.near:  # the user may say it in another way, as in "a dozen"
+            entry = sentence.near.entry
+            worded = changed_numbers(entry.source, entry.target, languages)
+            numbers = [number for number in numbers if number not in worded]
+        if numbers:
             message = f"the translation lacks the number {', '.join(numbers)}."
             yield fault(Severity.BROKEN, "number", message, numbers)
         before, after = (Counter(_LONG_NUMBER.findall(x)) for x in (original, masked))
