@@ -19,12 +19,14 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import polib
 from babel import Locale
 from measure import PUBLIC_DATA, machine, peak_memory
 from sacrebleu import corpus_bleu, corpus_chrf, sentence_chrf
+from scipy.optimize import minimize
 
 import mtkit
 from mtkit import Translator
@@ -32,7 +34,9 @@ from mtkit.formats.corpus.pairs import read_translations
 from mtkit.memory.index import Entry, Match, Memory
 from mtkit.text.lines import normalize, read_lines
 from mtkit.text.sentences import split_sentences
+from mtkit.translate.confidence import USABLE, signals
 from mtkit.translate.steps.recall import NEAR
+from mtkit.translate.steps.search import Output
 
 Pairs = list[tuple[str, str]]
 Results = list[dict[str, Any]]  # as `--json` prints them
@@ -225,6 +229,36 @@ def confidence() -> None:
         print(name, *(f"{len(worst & each) / len(worst):.1%}" for each in lowest), sep="\t")
 
 
+def fit() -> None:
+    """Find the weights of mtkit/translate/confidence.py, on text that no other part reports."""
+    valid = read_pairs("medical/valid", "fr")[:300]
+    general = (
+        read_pairs("newstest/news2008-2012", "de")[::45] + read_pairs("markup/help", "de")[::5]
+    )
+    rows: list[list[float]] = []
+    seen: dict[int, list[float]] = {}
+
+    def record(outputs: Sequence[Output], *others: Any) -> list[float]:
+        assert outputs[0].searcher
+        return seen.setdefault(outputs[0].searcher.request.number, signals(outputs, *others))
+
+    for pairs, langs, memory in (
+        (valid, "en-fr", ()),
+        (valid, "en-fr", MEDICAL),
+        (general, "en-de", ()),
+    ):
+        seen.clear()
+        with mock.patch("mtkit.translate.confidence.signals", record):
+            found = Translator.load(MODEL, langs=langs, memory=memory).translate(
+                x for x, _ in pairs
+            )
+        chrf = [sentence_chrf(text, [y]).score for text, (_, y) in zip(found, pairs, strict=True)]
+        rows += [[*values, chrf[number - 1] > USABLE] for number, values in seen.items()]
+    x, y = np.array(rows)[:, :-1], np.array(rows)[:, -1]
+    best = minimize(lambda w: np.mean(np.logaddexp(0, x @ w) - y * (x @ w)), np.zeros(x.shape[1]))
+    print(f"{y.mean():.0%} of {len(y)} are usable. Weights: {tuple(best.x.round(2).tolist())}")
+
+
 def speed() -> None:
     lines = [source for source, _ in read_pairs("medical/test", "fr")[:200]]
     for name, memory in ("without", ()), ("with", MEDICAL):
@@ -262,7 +296,9 @@ def size() -> None:
 
 
 if __name__ == "__main__":
-    parts = {x.__name__: x for x in (medical, news, changes, catalogues, confidence, speed, size)}
+    parts = {
+        x.__name__: x for x in (medical, news, changes, catalogues, confidence, fit, speed, size)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"by default all: {', '.join(parts)}")
     parser.add_argument("--work", type=Path, default=WORK)

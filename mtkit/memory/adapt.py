@@ -9,7 +9,7 @@ from mtkit.memory.tokens import VARIABLE, is_variable, spelled, tokens_of
 from mtkit.text.casing import Truecaser, has_capital_nouns, styled
 from mtkit.text.languages import base_language, space_of
 from mtkit.text.markup import Markup, Tag
-from mtkit.text.numbers import NUMBER, Languages, number_edits
+from mtkit.text.numbers import NUMBER, Languages, number_edits, plural_form
 from mtkit.text.placeables import Literal
 
 _FINAL = frozenset(".!?:;,…。！？：；，")
@@ -33,7 +33,7 @@ def adapted(
         old, target = (tokens_of(x.replace("%%", percent)) for x in (entry.source, entry.target))
     ends_in_tag = isinstance(new[-1], Tag)
     (old, old_end), (new, new_end) = _parted(old), _parted(new)
-    if _skeleton(old) != _skeleton(new):
+    if _skeleton(old) != _skeleton(new) or _needs_another_plural(old, new, languages):
         return None
     target = _recased(target, old, new, languages[1], truecase)
     target = _with_variables(_with_marks(target, old, new), old, new, languages)
@@ -72,6 +72,20 @@ def _is_blank(token: str | Tag) -> bool:
 def _skeleton(tokens: Markup) -> str:
     parts = (VARIABLE if is_variable(x) else spelled([x]) for x in tokens if not _is_blank(x))
     return "".join(parts).lower().replace("’", "'")
+
+
+def _needs_another_plural(old: Markup, new: Markup, languages: Languages) -> bool:
+    """English has one form for 2 and for 5 files, where Russian has two."""
+    olds, news = ([x for x in tokens if not _is_blank(x)] for tokens in (old, new))
+    for was, now, following in zip(olds, news, news[1:], strict=False):
+        if isinstance(now, Tag) and not isinstance(now, Literal) and now.text.isdecimal():
+            was, now = "5", now.text  # a plural form's count; an entry has the form for 5
+        counts = [x for x in (was, now) if isinstance(x, str) and x.isdecimal()]
+        if len({*counts}) == 2 and isinstance(following, str) and len(following) > 2:
+            forms = [{plural_form(int(count), code) for count in counts} for code in languages]
+            if len(forms[0]) < len(forms[1]):
+                return True
+    return False
 
 
 def _with_end(target: Markup, old: str, new: str, language: str, is_inside: bool) -> Markup:

@@ -4,11 +4,10 @@ import re
 from collections import Counter
 
 from mtkit.memory.index import Entry
-from mtkit.memory.tokens import WORD
+from mtkit.memory.tokens import WORD, words_of
 from mtkit.text.languages import base_language
 from mtkit.text.numbers import NUMBER, Languages
 
-_WORD = re.compile(WORD)
 _SHORT_TEXT = 5  # words
 _NEGATIONS = {
     "ar": "لا لم لن ليس غير بدون",
@@ -51,22 +50,22 @@ def _old_numbers(source: str, translation: str, entry: Entry) -> set[str]:
 
 
 def _old_words(source: str, translation: str, entry: Entry) -> set[str]:
-    old = {*_words(entry.source)}.difference(_words(source)).intersection(_words(translation))
+    old = {*words_of(entry.source)}.difference(words_of(source)).intersection(words_of(translation))
     return {f"has {word}" for word in old if len(word) > 2}
 
 
 def _missing_names(source: str, translation: str, entry: Entry) -> set[str]:
     """A first word counts only if the entry's was copied, since any word has a capital there."""
-    old = _words(entry.source)
-    words = _WORD.findall(source)[not set(old[:1]).intersection(_words(entry.target)) :]
+    old = words_of(entry.source)
+    words = WORD.findall(source)[not set(old[:1]).intersection(words_of(entry.target)) :]
     names = {word.lower() for word in words if not word.islower()}
-    return {f"lacks {name}" for name in names.difference(old, _words(translation))}
+    return {f"lacks {name}" for name in names.difference(old, words_of(translation))}
 
 
 def _repeats(source: str, translation: str, entry: Entry) -> set[str]:
     own, written, target = (
         Counter(zip(words, words[1:], words[2:], strict=False))
-        for words in map(_words, (source, translation, entry.target))
+        for words in map(words_of, (source, translation, entry.target))
     )
     most = max(own.values(), default=1)
     return {f"repeats {x}" for x, count in written.items() if count > max(most, target[x])}
@@ -75,21 +74,24 @@ def _repeats(source: str, translation: str, entry: Entry) -> set[str]:
 def _ignored_change(source: str, translation: str, entry: Entry) -> set[str]:
     """A new word needs one that the entry's target lacks, and an old one must take one along."""
     # An ending or a short word may change nothing in a long sentence.
-    shortest = 4 if len(_words(source)) > _SHORT_TEXT else 1
+    shortest = 4 if len(words_of(source)) > _SHORT_TEXT else 1
     own, old = (
-        {word[:4] for word in _words(text) if len(word) >= shortest}
+        {word[:4] for word in words_of(text) if len(word) >= shortest}
         for text in (source, entry.source)
     )
-    written, target = Counter(_words(translation)), Counter(_words(entry.target))
+    written, target = Counter(words_of(translation)), Counter(words_of(entry.target))
     is_ignored = (own - old and written <= target) or (old - own and target <= written)
     return {translation} if is_ignored else set()
 
 
 def _negation(source: str, translation: str, entry: Entry, languages: Languages) -> set[str]:
     """Tell how often a translation negates, if its source does so otherwise than the entry's."""
-    shared = {*_words(source)} & {*_words(entry.source)}
+    shared = {*words_of(source)} & {*words_of(entry.source)}
     own, old = (
-        [sum(x in shared for x in _words(part)) for part in _between_negations(text, languages[0])]
+        [
+            sum(x in shared for x in words_of(part))
+            for part in _between_negations(text, languages[0])
+        ]
         for text in (source, entry.source)
     )
     if own[:-1] == old[:-1]:
@@ -101,7 +103,3 @@ def _negation(source: str, translation: str, entry: Entry, languages: Languages)
 
 def _between_negations(text: str, language: str) -> list[str]:
     return re.split(_PATTERNS.get(base_language(language), "(?!)"), text.lower())
-
-
-def _words(text: str) -> list[str]:
-    return _WORD.findall(text.lower())

@@ -9,9 +9,9 @@ from mtkit.text.numbers import NUMBER
 from mtkit.text.placeables import Literal, with_placeables
 
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff"  # in these scripts, each letter is a word
-WORD = rf"[^\W\d_{_UNSPACED}]+|[^\W\d_]"
-_TOKEN = re.compile(rf"{NUMBER.pattern}|{WORD}|\s+|.")
-_KEY_WORD = re.compile(rf"({WORD})|{NUMBER.pattern}")
+WORD = re.compile(rf"[^\W\d_{_UNSPACED}]+|[^\W\d_]")
+_TOKEN = re.compile(rf"{NUMBER.pattern}|{WORD.pattern}|\s+|.")
+_KEY_WORD = re.compile(rf"({WORD.pattern})|{NUMBER.pattern}")
 _SHORTCUT = re.compile(r"((?:(?<!\S)[&_]|(?<=\b[A-Z])&)(?=[^\W\d_]{2,}\b))")  # &File, E&xit
 _SYNTAX = re.compile(r"[$@\\_`{]|%[\w(<]|\]\(|\*\w|:/|www\.| :\w")  # of a placeholder or an address
 VARIABLE = "0"  # stands for any number or placeholder
@@ -45,6 +45,10 @@ def key_of(text: str | Markup) -> list[str]:
     seen = {"word": f";{VARIABLE};", "space": " "}
     plain = "".join([x if isinstance(x, str) else seen.get(x.kind, "") for x in _items(text, True)])
     return [word or VARIABLE for word in _KEY_WORD.findall(plain.lower())]
+
+
+def words_of(text: str) -> list[str]:
+    return WORD.findall(text.lower())
 
 
 def is_variable(token: str | Tag) -> bool:

@@ -84,6 +84,11 @@ def changed_numbers(source: str, translation: str, languages: Languages) -> list
     return [number.text for number in originals if not is_kept(number)]
 
 
+def plural_form(number: int, language: str) -> str:
+    """Give CLDR's name for the form that a noun has after a number, such as one or few."""
+    return _conventions(language).locale.plural_form(number)
+
+
 class _Conventions:
     """How a language writes numbers."""
 

@@ -1,8 +1,9 @@
 """The way of a line for a constituency parser: words in, a tree out."""
 
+import math
 from collections.abc import Sequence
 
-from mtkit.backends.base import Backend, Hypothesis, Pair, Segment
+from mtkit.backends.base import Backend, Hypothesis, Pair, Segment, length_penalty
 from mtkit.config.options import Options
 from mtkit.memory.index import Memory
 from mtkit.parsing.sequences import source_chunks, tree_of
@@ -40,7 +41,11 @@ class TreePipeline(Pipeline):
 
         def candidate(parts: Sequence[Hypothesis]) -> Candidate:
             tree = tree_of(model.subwords, [x for part in parts for x in part.pieces], words)
-            return Candidate(tree, sum(part.score for part in parts), [tree], (), doubts)
+            lengths = [len(part.pieces) + 1 for part in parts]
+            penalties = (length_penalty(length, self._alpha) for length in lengths)
+            log_p = sum(part.score * x for part, x in zip(parts, penalties, strict=True))
+            score, per_piece = sum(x.score for x in parts), math.exp(log_p / max(sum(lengths), 1))
+            return Candidate(tree, score, [tree], (), doubts, per_piece)
 
         def finish(choices: Sequence[list[Hypothesis]]) -> list[Candidate]:
             ways = ranked(choices, options, lambda part: model.subwords.decode(part.pieces))

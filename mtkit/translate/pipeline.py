@@ -119,7 +119,8 @@ class Pipeline:
             links = word_links(line, project(line, outputs).items)
         doubts = [*request.doubts, *(doubt for output in outputs for doubt in output.doubts)]
         doubts += [fault.doubt for faults in draft.faults for fault in faults]
-        warnings, sureness = tuple(dict.fromkeys(doubts)), confidence(outputs, self._alpha)
+        warnings = tuple(dict.fromkeys(doubts))
+        sureness = confidence(outputs, self._alpha, recalled.match, bool(warnings))
         return Candidate(
             text, score, draft.markup, links, warnings, sureness, recalled.match, recalled.entry
         )

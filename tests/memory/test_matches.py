@@ -12,7 +12,10 @@ from support import ROOT, mtkit
 from mtkit import MtkitError, Translator
 from mtkit.backends.base import Hypothesis
 from mtkit.config.options import Options
+from mtkit.memory.adapt import adapted
+from mtkit.memory.index import Entry, Match
 from mtkit.store.model import ModelSpec
+from mtkit.text.casing import Truecaser
 
 FOLDER = ROOT / "tests/released/0.1.0/adam/model"
 MODEL = ModelSpec.read(FOLDER)
@@ -110,6 +113,13 @@ def test_a_match_gets_the_sources_own_details(source, target, line, expected):
 def test_a_number_that_cannot_be_replaced_safely_goes_to_the_model(source, target, line):
     found = best(translator_with((source, target)), line)
     assert (found.text, found.match) == (line, 98)
+
+
+@pytest.mark.parametrize(("count", "expected"), [(3, "3 файла"), (5, "")])
+def test_a_count_that_needs_another_plural_form_is_not_replaced(count, expected):
+    match = Match(99, Entry("2 files", "2 файла"))
+    found = adapted([f"{count} files"], match, ("en", "ru"), Truecaser(MODEL.subwords))
+    assert "".join(found or ()) == expected
 
 
 def test_tags_that_the_entry_lacks_are_placed_by_attention():

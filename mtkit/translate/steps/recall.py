@@ -1,6 +1,5 @@
 """Look a line up in the memory: as a whole, and else sentence by sentence."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +16,6 @@ from mtkit.translate.steps.segment import NearMatch, Segmenter, Sentence
 from mtkit.translate.steps.verify import reading_faults
 
 NEAR = 40  # the least match that steers the model
-_BREAK = re.compile(r"\s*[\n-\r\x1c-\x1e\x85\u2028\u2029]\s*")
 
 
 @dataclass(slots=True)
@@ -38,21 +36,12 @@ class Recalled:
 def recall(line: Annotated, memory: Memory, segmenter: Segmenter) -> Recalled:
     if not (memory and line.text):
         return Recalled(list(segmenter.sentences(line)))
-    request, truecase = line.request, segmenter.truecase
-    matches = memory.find(request.line or request.markup)
+    matches = memory.find(line.request.line or line.request.markup)
     for match in _same(matches):
-        if match.score == EXACT and request.line:  # whatever it holds, a line can
-            markup: Markup | None = [_BREAK.sub(" ", match.entry.target)]
-            line.request.write = spelled
-        elif markup := adapted(request.markup, match, request.direction, truecase):
-            markup = as_markup(markup)
-            if _tags(markup) != _tags(request.markup) or any(reading_faults(line, markup)):
-                continue
-        else:
-            continue
-        whole = segmenter.whole(line)
-        text = _translation(line, whole, match, segmenter) or match.entry.target
-        return Recalled([whole], {0: text}, markup, *match)
+        if markup := _with_own_tags(line, match, segmenter):
+            whole = segmenter.whole(line)
+            text = _translation(line, whole, match, segmenter) or match.entry.target
+            return Recalled([whole], {0: text}, markup, *match)
 
     sentences = list(segmenter.sentences(line))
     if sentences[1:] and _same(matches) and not line.cuts:
@@ -67,6 +56,18 @@ def recall(line: Annotated, memory: Memory, segmenter: Segmenter) -> Recalled:
         own = (memory.find(_plain(line, sentence)) for sentence in sentences)
         found = [sorted([*each, *shared], key=lambda match: -match.score) for each in own]
     return _by_sentence(line, sentences, found, segmenter)
+
+
+def _with_own_tags(line: Annotated, match: Match, segmenter: Segmenter) -> Markup:
+    """Give the whole translation, or nothing if the entry does not show where each tag belongs."""
+    request = line.request
+    if match.score == EXACT and request.line:  # unlike a document, a line can hold any tags
+        request.write = spelled
+        return [" ".join(map(str.strip, match.entry.target.splitlines()))]
+    target = adapted(request.markup, match, request.direction, segmenter.truecase)
+    markup = as_markup(target or [])
+    is_whole = _tags(markup) == _tags(request.markup) and not any(reading_faults(line, markup))
+    return markup if is_whole else []
 
 
 def _by_sentence(
@@ -108,7 +109,7 @@ def _near(
         target = truecase(target, "upper", request.direction.target)
     source, target, unsure = repaired(sentence.text, old.text, target, truecase.is_known)
     (sources,), (targets,) = subwords.encode([source]), subwords.encode_target([target])
-    if not 0 < len(targets) <= segmenter.longest(request) >= len(sources):
+    if not targets or max(len(sources), len(targets)) > segmenter.longest(request):
         return None
     weights, ends = [1.0] * (len(targets) + 1), subwords.encoded_ends(target, is_target=True)
     for offset in unsure:
