@@ -13,7 +13,7 @@ from mtkit.memory.tokens import words_of
 from mtkit.translate.steps.search import Output
 
 USABLE = 42  # chrF; about a fifth of t5-small's translations fall below
-_WEIGHTS = (0.71, 4.25, 0.67, 0.41, -1.55, -0.73)
+_WEIGHTS = (1.0, 3.96, 0.57, 0.36, -1.43, -1.06)
 _MOST = 0.98  # what the model writes ranks below what the memory has
 
 

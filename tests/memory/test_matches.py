@@ -184,12 +184,12 @@ def test_the_bare_model_takes_over_from_a_misled_search(line, steered, bare, is_
 def test_the_example_has_the_sources_names_numbers_and_stand_ins():
     backend = Misled("a", "b")
     translator = translator_with(
-        ("so {a} owes Anna 5 {b}", "{b}: 5 an Anna von {a}"), backend=backend
+        ("so {a} owes Anna some 5 {b}", "{b}: 5 an Anna von {a}"), backend=backend
     )
-    translator.translate(["now {x} owes Berta 7 {y}"])
+    translator.translate(["now {x} owes Berta some 7 {y}"])
     pair, _ = backend.examples[0]
     assert list(map(MODEL.subwords.decode, pair)) == [
-        "so 35 owes Berta 7 36",
+        "so 35 owes Berta some 7 36",
         "36: 7 an Berta von 35",
     ]
 
