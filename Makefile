@@ -18,7 +18,7 @@ MODEL ?= big
 OVERRIDES ?=
 DATASET ?=
 
-BENCHMARKS = $(addprefix bench-,busy gpu prepare protection serve significance start translate)
+BENCHMARKS = $(addprefix bench-,busy gpu memory prepare protection serve significance start translate)
 BROWSER_PACKAGES = chromium chromium-driver
 CSRC = $(wildcard mtkit/native/csrc/*)
 # On x86, clang-tidy reads the AVX-512 kernels, since only they include every header.

@@ -1,7 +1,7 @@
 """What a translation memory gains and costs, and how well confidence finds bad translations.
 
-Settings were chosen on medical/valid and on a second sample of the catalogues. `catalogues` and
-`confidence` need msgmerge, and download Django and Wagtail with pip. Translations are kept in
+Settings were chosen on medical/valid and on a second sample of the catalogues. That part needs
+msgmerge, and downloads Django and Wagtail with pip. Translations are kept in
 --work, so empty that folder after a change to mtkit.
 """
 
@@ -109,7 +109,7 @@ def changed_entries() -> list[tuple[str, str, str, str]]:
     pairs = [x for x in read_pairs("medical/memory", "fr") if 6 <= len(x[0].split()) <= 25]
     draw = random.Random(1)
     draw.shuffle(pairs)
-    english, french = (Locale(code).territories for code in ("en", "fr"))
+    english, french = (dict[str, str](Locale(x).territories) for x in ("en", "fr"))
     countries = {english[x]: french[x] for x in english if x.isalpha() and english[x].isalpha()}
     countries = {x: y for x, y in countries.items() if y.isalpha() and x != "Eurozone"}
     drugs = ["Zorvatin", "Melquarix", "Tovalen", "Brenzula", "Kadrivo", "Olmerin"]
@@ -180,15 +180,6 @@ def write_po(path: Path, pairs: Pairs) -> Path:
     return path
 
 
-def fine_tuned(memory: Path) -> Path:
-    if not (run := WORK / "tuned").exists():
-        data = mtkit.prepare(
-            "tuned", langs="en-de", train=memory, vocab_from=MODEL, out=WORK / "data"
-        )
-        mtkit.train("finetune", f"data={data.path}", f"init={MODEL}", "train.steps=120", out=run)
-    return run
-
-
 def catalogues() -> None:
     pairs, memory = catalogue_pairs()
     sources, references = map(list, zip(*pairs, strict=True))
@@ -202,10 +193,21 @@ def catalogues() -> None:
         "bare": bare,
         "memory": texts(translated("strings-memory", sources, "en-de", memory=memory)),
     }
-    tuned = fine_tuned(memory)
-    systems["fine-tuned"] = texts(translated("tuned", sources, "en-de", tuned))
-    systems["both"] = texts(translated("tuned-memory", sources, "en-de", tuned, memory=memory))
     for name, system in systems.items():
+        print(f"{name}: chrF {corpus_chrf(system, [references]).score:.2f}")
+
+
+def tuned() -> None:
+    """Add the catalogues' memory to a model that was fine-tuned on it."""
+    pairs, memory = catalogue_pairs()
+    sources, references = map(list, zip(*pairs, strict=True))
+    if not (run := WORK / "tuned").exists():
+        data = mtkit.prepare(
+            "tuned", langs="en-de", train=memory, vocab_from=MODEL, out=WORK / "data"
+        )
+        mtkit.train("finetune", f"data={data.path}", f"init={MODEL}", "train.steps=80", out=run)
+    for name, paths in ("tuned", ()), ("tuned-memory", memory):
+        system = texts(translated(name, sources, "en-de", run, memory=paths))
         print(f"{name}: chrF {corpus_chrf(system, [references]).score:.2f}")
 
 
@@ -297,7 +299,8 @@ def size() -> None:
 
 if __name__ == "__main__":
     parts = {
-        x.__name__: x for x in (medical, news, changes, catalogues, confidence, fit, speed, size)
+        x.__name__: x
+        for x in (medical, news, changes, catalogues, tuned, confidence, fit, speed, size)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"by default all: {', '.join(parts)}")

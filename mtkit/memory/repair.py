@@ -19,7 +19,10 @@ class Repaired(NamedTuple):
 
 
 def repaired(source: str, old: str, target: str, is_known: Callable[[str], bool]) -> Repaired:
-    """Replace what the old source's target has copied from it. The result is only a guess."""
+    """Replace what the old source's target has copied from it. The result is only a guess.
+
+    A name that `is_known` may have a translation, as London has, so the model is left to choose.
+    """
     news, olds = (list(_TOKEN.finditer(text)) for text in (source, old))
     own, put = {word[0] for word in news}, set[str]()
     blocks = Indel.editops(*([x[0] for x in y] for y in (olds, news))).as_matching_blocks()
@@ -31,7 +34,7 @@ def repaired(source: str, old: str, target: str, is_known: Callable[[str], bool]
             name = source[come[0].start() : come[-1].end()]
             copy = re.compile(rf"(?<![\w.,]){re.escape(old[start:end])}(?!\w|[.,]\d)", re.I)
             if 0 < len(copy.findall(target)) <= len(copy.findall(old)):
-                target = copy.sub(lambda _, name=name: name, target, count=1)
+                target = name.join(copy.split(target, maxsplit=1))
                 old = old[:start] + name + old[end:]
                 put.add(come[0][0])
     label = _LABEL.match(source)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 from copying import ScriptedBackend, reversing_translator
+from hypothesis import given
+from hypothesis import strategies as st
 from support import ROOT, mtkit
 
 from mtkit import MtkitError, Translator
@@ -154,6 +156,37 @@ def test_threads_lose_no_correction():
         list(threads.map(translator.remember, words, map(str.upper, words)))
     assert translator.translate(words) == list(map(str.upper, words))
     assert len(translator.memory().parts) == 1
+
+
+PARTS = [
+    "dog",
+    "Dog",
+    "DOG",
+    "ß",
+    "猫",
+    " ",
+    " ",
+    "2",
+    "1,5",
+    "%s",
+    "{a}",
+    "%%",
+    "&amp;",
+    "&",
+    "\t",
+]
+TEXTS = st.lists(st.sampled_from([*PARTS, *".?:*²", "<b>", "</b>", "<br>", "\n"]), max_size=8)
+
+
+@given(TEXTS, TEXTS, TEXTS, st.integers(0, 8))
+def test_any_entry_gives_one_line(source, target, more, place):
+    translator = translator_with(("dog" + "".join(source), "".join(target) + "Hund"))
+    lines = ["dog" + "".join([*source[:place], *more[:2], *source[place + 1 :]]), "".join(more)]
+    for line in lines:
+        found = best(translator, line, align=True)
+        assert "\n" not in found.text
+        assert 0 <= found.confidence <= 1
+        assert found.match == 100 or found.text.count("{a}") <= line.count("{a}")
 
 
 ENTRY = ("then give Anna 5 red pills", "gib Anna dann 5 rote Pillen")
