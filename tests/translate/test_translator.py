@@ -183,8 +183,20 @@ def changed_copy(trained, change=lambda tensors: None, **search):
 
 
 def test_text_that_is_lost_gets_a_warning_with_its_line(trained, caplog):
-    Translator.load(changed_copy(trained, extra_length=0)).translate(["", "The dog."], alpha=9)
+    translator = Translator.load(changed_copy(trained, extra_length=0), protect=False)
+    translator.translate(["", "The dog."], alpha=9)
     assert "Line 2: the translation is cut at its limit of 3" in caplog.text
+
+
+def test_a_translation_that_reaches_its_limit_gets_more_room(trained, demo_pairs):
+    lines = [source for source, _ in demo_pairs[9000:9040]]
+    tight, whole = Translator.load(changed_copy(trained, extra_length=0)), Translator.load(trained)
+    cut = [
+        line
+        for line, (best,) in zip(lines, tight.search(lines, protect=False, beam=1), strict=True)
+        if best.warnings
+    ]
+    assert tight.translate(cut, beam=1) == whole.translate(cut, beam=5) != []
 
 
 def test_an_ensemble_has_the_mean_of_its_members_probabilities(trained):

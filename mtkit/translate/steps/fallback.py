@@ -119,7 +119,8 @@ class Drafter:
 
     def _searched(self, readings: Mapping[int, list[Sentence]], most: int) -> dict[int, list[Part]]:
         """Find up to `most` translations of some sentences, each of which may be in parts."""
-        choices = iter(self.searcher.search([*chain(*readings.values())], most))
+        searcher = replace(self.searcher, room=2)  # the first search may have reached its limit
+        choices = iter(searcher.search([*chain(*readings.values())], most))
         return {
             index: list(map(list, zip(*islice(choices, len(parts)), strict=False)))
             for index, parts in readings.items()

@@ -61,6 +61,7 @@ class Searcher:
     search_again: SearchAgain
     protects: bool
     glossary: "Glossary | None" = None
+    room: int = 1  # multiplies the limit of a translation's length
 
     def segment(
         self,
@@ -71,7 +72,7 @@ class Searcher:
     ) -> Segment:
         """`index` counts the line's sentences. The translation must start with `forced`."""
         start, prefix = self.request.prompt[0], [*self.request.prompt[1], *forced]
-        limit = output_limit(self.model, sentence.pieces, len(prefix))
+        limit = self._limit(sentence, len(prefix))
         example = sentence.near.example if sentence.near and is_steered else None
         seed = self.request.number, index
         return Segment(start + sentence.pieces, limit, prefix, seed, example)
@@ -108,7 +109,7 @@ class Searcher:
         def ends() -> list[int]:
             return [offsets[end] for end in subwords.decoded_ends(pieces, fills)]
 
-        is_cut = len(hypothesis.pieces) >= output_limit(self.model, sentence.pieces, prompted)
+        is_cut = len(hypothesis.pieces) >= self._limit(sentence, prompted)
         return Output(sentence, text, self, hypothesis.score, pieces, ends, damaged_word, is_cut)
 
     def with_terms(self, output: Output) -> Output:
@@ -161,6 +162,10 @@ class Searcher:
         source, target = self.request.prompt
         return source + output.sentence.pieces, [*target, *output.pieces]
 
+    def _limit(self, sentence: Sentence, forced_count: int) -> int:
+        most = self.room * output_limit(self.model, sentence.pieces) + forced_count
+        return min(most, self.model.max_pieces)
+
     def _respelled(self, sentence: Sentence, text: str) -> tuple[str, Sequence[int]]:
         """Write numbers as the target language does, and undo what the tokenizer did to a "…"."""
         source = sentence.masked(sentence.original)
@@ -204,7 +209,6 @@ class _SentenceModel:
         return self.outputs.setdefault(translation, output).shares(start, end)
 
 
-def output_limit(model: ModelSpec, source: Sequence[int], forced_count: int = 0) -> int:
-    """The most pieces that a translation may have, with those that are forced on it."""
-    most = max(len(source) + model.config.search.extra_length, 2)
-    return min(most + forced_count, model.max_pieces)
+def output_limit(model: ModelSpec, source: Sequence[int]) -> int:
+    """The most pieces that a translation may have."""
+    return min(max(len(source) + model.config.search.extra_length, 2), model.max_pieces)

@@ -66,7 +66,8 @@ def sentence_faults(output: Output, languages: tuple[str, str]) -> Iterator[Faul
 
     if output.is_cut:
         message = f"the translation is cut at its limit of {len(pieces)} pieces."
-        yield fault(Severity.SUSPICION, "cut", message)
+        # More room completes a translation, but not a loop.
+        yield fault(Severity.SUSPICION if _loops(pieces) else Severity.FLAW, "cut", message)
     if word := output.damaged_word:
         message = f"the model's vocabulary lacks a character, which is left out of {word!r}."
         yield fault(Severity.FLAW, "character", message)
