@@ -88,8 +88,9 @@ def quality(args: argparse.Namespace, work: Path) -> None:
     for name in args.corpora or ["noisy", "multi30k", "guarani", "kyoto", "catalogues"]:
         for state in ("off", "on"):
             if not (data := work / f"{name}-{state}").exists():
-                files = training_files(args, name, work) | {"similarity_filter": state == "on"}
-                mtkit.prepare(name, out=data, vocab_size=5000 if name == "kyoto" else 4000, **files)
+                files, size = training_files(args, name, work), 5000 if name == "kyoto" else 4000
+                is_on = state == "on"
+                mtkit.prepare(name, out=data, vocab_size=size, similarity_filter=is_on, **files)
             keys = [*TINY_MODEL, f"data={data}", f"train.steps={args.steps}"]
             runs = (
                 mtkit.train("multi30k", *keys, f"seed={seed}", out=f"{data}-{seed}")
