@@ -121,3 +121,11 @@ def test_code_is_known_by_what_it_does():
         )
     )
     assert plain == worded != edited
+
+
+def test_a_private_folder_guards_what_is_made_from_its_files():
+    Path("private").mkdir(0o700)
+    source = file("private/text", 0o644)
+    for output in ("outside", "private/beside"):
+        write_text(Path(output), "new", like=source)
+    assert (mode("outside"), mode("private/beside")) == (0o600, 0o644)

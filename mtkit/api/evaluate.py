@@ -102,6 +102,7 @@ def _compare(
             keys={key: value for key, value in group.keys.items() if value != groups[0].keys[key]},
             runs=group.runs,
             parameters=sum(tensor.size for tensor in weights.values()),
+            not_improved=[str(x.run) for x in group.runs if not read_config(x.run / AVERAGE).steps],
         )
 
 

@@ -115,10 +115,10 @@ def load_scorer(
         warn_if_tokenized(text)
 
     reference = references[0]
+    moses = _moses_metrics(reference, lang, paper, lowercased) if paper or lowercased else []
     chosen: list[Metric] = [_bleu(reference, lang, tokenize), ChrF()]
     chosen += _further_metrics([metric] if isinstance(metric, str) else metric, reference)
-    if paper or lowercased:
-        chosen += _moses_metrics(reference, lang, paper, lowercased)
+    chosen += moses
     if comet:
         if not sources:
             raise UsageError("--comet needs the text that was translated. Add --source FILE.")

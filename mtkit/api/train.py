@@ -41,6 +41,8 @@ def train(
     resume_from: str | Path | None = None,
 ) -> TrainResult:
     """Train a model, or resume the run at `out`. Each override is `KEY=VALUE`."""
+    if not all(isinstance(override, str) for override in overrides):
+        raise UsageError('Give each override as an argument of its own: train("demo", *overrides).')
     path = find_recipe(str(recipe))
     is_stored = path.name == runs.RECIPE_FILE and (path.parent / runs.RUN_FILE).exists()
     owner, step = _run_and_step(Path(resume_from)) if resume_from else (None, None)

@@ -28,7 +28,7 @@ _RESTATED = (
     "config/architecture.py",
     "config/positions.py",
 )
-TESTED_HASH = "ab3c54ffee74"
+TESTED_HASH = "1bcaa518d2a5"
 
 
 class CheckedBackend(NativeBackend):
@@ -55,10 +55,20 @@ def _find_edit(model: ModelSpec, kernels: Kernels, options: SearchOptions) -> st
             compare()
         elif restated_hash() != TESTED_HASH:
             remembered((restated_hash(), model.config.model, options), compare)
+        if restated_hash() != TESTED_HASH:
+            _mention_unseen_edit()
     except MismatchError as edit:
         log.warning("The native backend lacks %s, so it is not used.", edit)
         return str(edit)
     return None
+
+
+@cache
+def _mention_unseen_edit() -> None:
+    log.info(
+        "Your edit to the model or the search changes nothing on a miniature, so the fast paths "
+        "stay on. If it acts only on rare inputs, set MTKIT_FAST_PATHS=0."
+    )
 
 
 @cache

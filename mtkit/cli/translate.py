@@ -87,11 +87,16 @@ def translate(
     lines = format_count(result.lines, "line")
     log.info("Wrote the results for %s to %s.", lines, output or "standard output")
     if file and not (json or score or nbest):
-        _suggest_scoring(file, output, result.direction)
+        is_bare = chosen.get("split") is False and chosen.get("protect") is False
+        _suggest_scoring(file, output, result.direction, is_bare)
 
 
-def _suggest_scoring(file: Path, output: Path | None, direction: tuple[str, str]) -> None:
+def _suggest_scoring(
+    file: Path, output: Path | None, direction: tuple[str, str], is_bare: bool
+) -> None:
     """Only if a reference lies beside the source. An empty one is the shell's new output."""
     reference = file.parent / f"{file.stem}.{direction[1]}"
     if reference != output and reference.is_file() and reference.stat().st_size:
         suggest("score", output or "HYP", "--ref", reference, *["--trees"] * (direction == PARSING))
+        if not is_bare and direction != PARSING:
+            log.info("For a benchmark, use `mtkit evaluate`, or add --no-split --no-protect.")

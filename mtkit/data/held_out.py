@@ -2,7 +2,8 @@
 
 import hashlib
 import heapq
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 import numpy as np
@@ -12,6 +13,7 @@ from mtkit.store.report import Verdict
 from mtkit.util.errors import MtkitError
 
 _MAX_HELD_OUT, _HELD_OUT_SHARE = 2000, 0.05
+_NO_LETTER = re.compile(r"\W+")
 
 
 def hold_out(tables: Sequence[PairTable]) -> tuple[int, int]:
@@ -57,11 +59,12 @@ def _drop_held_out_text(tables: Sequence[PairTable]) -> tuple[int, int]:
 
     A benchmark drops only the very same pairs.
     """
-    description = tables[0].description
+    drops_all = tables[0].description.cleaning.drop_held_out
+    key: Callable[[str], str] = _letters if drops_all else str
 
-    def as_trained(table: PairTable, lines: list[bytes]) -> list[tuple[bytes, bytes]]:
+    def as_trained(table: PairTable, lines: list[bytes]) -> list[tuple[str, str]]:
         sources, targets = spelled_alike(table.description, split_pairs(lines))
-        return list(zip(map(str.encode, sources), map(str.encode, targets), strict=True))
+        return list(zip(map(key, sources), map(key, targets), strict=True))
 
     valid = [pair for table in tables for pair in as_trained(table, table.valid)]
     test = [pair for table in tables for pair in as_trained(table, table.test)]
@@ -70,11 +73,16 @@ def _drop_held_out_text(tables: Sequence[PairTable]) -> tuple[int, int]:
     for table in tables:
         pairs = table.kept()
         for pair, line in zip(pairs, table.lines(pairs), strict=True):
-            source, target = line[:-1].split(b"\t")
+            source, target = map(key, line[:-1].decode().split("\t"))
             if source in held_out_texts or target in held_out_texts:
                 is_same = not held_out_pairs.isdisjoint([(source, target), (target, source)])
-                if is_same or description.cleaning.drop_held_out:
+                if is_same or drops_all:
                     table.verdicts[pair] = Verdict.IN_VALID_OR_TEST
                 else:
                     overlap |= {source, target}
     return sum(x in overlap for x, _ in valid), sum(x in overlap for x, _ in test)
+
+
+def _letters(text: str) -> str:
+    """Texts that differ only in case, punctuation or spacing give each other away."""
+    return _NO_LETTER.sub("", text).casefold() or text

@@ -10,7 +10,7 @@ import torch
 from mtkit.config.architecture import Architecture
 from mtkit.model.operators import PLAIN, Operators
 from mtkit.model.transformer import Transformer
-from mtkit.text.subwords import EOS
+from mtkit.text.subwords import EOS, PAD, UNK
 
 VOCAB_SIZE = 24  # small enough that search often meets EOS
 LONGEST = 140  # pieces; a limit on how far attention looks shows only in a longer sentence
@@ -36,6 +36,15 @@ def miniature(shape: Architecture, head_size: int, ops: Operators = PLAIN) -> Tr
             parameter.add_(torch.randn_like(parameter), alpha=0.5 / width**0.5)
             if name.endswith("w_1.weight"):  # a cap on the activation shows only on large inputs
                 parameter[:2] *= 8
+    return model
+
+
+@torch.no_grad()
+def with_large_logits(model: Transformer) -> Transformer:
+    """A cap on the logits shows only on large ones. Search would never get far with them."""
+    output = model.embedding.output_weight()
+    output[PAD] *= 16
+    output[UNK] = -output[PAD]
     return model
 
 

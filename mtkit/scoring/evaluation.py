@@ -20,6 +20,7 @@ class EvaluatedGroup(GroupScore):
     keys: dict[str, Any]  # where the runs differ from the first group's on that test set
     runs: list[RunSummary]  # in the order of `files`
     parameters: int
+    not_improved: list[str]  # the runs whose model is the one that they started from
 
     @property
     def seconds(self) -> float:
@@ -29,6 +30,7 @@ class EvaluatedGroup(GroupScore):
     def as_json(self) -> dict[str, Any]:
         runs = [asdict(run) | {"run": str(run.run)} for run in self.runs]
         facts = {"keys": self.keys, "parameters": self.parameters, "seconds": self.seconds}
+        facts["not_improved"] = self.not_improved
         return {"test": self.test, **super().as_json(), **facts, "runs": runs}
 
 
@@ -43,7 +45,7 @@ class Evaluation:
             return json.dumps(objects, indent=2, ensure_ascii=False, default=str) + "\n"
         writers = {"markdown": self.table().markdown, "latex": self.table().latex, "csv": self._csv}
         if format not in writers:
-            raise UsageError(f"--format is markdown, latex, csv or json, not {format}.")
+            raise UsageError(f"The format is markdown, latex, csv or json, not {format}.")
         return writers[format]()
 
     def table(self) -> Table:
@@ -79,6 +81,8 @@ class Evaluation:
         for run in (run for group in self.groups for run in group.runs):
             if run.state != "finished":
                 notes.append(f"{run.run} has not finished: {run.state} at step {run.steps:,}.")
+        for name in (name for group in self.groups for name in group.not_improved):
+            notes.append(f"{name} did not beat its starting model, so that model is scored.")
         for score in (score for group in self.groups for score in group.files):
             if "f1" in score.metrics:
                 scored = f"{score.scored_sentences:,} of {score.sentences:,}"
@@ -93,9 +97,11 @@ class Evaluation:
         names = self._labels()
         header = ["test", "group", "keys", "seeds", "parameters", "seconds"]
         header += [f"{name}_{part}" for name in names for part in ("mean", "sd", "p", "signature")]
+        header.append("not_improved")
         rows = []
         for group in self.groups:
             fields = group.as_json() | {"keys": format_keys(group.keys), "seeds": len(group.runs)}
             fields |= {f"{name}_signature": mean.signature for name, mean in group.metrics.items()}
+            fields["not_improved"] = " ".join(group.not_improved)
             rows.append([fields.get(column) for column in header])
         return as_csv([header, *rows])

@@ -159,7 +159,11 @@ def verified_weights(folder: Path) -> Path:
 
 
 def probe_pair(model: ModelSpec) -> tuple[list[int], list[int]]:
-    """Arbitrary pieces, whose scores show whether two backends compute the same."""
-    ordinary = model.config.vocab_size - EOS - 1
-    pieces = [EOS + 1 + 7919 * index % ordinary for index in range(min(model.max_pieces, 12))]
+    """Arbitrary pieces, whose scores show whether two backends compute the same.
+
+    A stored probe has its own length. A limit on how far attention looks shows only in a long one.
+    """
+    ordinary, stored = model.config.vocab_size - EOS - 1, model.config.probe
+    length = min(model.max_pieces, len(stored) - 1 if stored else 72)
+    pieces = [EOS + 1 + 7919 * index % ordinary for index in range(length)]
     return pieces[::-1], pieces

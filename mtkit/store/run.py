@@ -91,8 +91,10 @@ class State(Header):
             perplexity=min(earlier.perplexity, latest.perplexity),
             score=max(earlier.score, latest.score),
             metric=latest.metric,
+            signature=latest.signature,
         )
-        stale = self.stale_validations + 1 if best == self.best else 0
+        is_stale = self.best and best.rank == self.best.rank
+        stale = self.stale_validations + 1 if is_stale else 0
         collapsed = self.collapsed_validations + 1 if _is_far_below(latest, earlier) else 0
         counts = {"stale_validations": stale, "collapsed_validations": collapsed}
         return self.model_copy(update={"best": best, **counts})

@@ -88,6 +88,7 @@ class Start:
 def open_run(call: Call, data: str, device: torch.device, precision: Precision) -> Iterator[Start]:
     """Lock the run, create it or check the resume, and clear what a killed job left."""
     run, recipe = call.run, call.recipe
+    stored, recipe_file = recipe, call.recipe_file
     is_new = not ((run / RUN_FILE).exists() or checkpoint_steps(run))
     if is_new and (run.is_file() or any(not path.name.startswith(".") for path in run.glob("*"))):
         raise MtkitError(f"{run} exists and is not a run. Choose another --out.")
@@ -97,7 +98,9 @@ def open_run(call: Call, data: str, device: torch.device, precision: Precision) 
         if checkpoint_steps(run):
             info, earlier = read_run_info(run), read_run_recipe(run)
             _check_resume(run, earlier, recipe, same_data=info.data == data)
-            launches = info.launches
+            launches, recipe_file = info.launches, info.recipe_file
+            # The keys of training are stored only with a launch, once they are sure to be used.
+            stored = recipe.model_copy(update={"train": earlier.train})
             if call.resume_from and not _goes_on(call, info, earlier):
                 _go_back(run, call.resume_from)
             is_automatic = recipe.train.precision == "auto" == earlier.train.precision
@@ -116,16 +119,18 @@ def open_run(call: Call, data: str, device: torch.device, precision: Precision) 
             device=device.type,
             precision=precision,
             launches=launches,
-            recipe_file=call.recipe_file,
+            recipe_file=recipe_file,
         )
         info.write(run / RUN_FILE)
-        write_text(run / RECIPE_FILE, recipe.to_yaml())
+        write_text(run / RECIPE_FILE, stored.to_yaml())
         yield Start(step, precision)
 
 
-def record_launch(run: Path, launch: Launch) -> None:
-    info = read_run_info(run)
-    info.model_copy(update={"launches": (*info.launches, launch)}).write(run / RUN_FILE)
+def record_launch(call: Call, launch: Launch) -> None:
+    info = read_run_info(call.run)
+    changes = {"launches": (*info.launches, launch), "recipe_file": call.recipe_file}
+    write_text(call.run / RECIPE_FILE, call.recipe.to_yaml())
+    info.model_copy(update=changes).write(call.run / RUN_FILE)
 
 
 def record_divergence(run: Path) -> None:

@@ -87,7 +87,7 @@ def train(call: Call, group: Group) -> State:
                 check_free_disk(run, trainer.disk_bytes(recipe.train.steps))
             if not trainer.is_finished() or call.resume_from:
                 init = None if start.step else earlier
-                record_launch(run, describe_launch(call, start.step, init, group))
+                record_launch(call, describe_launch(call, start.step, init, group))
         trainer.train(run, stop)
         return trainer.state
 

@@ -22,12 +22,12 @@ _OF_THE_UPDATE = (
 
 @dataclass(frozen=True)
 class Verdict:
-    kind: Literal["in_warmup", "no_gain", "over_fitted", "improving", "levelled_off"]
+    kind: Literal["in_warmup", "no_gain", "unstable", "over_fitted", "improving", "levelled_off"]
     message: str
 
     @property
     def is_warning(self) -> bool:
-        return self.kind in ("in_warmup", "no_gain")
+        return self.kind in ("in_warmup", "no_gain", "unstable")
 
 
 def has_diverged(perplexity: float, vocab_size: int, step: int, warmup: int) -> bool:
@@ -61,11 +61,13 @@ def judge(metrics: Sequence[dict[str, Any]], state: State, warmup: int) -> Verdi
         return None
     (lowest, lowest_at), (last, end) = min(points), points[-1]
     if last > _NOTICEABLE * lowest:
-        return Verdict(
-            "over_fitted",
-            f"The run over-fitted: validation perplexity rose from {lowest:.2f} at step "
-            f"{lowest_at:,} to {last:.2f}. A new one with more model.dropout may do better.",
-        )
+        rise = f"validation perplexity rose from {lowest:.2f} at step {lowest_at:,} to {last:.2f}"
+        losses = {line["step"]: line["loss"] for line in metrics if line.get("loss")}
+        if losses.get(end, 0) > losses.get(lowest_at, math.inf):
+            advice = "and so did the training loss. A lower train.lr may do better."
+            return Verdict("unstable", f"The run got worse: {rise}, {advice}")
+        advice = "A new one with more model.dropout may do better."
+        return Verdict("over_fitted", f"The run over-fitted: {rise}. {advice}")
     earlier, since = min(points[:-1], key=lambda point: abs(point[1] - 0.8 * end))
     if earlier > _NOTICEABLE * last:
         return Verdict(

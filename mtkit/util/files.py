@@ -234,11 +234,20 @@ def _permissions(new: Path, replaced: Path, like: Sources) -> int:
     mode, group = stat.S_IMODE(status.st_mode), new.stat().st_gid
     if group != status.st_gid:
         mode &= ~stat.S_IRWXG
-    for source in map(Path.stat, _existing(like)):
-        if not source.st_mode & stat.S_IROTH:
-            is_shared = source.st_mode & stat.S_IRGRP and source.st_gid == group
-            mode &= ~stat.S_IRWXO if is_shared else stat.S_IRWXU
+    own_folders = set(new.resolve().parents)
+    for source in map(Path.resolve, _existing(like)):
+        mode &= _allowed_by(source, stat.S_IROTH, stat.S_IRGRP, group)
+        for folder in set(source.parents) - own_folders:  # these guard it, but not the output
+            mode &= _allowed_by(folder, stat.S_IXOTH, stat.S_IXGRP, group)
     return mode
+
+
+def _allowed_by(path: Path, for_others: int, for_group: int, group: int) -> int:
+    """Return a mask that shuts out whoever lacks that right on `path`."""
+    status = path.stat()
+    if status.st_mode & for_others:
+        return ~0
+    return ~stat.S_IRWXO if status.st_mode & for_group and status.st_gid == group else stat.S_IRWXU
 
 
 def _set_aside(folder: Path) -> Path:

@@ -20,8 +20,9 @@ from mtkit.backends.pytorch.strategies import Sampling
 from mtkit.config.architecture import Architecture
 from mtkit.model import weights
 from mtkit.model.attention import KVCache
+from mtkit.model.embedding import Embedding
 from mtkit.model.operators import Operators
-from mtkit.model.transformer import FeedForward
+from mtkit.model.transformer import FeedForward, Transformer
 from mtkit.store.model import ModelSpec
 
 WITHOUT_PROBE = ROOT / "tests/released/0.1.0/adam/model"
@@ -84,6 +85,16 @@ def test_an_edit_takes_effect_and_keeps_the_kv_cache(change, part, options, monk
     monkeypatch.setenv("MTKIT_FAST_PATHS", "0")
     assert before != result.out == translated(WITHOUT_PROBE).out
     assert appended
+
+
+def test_a_cap_on_large_logits_is_seen(monkeypatch):
+    edit(monkeypatch, Transformer, "logits", "self.bias)", "self.bias).clamp(-15, 15)")
+    assert "lacks your edit to the Python model" in translated(WITHOUT_PROBE).err
+
+
+def test_a_probe_shows_an_edit_that_needs_a_long_sentence(trained, monkeypatch):
+    edit(monkeypatch, Embedding, "forward", "(sequence.positions,", "(sequence.positions % 64,")
+    assert "computes" in error_of("translate", "--model", trained)
 
 
 def test_an_edit_to_sampling_leaves_beam_search_native(monkeypatch):

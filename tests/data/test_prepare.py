@@ -112,6 +112,14 @@ def test_held_out_text_trains_on_no_side(demo_pairs):
     assert stored_pairs() == demo_pairs[:100]
 
 
+def test_held_out_text_is_known_in_any_case_and_punctuation(demo_pairs):
+    source, target = demo_pairs[100]
+    leaks = [(source.upper(), "Nein."), ("No.", f"„{target.replace(' ', ' , ', 1)}“")]
+    write_corpus("corpus", demo_pairs[:100] + leaks)
+    prepare("corpus", "--valid", write_corpus("valid", [(source, target)]))
+    assert stored_pairs() == demo_pairs[:100]
+
+
 def test_a_set_that_prepare_holds_out_takes_its_targets_along(demo_pairs):
     write_corpus("twice", [(en + end, de) for en, de in demo_pairs[:200] for end in ("", " Yes.")])
     assert prepare("twice")["dropped"]["in_valid_or_test"] > 5

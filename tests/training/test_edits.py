@@ -74,6 +74,7 @@ def test_unedited_code_takes_every_path(keys):
             {"loss"},
         ),
         (Transformer, "logits", "F.linear(decoded", "F.linear(0.9 * decoded", {"loss"}),
+        (Transformer, "logits", "self.bias)", "self.bias).clamp(-15, 15)", {"loss"}),
         (muon, "orthogonalize", "range(_ITERATIONS)", "range(4)", {"Muon"}),
         (FeedForward, "forward", "return", "# A comment.\n    return", set()),
     ],

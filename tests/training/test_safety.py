@@ -16,6 +16,7 @@ from mtkit.config.recipe import Recipe, find_recipe, load_recipe
 from mtkit.config.settings import RECIPES, written_keys
 from mtkit.store.model import Validation, read_config
 from mtkit.store.run import (
+    State,
     checkpoint_path,
     checkpoint_steps,
     find_model,
@@ -23,6 +24,7 @@ from mtkit.store.run import (
     read_run_recipe,
 )
 from mtkit.training import distributed, provenance
+from mtkit.training.verdict import judge
 
 RUN = Path("runs/demo")
 
@@ -65,6 +67,8 @@ def test_a_model_that_got_worse_is_not_handed_over(spoilt):
     )
     assert "Wrote the starting model" in mtkit("average", spoilt).err
     assert bleu_of(spoilt, Path("data/bad")) == bleu_of("start", Path("data/bad")) > 20
+    table = mtkit("evaluate", spoilt, "--test=valid").out
+    assert f"{spoilt} did not beat its starting model" in table
     chosen = average(spoilt, last=1)
     assert (chosen.chosen, chosen.validation.score < 20) == ("checkpoint", True)
     shutil.rmtree("start")
@@ -119,9 +123,26 @@ def test_a_resume_keeps_the_runs_keys_and_obeys_an_edit_to_its_file(small):
     assert len(checkpoint_steps(RUN)) >= 8
 
     Path("mine.yaml").write_text("extends: demo\ntrain: {lr: 0.001}\n")
-    mtkit("train", "mine.yaml", "--out", RUN)
-    assert read_run_recipe(RUN).flat() == before | {"train.steps": 33, "train.lr": 0.001}
+    mtkit("train", "mine.yaml", "train.steps=34", "--out", RUN)
+    assert read_run_recipe(RUN).flat() == before | {"train.steps": 34, "train.lr": 0.001}
     assert "model.d_model: 16 -> 512" in error_of("train", "base", small[1], "--out", RUN)
+
+
+def test_a_call_that_trains_nothing_changes_no_key_of_training(small, monkeypatch):
+    mtkit("train", *small)
+    before = read_run_recipe(RUN)
+    assert "nothing is trained" in mtkit("train", *small, "train.lr=0.5", "search.beam=2").err
+    monkeypatch.setattr("mtkit.training.checkpoints.free_bytes", lambda _: 0)
+    assert "its disk has" in error_of("train", *small, "train.steps=900")
+    after = read_run_recipe(RUN)
+    assert (after.train, after.search.beam) == (before.train, 2)
+
+
+@pytest.mark.parametrize(("loss", "kind"), [(1.0, "over_fitted"), (3.0, "unstable")])
+def test_over_fitting_needs_a_falling_loss(loss, kind):
+    lines = [{"step": 1, "loss": 2.0}, {"step": 1, "valid_perplexity": 5.0}]
+    lines += [{"step": 2, "loss": loss}, {"step": 2, "valid_perplexity": 9.0}]
+    assert judge(lines, State(step=2), warmup=1).kind == kind
 
 
 def test_a_run_of_the_first_release_resumes_without_todays_defaults():

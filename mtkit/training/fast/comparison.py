@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from mtkit.config.architecture import Architecture
-from mtkit.model.miniature import LONGEST, miniature, seeded, sentences
+from mtkit.model.miniature import LONGEST, miniature, seeded, sentences, with_large_logits
 from mtkit.model.operators import PLAIN, Operators
 from mtkit.model.packing import Batch
 from mtkit.model.transformer import Transformer
@@ -57,7 +57,7 @@ def losses_agree(shape: Architecture, plain: Loss, fast: Loss) -> bool:
     shallow = shape.model_copy(update={"encoder_layers": 1, "decoder_layers": 1, "dropout": 0.25})
 
     def run(loss: Loss) -> list[Tensor]:
-        model, batch = miniature(shallow, _HEAD_SIZE), _batch(_CPU)
+        model, batch = with_large_logits(miniature(shallow, _HEAD_SIZE)), _batch(_CPU)
         in_training = _with_gradients(loss(model, batch), model)
         return [*in_training, replace(loss, smoothing=0, r_drop=0)(model.eval(), batch).detach()]
 
