@@ -262,12 +262,12 @@ def fit() -> None:
 
 
 def speed() -> None:
-    lines = [source for source, _ in read_pairs("medical/test", "fr")[:200]]
+    lines = [source for source, _ in read_pairs("medical/test", "fr")[::8]]
     for name, memory in ("without", ()), ("with", MEDICAL):
         translator = Translator.load(MODEL, langs="en-fr", memory=memory)
-        began = time.monotonic()
+        began = time.process_time()
         translator.translate(lines)
-        print(f"{name} the memory: {len(lines) / (time.monotonic() - began):.1f} lines/s")
+        print(f"{name} the memory: {len(lines) / (time.process_time() - began):.1f} lines/CPU s")
 
 
 def size() -> None:
@@ -284,17 +284,17 @@ def size() -> None:
     os.environ["MTKIT_CACHE"] = str(WORK / "cache")
     command = [sys.executable, "-m", "mtkit", "translate", "--model", MODEL, "--langs", "en-fr"]
     for name, more in ("no memory", []), *[("200,000 pairs", ["--memory", str(large)])] * 2:
-        began = time.monotonic()
+        began = sum(os.times()[2:4])
         with (
             subprocess.Popen([*command, *more], stdin=subprocess.PIPE) as process,
             peak_memory(process.pid) as peak,
         ):
             process.communicate(b"Take one tablet a day.")
-        print(f"{name}: {time.monotonic() - began:.1f} s, {peak.bytes / 1e6:.0f} MB")
+        print(f"{name}: {sum(os.times()[2:4]) - began:.1f} CPU s, {peak.bytes / 1e6:.0f} MB")
     memory = Translator.load(MODEL, langs="en-fr", memory=large).memory()
-    lines, began = [source for source, _ in read_pairs("medical/test", "fr")], time.monotonic()
+    lines, began = [source for source, _ in read_pairs("medical/test", "fr")], time.process_time()
     best_matches(memory, lines)
-    print(f"A look-up takes {1000 * (time.monotonic() - began) / len(lines):.1f} ms")
+    print(f"A look-up takes {1000 * (time.process_time() - began) / len(lines):.1f} ms")
 
 
 if __name__ == "__main__":
