@@ -77,7 +77,9 @@ def medical() -> None:
         return [match.entry.target if match.score >= least else text for match, text in pairs]
 
     least = max(range(40, 101), key=lambda x: corpus_bleu(switched(x), [references]).score)
-    steered = texts(translated("medical-memory", sources, "en-fr", memory=MEDICAL))
+    steered = texts(found := translated("medical-memory", sources, "en-fr", memory=MEDICAL))
+    safe = [x["text"] if x["match"] >= 99 else y for x, y in zip(found, bare, strict=True)]
+    print(f"With no near matches: BLEU {corpus_bleu(safe, [references]).score:.2f}")
     print(f"Match, lines, and BLEU: bare, the best switch (from {least}), with the memory")
     for low, high in BANDS:
         band = [index for index, match in enumerate(matches) if low <= match.score <= high]
