@@ -48,7 +48,7 @@ is_queued() { [ -n "$(squeue --noheader --jobs="$job")" ]; }
 # Once it trains, bring its limit so near that the signal is due. Give it time again after the requeue.
 while is_queued && [ ! -d runs/demo/checkpoints/step-200 ]; do sleep 1; done
 scontrol update JobId="$job" TimeLimit=5
-while is_queued && scontrol show job "$job" | grep -q Restarts=0; do sleep 1; done
+while is_queued && [[ $(scontrol show job "$job") == *Restarts=0* ]]; do sleep 1; done
 scontrol update JobId="$job" TimeLimit=60
 while is_queued; do sleep 1; done
 
