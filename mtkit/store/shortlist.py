@@ -40,10 +40,10 @@ class Shortlist:
         """(sentences, pieces), padded with PAD. A sentence's own pieces are always among them,
         so names, numbers and characters that training never saw can be copied. So are those that
         `more` has for it."""
-        lists = [
-            np.unique(np.concatenate([self.always, own, self.translations[own].ravel(), extra]))
-            for own, extra in zip_longest(map(np.asarray, sentences), more, fillvalue=[])
-        ]
+        lists = []
+        for sentence, extra in zip_longest(sentences, more, fillvalue=()):
+            likely = self.translations[list(sentence)].ravel()
+            lists.append(np.unique(np.concatenate([self.always, sentence, likely, extra])))
         table = np.full((len(lists), max(map(len, lists))), PAD, dtype=np.int64)
         for row, pieces in zip(table, lists, strict=True):
             pieces = pieces[pieces != PAD]
