@@ -323,7 +323,8 @@ bool Search::is_allowed(const Sentence& sentence, const Node& node, int token) c
 int Search::column(const Sentence& sentence, int token) const {
   if (!shortlist_)
     return token;
-  const Tokens &always = shortlist_->always, &own = sentence.pieces;
+  const Tokens& always = shortlist_->always;
+  const Tokens& own = sentence.pieces;
   auto place = std::find(own.begin(), own.end(), token);
   return int(place == own.end() ? std::find(always.begin(), always.end(), token) - always.begin()
                                 : place - own.begin() + Size(always.size()));
