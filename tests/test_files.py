@@ -4,6 +4,7 @@ import os
 import stat
 import threading
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -124,8 +125,10 @@ def test_code_is_known_by_what_it_does():
 
 
 def test_a_private_folder_guards_what_is_made_from_its_files():
-    Path("private").mkdir(0o700)
-    source = file("private/text", 0o644)
-    for output in ("outside", "private/beside"):
-        write_text(Path(output), "new", like=source)
-    assert (mode("outside"), mode("private/beside")) == (0o600, 0o644)
+    with TemporaryDirectory(dir="/tmp") as name:  # pytest's own folders are private
+        (public := Path(name)).chmod(0o755)
+        (private := public / "private").mkdir(0o700)
+        source = file(private / "text", 0o644)
+        for output in (public / "outside", private / "beside"):
+            write_text(output, "new", like=source)
+        assert (mode(public / "outside"), mode(private / "beside")) == (0o600, 0o644)

@@ -235,9 +235,11 @@ def _permissions(new: Path, replaced: Path, like: Sources) -> int:
     if group != status.st_gid:
         mode &= ~stat.S_IRWXG
     own_folders = set(new.resolve().parents)
+    is_hidden = any(not x.stat().st_mode & (stat.S_IXGRP | stat.S_IXOTH) for x in own_folders)
     for source in map(Path.resolve, _existing(like)):
         mode &= _allowed_by(source, stat.S_IROTH, stat.S_IRGRP, group)
-        for folder in set(source.parents) - own_folders:  # these guard it, but not the output
+        # A folder may guard the source and not the output.
+        for folder in () if is_hidden else set(source.parents) - own_folders:
             mode &= _allowed_by(folder, stat.S_IXOTH, stat.S_IXGRP, group)
     return mode
 

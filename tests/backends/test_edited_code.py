@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -174,6 +175,7 @@ def test_weights_that_are_not_numbers_are_refused(source, options):
 
 def test_edits_to_the_files_of_a_copy():
     shutil.copytree(ROOT / "mtkit", "mtkit", ignore=shutil.ignore_patterns("csrc"))
+    shutil.copy(find_spec("mtkit.native._core").origin, "mtkit/native")
     Path("in").write_text("The dog runs.\n")
 
     def after(file, old, new):
