@@ -123,6 +123,16 @@ def test_a_long_sentence_that_loses_its_end_is_halved_at_a_comma():
     assert translate(f"{first} {second} 204", script)[0] == expected
 
 
+def test_a_translation_that_breaks_off_is_halved_too():
+    first, second = "qwertz uiop asdfg hjkl yxcv bnm qay wsx edc rfv,", "tgb zhn ujm ik olp mnb."
+    broken = "mnb olp ik ujm zhn tgb rfv edc wsx qay bnm yxcv hjkl asdfg uiop qwe"
+    script = {f"{first} {second}": [broken], first: ["der Anfang, noch mehr davon,"]}
+    assert translate(f"{first} {second}", script, protect=False) == (broken, ["cut"])
+    script[second] = ["und das lange Ende."]
+    expected = "der Anfang, noch mehr davon, und das lange Ende."
+    assert translate(f"{first} {second}", script) == (expected, [])
+
+
 def test_an_nbest_list_has_no_broken_entry():
     translator, _ = scripted({"room 204": ["Raum 240", "Raum 204", "Saal", "Saal 204"]})
     (entries,) = translator.search(["room 204"], nbest=4)

@@ -91,9 +91,13 @@ class Drafter:
         whole = {i: [sentences[i]] for i in draft.having(_IMPROVABLE)}
         draft = self._improved(draft, self._searched(whole, _HYPOTHESES))
 
-        # Then the same with stand-ins for the numbers and words that it could not copy.
+        # Then its halves, with stand-ins for the numbers and words that it could not copy.
         lost = [draft.lost(i) for i in range(len(sentences))]
-        halves = {i: segmenter.halves(line, sentences[i], x) for i, x in enumerate(lost) if x}
+        halves = {
+            i: segmenter.halves(line, sentences[i], lost[i])
+            for i in draft.having(_IMPROVABLE)
+            if lost[i] or any(fault.kind == "cut" for fault in draft.faults[i])
+        }
         draft = self._improved(draft, self._searched(halves, _HYPOTHESES))
 
         # Then the text between the tags, fragment by fragment.

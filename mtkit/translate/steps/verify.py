@@ -26,7 +26,7 @@ from mtkit.translate.steps.search import Output
 from mtkit.translate.steps.segment import words_with
 from mtkit.translate.steps.unknown import unknown_in
 
-_LONG_PIECES, _LEAST_SHARE = 12, 0.4
+_LONG_PIECES, _VERY_LONG_PIECES, _LEAST_SHARE = 12, 48, 0.4
 _LOOP = re.compile(r"(.{1,12}?)\1{3}", re.DOTALL)
 _LONG_NUMBER = re.compile(r"\b[1-9]\d{2,}")
 _SIGN = re.compile(r"[#-&*/:<-@\[-`{-~]|www")  # with none of these, a text has no syntax
@@ -68,6 +68,9 @@ def sentence_faults(output: Output, languages: tuple[str, str]) -> Iterator[Faul
         message = f"the translation is cut at its limit of {len(pieces)} pieces."
         # More room completes a translation, but not a loop.
         yield fault(Severity.SUSPICION if _loops(pieces) else Severity.FLAW, "cut", message)
+    elif len(pieces) >= _VERY_LONG_PIECES and _breaks_off(sentence.text, text):
+        # A model stops at about the length of its longest training sentences, even inside a word.
+        yield fault(Severity.FLAW, "cut", "a long sentence's translation breaks off.")
     if word := output.damaged_word:
         message = f"the model's vocabulary lacks a character, which is left out of {word!r}."
         yield fault(Severity.FLAW, "character", message)
@@ -196,6 +199,11 @@ def _damaged_copies(output: Output) -> list[str]:
         return was_copied and text.count(word) < source.count(word)
 
     return list(filter(is_damaged, dict.fromkeys(words_with(source, lost))))
+
+
+def _breaks_off(source: str, text: str) -> bool:
+    """Whether a sentence's translation lacks its stop. Some scripts without case have none."""
+    return source[-1] in ".!?" and text.rstrip(" '’,()-")[-1:].islower()
 
 
 def _loops(pieces: Sequence[int]) -> bool:
