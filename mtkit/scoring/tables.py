@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from mtkit.formats.corpus.delimited import as_text
+
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -58,5 +60,4 @@ def _latex(text: str) -> str:
 
 
 def _csv_cell(value: object) -> object:
-    """A spreadsheet would run a text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@")) else value
+    return as_text(value) if isinstance(value, str) else value
