@@ -138,7 +138,7 @@ class Service:
             sample = " ".join(plain(unit.markup) for unit in units[:200])
             source = self._source_of(sample, None, target)[0]
         translator, options = self._route(source, order)
-        document = read(translator.model.prompt_for(options.langs)[1])
+        document = read(translator.direction(options.langs))
         with self.limits.admitting(document.characters):
             translated = translator.translate_document(document, task, options)
         warnings = [f"line {line}: {message}" for line, message in document.messages()]
@@ -248,7 +248,7 @@ def _new_name(name: str, source: str, target: str) -> str:
 def _translate_markup(
     translator: Translator, options: Options, order: Order, answers: list[Answer], task: Task
 ) -> None:
-    _, direction = translator.model.prompt_for(options.langs)
+    direction = translator.direction(options.langs)
     read = partial(open_document, ignore_tags=order.ignore_tags, keeps_lines=order.splits_lines)
     documents = [read(x.text.encode(), "The text", direction, order.format) for x in answers]
     units = [unit for document in documents for unit in document.units]

@@ -159,18 +159,20 @@ class Translator:
 
     def memory(self, langs: str | None = None) -> Memory:
         """Give a direction's memory as it is now. The files are read on its first use."""
-        direction = self._direction(langs)
+        if not (self.options.memory or self._memories):  # finding a direction takes time
+            return Memory()
+        direction = self.direction(langs)
         with self._memory_lock:
             if self.options.memory and direction not in self._memories:
                 from mtkit.memory.files import read_memory  # slow to import
 
-                is_meant = direction == self._direction(None)
+                is_meant = direction == self.direction(None)
                 self._memories[direction] = read_memory(self.options.memory, direction, is_meant)
             return self._memories.get(direction, Memory())
 
     def remember_pairs(self, pairs: Iterable[tuple[str, str]], langs: str | None) -> None:
         with self._memory_lock:
-            self._memories[self._direction(langs)] = self.memory(langs).plus(pairs)
+            self._memories[self.direction(langs)] = self.memory(langs).plus(pairs)
 
     def memory_files(self) -> list[Path]:
         """List the files that `memory` stands for, which no output may replace."""
@@ -178,7 +180,7 @@ class Translator:
             return []
         from mtkit.memory.files import files_of
 
-        return files_of(self.options.memory, self._direction(None))
+        return files_of(self.options.memory, self.direction(None))
 
     def search_block(
         self,
@@ -277,7 +279,8 @@ class Translator:
     def can_align(self, langs: str | None) -> bool:
         return not is_parser(self.model) and all(map(space_of, self.model.prompt_for(langs)[1]))
 
-    def _direction(self, langs: str | None) -> Direction:
+    def direction(self, langs: str | None) -> Direction:
+        """Give a direction in its usual codes, without building a pipeline for it."""
         prompt, own = self.model.prompt_for(langs := langs or self.options.langs)
         return prompt.usual_direction(own, langs)
 
