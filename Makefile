@@ -18,7 +18,7 @@ MODEL ?= big
 OVERRIDES ?=
 DATASET ?=
 
-BENCHMARKS = $(addprefix bench-,busy gpu memory prepare protection serve significance start translate)
+BENCHMARKS = $(addprefix bench-,busy gpu large memory prepare protection serve significance start translate)
 BROWSER_PACKAGES = chromium chromium-driver
 CSRC = $(wildcard mtkit/native/csrc/*)
 # On x86, clang-tidy reads the AVX-512 kernels, since only they include every header.
@@ -28,7 +28,7 @@ TIDY_FLAGS = -DMTKIT_ISA=checked $(if $(filter x86_64,$(shell uname -m)),$(AVX51
 	-isystem $(shell $(VENV)/bin/python -c "import sysconfig; print(sysconfig.get_path('include'))")
 
 .PHONY: install demo browser test test-gpu test-native test-slurm docs fuzz reproduce-multi30k \
-	reproduce-ende reproduce-enfr reproduce-gum ablations $(BENCHMARKS) bench-train bench-race
+	reproduce-ende reproduce-enfr reproduce-kftt reproduce-gum ablations $(BENCHMARKS) bench-train bench-race
 
 install: $(VENV)/.installed
 
@@ -75,6 +75,9 @@ reproduce-multi30k: install
 
 reproduce-ende reproduce-enfr: reproduce-%: install
 	MODEL='$(MODEL)' DATASET='$(DATASET)' recipes/wmt14.sh $* $(OVERRIDES)
+
+reproduce-kftt: install
+	DATASET='$(DATASET)' recipes/kftt.sh $(OVERRIDES)
 
 reproduce-gum: install
 	recipes/gum.sh $(OVERRIDES)

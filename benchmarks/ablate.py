@@ -20,7 +20,7 @@ from mtkit.util.processes import core_count
 
 def train_variant(recipe: str, minutes: float, out: Path, variant: str) -> str:
     run = out / (re.sub(r"[^\w.=]+", "_", variant) or "unchanged")
-    budget = [f"train.minutes={minutes}", "train.save_every=1000000"]
+    budget = [f"train.minutes={minutes}", "train.save_every=1000000", "train.valid_metric=bleu"]
     subprocess.run(
         [sys.executable, "-m", "mtkit", "train", recipe, *budget, *variant.split(), f"--out={run}"],
         env=os.environ | {"OMP_NUM_THREADS": "1"},

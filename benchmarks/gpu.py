@@ -190,7 +190,7 @@ class Bench:
         def resumed() -> str:
             self.run(*train)
             last = {key: value for line in read_metrics(run) for key, value in line.items()}
-            return "{step:,} updates in {seconds:.0f} s, greedy BLEU {valid_bleu:.2f}".format(
+            return "{step:,} updates in {seconds:.0f} s, greedy chrF {valid_chrf:.2f}".format(
                 **last
             )
 
@@ -217,6 +217,20 @@ class Bench:
         if not IS_TOY:
             self.row(dataset, "the same with --no-half", partial(scored, "--no-half"))
 
+    def kyoto(self) -> None:
+        """Five minutes of `auto`, which other machines and tools can be compared with."""
+        train, dev, test = (self.public / "kyoto" / name for name in ("train", "dev", "test"))
+        own = ["--langs=ja-en", "--train", train, "--valid", dev, "--test", test]
+        size = [*TOY_SHAPE, "train.steps=2", "search.extra_length=0"] * IS_TOY
+
+        def scored() -> str:
+            self.run(*MTKIT, "prepare", *(["demo"] if IS_TOY else ["kyoto", *own]), "--out=kyoto")
+            self.run(*MTKIT, "train", "auto", "data=kyoto", "train.minutes=5", *size, "--devices=1")
+            (group,) = json.loads(self.run(*MTKIT, "evaluate", "runs/auto", "--format=json"))
+            return f"BLEU {group['bleu']:.2f}, chrF {group['chrf']:.2f}"
+
+        self.row("kyoto", "five minutes of auto, on the test set", scored)
+
     def search(self) -> None:
         shape = load_recipe(find_recipe("base"), TOY_SHAPE * IS_TOY).model
         lines = write_random_model(
@@ -238,10 +252,10 @@ class Bench:
 
 
 def main() -> None:
-    names = ["tests", "base", "big", "ranks", "multi30k", "search"]
+    names = ["tests", "base", "big", "ranks", "multi30k", "kyoto", "search"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stages", nargs="+", choices=names, default=names)
-    parser.add_argument("--data", type=Path, default=PUBLIC_DATA, help="a folder with multi30k/")
+    parser.add_argument("--data", type=Path, default=PUBLIC_DATA, help="with multi30k/ and kyoto/")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), args.data)

@@ -93,7 +93,8 @@ def mtkit_bleu(data: Path, run: Path, minutes: float) -> float:
     def mtkit(*arguments: object) -> bytes:
         return subprocess.check_output([sys.executable, "-m", "mtkit", *map(str, arguments)])
 
-    mtkit("train", "multi30k", f"data={data}", f"train.minutes={minutes}", "--out", run)
+    keys = f"data={data}", f"train.minutes={minutes}", "train.valid_metric=bleu"
+    mtkit("train", "multi30k", *keys, "--out", run)
     mtkit(
         "translate",
         data / "test.en",

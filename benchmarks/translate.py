@@ -29,7 +29,6 @@ from mtkit.text.lines import read_lines
 from mtkit.util.processes import core_count
 from mtkit.util.progress import format_bytes
 
-LATENCY_LINES = 15
 DEVICE = default_device()
 
 
@@ -162,7 +161,7 @@ def throughput(tools: list[Tool], case: Case, beam: int, rounds: int) -> None:
         )
 
 
-def latency(tools: list[Tool], case: Case) -> None:
+def latency(tools: list[Tool], case: Case, count: int = 15) -> None:
     with ExitStack() as stack:
         workers, starts = [], []
         for tool in tools:
@@ -173,7 +172,7 @@ def latency(tools: list[Tool], case: Case) -> None:
             workers[-1].ask(case.lines[:1], 4)
             starts.append(time.monotonic() - began)
         turns = []
-        for line, worker in product(case.lines[1 : 1 + LATENCY_LINES], workers):
+        for line, worker in product(case.lines[1 : 1 + count], workers):
             time.sleep(0.05)  # until the last tool's threads have stopped spinning
             turns.append(worker.ask([line], 4)["seconds"])
     print(f"\n{case.name}, one line, beam 4\n")

@@ -31,6 +31,7 @@ train:
   weight_decay: 0
   clip_norm: null
   save_every: 3000
+  valid_metric: bleu
 
 average:
   checkpoints: 5

@@ -82,12 +82,12 @@ def test_the_fitted_micro_batch_fits():
 def test_the_demo_trains_resumes_on_a_cpu_and_translates():
     mtkit("prepare", "demo")
     on_gpu("train", "demo", "train.steps=400", "--devices", 1)
-    assert metrics("runs/demo", "valid_bleu")[-1] > 90
+    assert metrics("runs/demo", "valid_chrf")[-1] > 90
     here = mtkit("translate", "data/demo/test.en").out.splitlines()
     there = on_gpu("translate", "data/demo/test.en").out.splitlines()
     assert sum(a == b for a, b in zip(here, there, strict=True)) >= 495
     mtkit("train", "demo", "train.steps=402", "train.precision=fp32")
-    assert metrics("runs/demo", "valid_bleu")[-1] > 90
+    assert metrics("runs/demo", "valid_chrf")[-1] > 90
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")

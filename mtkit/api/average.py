@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 class AverageResult:
     path: Path
     run: Path
-    chosen: Literal["average", "checkpoint", "start"]
+    chosen: Literal["average", "checkpoint", "start", "mix"]
     steps: tuple[int, ...]  # of the checkpoints in the model
     validation: Validation | None  # None if the run's data is gone
     candidates: dict[str, Validation]  # all that were validated, by their kind

@@ -9,12 +9,13 @@ from mtkit.store.model import MODEL_LAYOUT, WEIGHTS_FILE, ModelSpec
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError
 from mtkit.util.files import atomic_folder, check_folder_replaceable
+from mtkit.util.processes import memory_bytes
 
 _EXPORTERS = {"ctranslate2": to_ctranslate2, "huggingface": to_huggingface}
 
 
 def import_model(source: Path, out: Path, langs: str | None, force: bool) -> float | None:
-    """Return the largest difference in a logit, or None if transformers is not installed."""
+    """Return the largest difference in a logit, or None if that cannot be checked here."""
     check_folder_replaceable(out, MODEL_LAYOUT, force)
     name = hub.hub_name(source)
     if not (name or source.is_dir()):
@@ -22,7 +23,8 @@ def import_model(source: Path, out: Path, langs: str | None, force: bool) -> flo
     original = hub.download(name) if name else source
     with atomic_folder(out, like=() if name else source) as folder:
         model, ids = from_huggingface.convert(original, name or str(source), langs, folder)
-        if not find_spec("transformers"):
+        needed = 5 * model.config.model.parameters(model.config.vocab_size)  # fp32, and some room
+        if not find_spec("transformers") or needed > memory_bytes():
             return None
         with progress.track("Checking"):
             return verify.against_transformers(model, weights.load(model, folder), original, ids)

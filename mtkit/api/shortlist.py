@@ -1,13 +1,13 @@
 """Give a model a shortlist of likely output pieces, learned from a user's text."""
 
-import shutil
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 from mtkit.convert.hub import locate
 from mtkit.data.shortlist import fit_shortlist
-from mtkit.store.model import MODEL_LAYOUT, WEIGHTS_FILE, verified_weights
+from mtkit.store.model import MODEL_LAYOUT
+from mtkit.store.weights import copy_weights
 from mtkit.text.lines import Reading, read_lines
 from mtkit.translate.translator import Translator
 from mtkit.util import progress
@@ -55,8 +55,8 @@ def add_shortlist(
     if others and old.shortlist:
         learned = old.shortlist.joined(learned)
     suited = (*others, str(direction)) if old.config.prompt else ()
-    config = old.config.model_copy(update={"shortlist_directions": suited})
+    config = old.config.model_copy(update={"shortlist_directions": suited, "frozen_sha256": None})
     with atomic_folder(out, like=folder) as partial:
-        shutil.copyfile(verified_weights(folder), partial / WEIGHTS_FILE)
+        copy_weights(folder, partial)
         replace(old, config=config, shortlist=learned).write(partial)
     return ShortlistResult(out, len(learned.always), coverage)

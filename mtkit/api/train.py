@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +16,8 @@ from mtkit.training.verdict import Verdict, judge
 from mtkit.util.errors import UsageError
 
 if TYPE_CHECKING:
+    from mtkit.training.checkpoints import Call
+    from mtkit.training.distributed import Group
     from mtkit.training.dry_run import Estimate
 
 log = logging.getLogger(__name__)
@@ -61,21 +63,31 @@ def train(
     else:
         settings = load_recipe(path, overrides)
 
-    from mtkit.training import dry_run as estimating
-    from mtkit.training import trainer
     from mtkit.training.checkpoints import Call
     from mtkit.training.distributed import run_in_processes
     from mtkit.training.finetuning import find_init, with_inherited
+    from mtkit.training.trainer import open_data
 
     if not resumes:
         settings = with_inherited(settings)
-        find_init(settings, trainer.open_data(settings))
+        find_init(settings, open_data(settings))
     if dry_run:
-        estimate = run_in_processes(partial(estimating.dry_run, settings), devices)
-        return TrainResult(run, estimate=estimate)
-    state = run_in_processes(partial(trainer.train, Call(settings, run, file_keys, step)), devices)
-    verdict = judge(runs.read_metrics(run), state, settings.train.warmup)
+        return TrainResult(run, estimate=run_in_processes(partial(_estimate, settings), devices))
+    state = run_in_processes(partial(_train, Call(settings, run, file_keys, step)), devices)
+    verdict = judge(runs.read_metrics(run), state, runs.read_run_recipe(run).train.warmup)
     return TrainResult(run, state.step, state.seconds, state.start, state.best, verdict)
+
+
+def _estimate(recipe: Recipe, group: "Group") -> "Estimate":
+    from mtkit.training import auto, dry_run
+
+    return dry_run.dry_run(auto.completed(recipe, group), group)
+
+
+def _train(call: "Call", group: "Group") -> runs.State:
+    from mtkit.training import auto, trainer
+
+    return trainer.train(replace(call, recipe=auto.completed(call.recipe, group)), group)
 
 
 def _resumed_recipe(
@@ -98,7 +110,7 @@ def _resumed_recipe(
     kept = [
         f"{key}={spelt(value)}"
         for key, value in recipe.flat().items()
-        if key in now and value != named[key] and key != "data"
+        if key in now and value != named[key] and key not in ("data", "auto")
     ]
     if kept:
         log.info("%s keeps its own %s. To change a key, add KEY=VALUE.", run, " ".join(kept))

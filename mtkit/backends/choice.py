@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 from mtkit import native
 from mtkit.backends.base import Backend
 from mtkit.config.options import Options
-from mtkit.store.model import ModelSpec, verified_weights
-from mtkit.store.tensors import TensorFile
+from mtkit.store.model import ModelSpec
+from mtkit.store.weights import Weights, read_weights
 from mtkit.util.errors import MtkitError
+from mtkit.util.files import remembered
 
 if TYPE_CHECKING:
     from mtkit.config.recipe import Precision
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Backends = list[Callable[[], Backend]]
+_TOO_LARGE_TO_CHECK = 1e9  # parameters; in fp32 they take the memory that int8 is chosen to save
 
 
 def backends_for(
@@ -45,13 +47,14 @@ def backends_for(
             )
         return [pytorch]
 
-    from mtkit.backends.edits import CheckedBackend, remembered
+    from mtkit.backends.edits import CheckedBackend
     from mtkit.backends.native import MismatchError, NativeBackend
 
     try:
-        weights = TensorFile(verified_weights(folder))
-        if options.uses_int8 and model.config.probe:  # rounding would hide a small difference
-            remembered(model.config, lambda: NativeBackend(model, weights, kernels))
+        weights, config = read_weights(folder), model.config
+        is_small = config.model.parameters(config.vocab_size) < _TOO_LARGE_TO_CHECK
+        if options.uses_int8 and config.probe and is_small:  # rounding hides a small difference
+            remembered(config, lambda: NativeBackend(model, weights, kernels))
         fast = CheckedBackend(model, weights, kernels, options.uses_int8)
     except (MismatchError, ValueError, TypeError) as error:
         if is_forced:
@@ -63,9 +66,15 @@ def backends_for(
 
 
 def backends_in_memory(
-    model: ModelSpec, transformer: "Transformer", precision: "Precision", cores: int
+    model: ModelSpec,
+    transformer: "Transformer",
+    weights: Weights,
+    precision: "Precision",
+    int8: bool,
 ) -> Backends:
-    """Choose the backends for weights that are being trained, as they are now."""
+    """Choose the backends for a model that is being trained, and now has these weights."""
+    import torch
+
     from mtkit.backends.pytorch.backend import PyTorchBackend
     from mtkit.model.weights import probe
 
@@ -76,10 +85,9 @@ def backends_in_memory(
         from mtkit.backends.native import MismatchError
 
         config = model.config.model_copy(update={"probe": probe(model, transformer)})
-        weights = {name: tensor.numpy() for name, tensor in transformer.state_dict().items()}
         with suppress(MismatchError):
-            fast = CheckedBackend(replace(model, config=config), weights, kernels)
-            fast.workers = cores
+            fast = CheckedBackend(replace(model, config=config), weights, kernels, int8)
+            fast.workers = torch.get_num_threads()
             backends.insert(0, lambda: fast)
     return backends
 

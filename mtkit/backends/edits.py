@@ -4,11 +4,9 @@ Comparing the two needs torch, which takes seconds to import. So the comparison 
 code that the tests have compared, and a success is remembered for any other.
 """
 
-import hashlib
 import logging
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
 
@@ -16,8 +14,7 @@ from mtkit.backends.base import SearchOptions
 from mtkit.backends.native import MismatchError, NativeBackend
 from mtkit.native._core import Kernels
 from mtkit.store.model import ModelSpec
-from mtkit.util.errors import MtkitError
-from mtkit.util.files import cache_folder, write_text
+from mtkit.util.files import remembered
 from mtkit.util.source import PACKAGE, code_hash
 
 log = logging.getLogger(__name__)
@@ -28,7 +25,7 @@ _RESTATED = (
     "config/architecture.py",
     "config/positions.py",
 )
-TESTED_HASH = "1bcaa518d2a5"
+TESTED_HASH = "0cf32545c4ba"
 
 
 class CheckedBackend(NativeBackend):
@@ -76,15 +73,3 @@ def restated_hash() -> str:
     paths = sorted(path for pattern in _RESTATED for path in PACKAGE.glob(pattern))
     # Parsing them would add a tenth to the time that a translation takes to start.
     return remembered([path.read_bytes() for path in paths], lambda: code_hash(paths))
-
-
-def remembered(key: object, compute: Callable[[], object]) -> str:
-    """Return a result as text, from the cache if it has one for this key. Errors are not kept."""
-    record = cache_folder() / "checks" / hashlib.sha256(repr(key).encode()).hexdigest()
-    with suppress(OSError, ValueError):
-        return record.read_text()
-    result = str(compute())
-    with suppress(OSError, MtkitError):  # without a cache, it is computed each time
-        record.parent.mkdir(parents=True, exist_ok=True)
-        write_text(record, result)
-    return result

@@ -63,7 +63,7 @@ class NativeBackend(Backend):
             return np.ascontiguousarray(_tensor(name, model.config.model, stored))
 
         try:
-            self._core = _core.Transformer(kernels, _shape(model), read, int8)
+            self._core = _core.Transformer(kernels, _shape(model), read, int8, self.workers)
         except (KeyError, ValueError, TypeError) as error:
             raise MismatchError(f"its weights do not fit its architecture: {error}") from None
         if unread:

@@ -7,7 +7,12 @@ from typer import Argument, Option
 
 from mtkit.cli.console import log, suggest
 
-_NAMES = {"average": "the average", "checkpoint": "the checkpoint", "start": "the starting model"}
+_NAMES = {
+    "average": "the average",
+    "checkpoint": "the checkpoint",
+    "start": "the starting model",
+    "mix": "the mix with the starting model",
+}
 
 
 def average(

@@ -24,7 +24,7 @@ def import_(
     from mtkit.api.convert import import_model
     from mtkit.convert.hub import announce
 
-    checked = "With the `huggingface` extra, its logits would be checked too."
+    checked = "To check its logits, it needs the `huggingface` extra and memory for it in fp32."
     if (gap := import_model(Path(name), out, langs, force)) is not None:
         checked = f"Its logits match the original's to {gap:.0e}."
     log.info("Imported %s to %s. %s", name, out, checked)

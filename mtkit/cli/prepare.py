@@ -31,7 +31,8 @@ def prepare(
         str,
         Argument(
             metavar="NAME",
-            help="demo, multi30k-ende, multi30k-enfr, wmt14-ende, wmt14-enfr, a YAML "
+            help="demo, multi30k-ende, multi30k-enfr, kftt-jaen, kftt-enja, wmt14-ende, "
+            "wmt14-enfr, a YAML "
             "description, or a name for your own files.",
         ),
     ],
@@ -101,7 +102,7 @@ def prepare(
         Option(
             metavar="N",
             min=1,
-            help="Pieces in the joint vocabulary. By default 8000, or the dataset's own.",
+            help="Pieces in the joint vocabulary. By default it follows from the text.",
         ),
     ] = None,
     vocab_from: Annotated[
@@ -159,7 +160,7 @@ def prepare(
     for warning in report.warnings:
         log.warning("%s", warning)
     log.info("Prepared %s.", out)
-    recipe = _RECIPE_FOR.get(name) or ("base" if report.kept > 1_000_000 else "small")
+    recipe = _RECIPE_FOR.get(name, "auto")
     if trees:
         recipe = "parser" if report.kept > 30_000 else "gum"
     if name in _RECIPE_FOR and not vocab_from and out == Path("data", name):
@@ -191,7 +192,8 @@ def print_report(report: "Report") -> None:
     rows = [("Pieces", "mean", "median", "95%", "longest", "per word")]
     for side, lengths in (("source", report.source_lengths), ("target", report.target_lengths)):
         figures = str(lengths.median), str(lengths.p95), str(lengths.longest)
-        rows.append((side, f"{lengths.mean:.1f}", *figures, f"{lengths.pieces_per_word:.2f}"))
+        rate = f"{lengths.pieces_per_word:.2f}{'' if lengths.has_words else ' per character'}"
+        rows.append((side, f"{lengths.mean:.1f}", *figures, rate))
     print()
     print_table(rows, "<>>>>>")
 

@@ -44,8 +44,9 @@ def _as_json(group: "RunGroup") -> dict[str, Any]:
 
 def _print_groups(groups: list["RunGroup"]) -> None:
     from mtkit.store.comparison import format_keys
+    from mtkit.store.model import METRIC_LABELS
 
-    metrics = " or ".join(sorted({run.metric.upper() for group in groups for run in group.runs}))
+    metrics = " or ".join(sorted({METRIC_LABELS[x.metric] for each in groups for x in each.runs}))
     differs = "Differs in" if len(groups) > 1 else ""
     rows = [["Run", "Seed", metrics, "Perplexity", "Steps", "Time", "State", differs]]
     usual = _usual_keys(groups)

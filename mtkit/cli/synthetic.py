@@ -17,7 +17,7 @@ Devices = Annotated[
     int | None, Option(metavar="N", min=1, help="Processes that translate and train.")
 ]
 VocabSize = Annotated[
-    int | None, Option(metavar="N", min=1, help="Pieces in the vocabulary. By default 8000.")
+    int | None, Option(metavar="N", min=1, help="Pieces. By default it follows from the text.")
 ]
 
 

@@ -5,7 +5,14 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import yaml
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from mtkit.config.architecture import Architecture, Rate, Search
 from mtkit.config.settings import RECIPES, Settings, find_settings, load_settings
@@ -23,10 +30,12 @@ class Training(Settings):
     noise: Annotated[float, Field(ge=0, le=1)] = 0.2  # the share of pairs that get some
     r_drop: NonNegativeFloat = 0.0
     freeze: str | None = None  # parts of the model, with commas between
+    lora_rank: Annotated[int, Field(ge=1, le=1024)] | None = None
 
     optimizer: Literal["adam", "muon"] = "muon"
     lr: PositiveFloat | None = None  # the peak; by default (d_model * warmup) ** -0.5
-    embedding_lr_scale: PositiveFloat | None = None  # by default 1, but more for new pieces of T5
+    embedding_lr_scale: PositiveFloat = 1.0
+    new_piece_lr_scale: PositiveFloat = 1.0  # in its place, for pieces that `init` lacks
     warmup: PositiveInt = 4000
     schedule: Literal["inverse_sqrt", "constant"] = "constant"
     cooldown: Annotated[float, Field(ge=0, le=1)] = 0.6
@@ -47,6 +56,8 @@ class Training(Settings):
     bucket_view: bool = False  # gradients live in DDP's buckets, which saves one copy
     save_every: PositiveInt = 1500
     valid_every: PositiveInt | None = None  # by default save_every
+    valid_metric: Literal["chrf", "bleu"] = "chrf"
+    valid_pairs: PositiveInt | None = None  # of each direction, evenly spread; by default all
     log_every: PositiveInt = 100
     tensorboard: bool = False
 
@@ -61,12 +72,14 @@ class Averaging(Settings):
     choose: Literal["last", "best"] = "last"
     every: PositiveInt | None = None  # steps between the last ones, if fewer than train.save_every
     compare: bool = True  # else the average is written even if another model validates better
+    keep_gain: Annotated[float, Field(gt=0, le=1)] | None = None  # when `init` is mixed back in
 
 
 class Recipe(Settings):
     data: Path
     seed: Annotated[NonNegativeInt, Field(lt=1 << 32)] = 1
     init: Path | None = None
+    auto: bool = False  # choose the keys that are not set, and store them in place of this one
     model: Architecture = Architecture()
     train: Training = Training()
     average: Averaging = Averaging()
@@ -76,6 +89,12 @@ class Recipe(Settings):
     def peak_lr(self) -> float:
         """Section 5.3's, unless the recipe has its own."""
         return self.train.lr or float((self.model.d_model * self.train.warmup) ** -0.5)
+
+    @model_validator(mode="after")
+    def _lora_has_a_model(self) -> "Recipe":
+        if self.train.lora_rank and not self.init:
+            raise ValueError("train.lora_rank adapts a trained model. Name one with init=MODEL.")
+        return self
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)

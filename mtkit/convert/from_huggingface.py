@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from safetensors import safe_open
 from torch import Tensor
@@ -18,7 +17,6 @@ from mtkit.convert.layouts import SKIPPED_POSITIONS, hidden_order, links, permut
 from mtkit.convert.tokenizers import Vocabulary, read_json, read_vocabulary
 from mtkit.model import weights
 from mtkit.store.model import WEIGHTS_FILE, ModelConfig, ModelSpec, Origin
-from mtkit.store.tensors import write_tensor_stream
 from mtkit.text.languages import split_pair
 from mtkit.text.subwords import PAD
 from mtkit.util import progress
@@ -30,7 +28,6 @@ FAMILIES = {"marian": "marian", "t5": "t5", "mt5": "t5", "m2m_100": "m2m_100", "
 _ACTIVATIONS = {"relu": "relu", "gelu": "gelu", "swish": "swish", "silu": "swish"}
 _ACTIVATIONS |= {"gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh"}
 _EMBEDDINGS = ("shared", "encoder.embed_tokens", "decoder.embed_tokens")
-_TYPES = {torch.float32: "F32", torch.float16: "F16", torch.bfloat16: "BF16"}
 _NEVER = -100.0  # the logit of our PAD, which Marian does not have
 
 
@@ -309,16 +306,15 @@ def _write_weights(
     with torch.device("meta"):
         wanted = weights.build(model).state_dict()
 
-    def checked(task: progress.Task) -> Iterator[tuple[str, str, np.ndarray]]:
+    def checked(task: progress.Task) -> Iterator[tuple[str, Tensor]]:
         for ours, tensor in tensors:
             if tensor.shape != wanted.pop(ours).shape:
                 raise MtkitError(
                     f"The weights of {name} do not fit its config.json. Copy it again."
                 )
             task.done += 1
-            as_bits = tensor.view(torch.int16) if tensor.element_size() == 2 else tensor
-            yield ours, _TYPES[tensor.dtype], as_bits.contiguous().numpy()
+            yield ours, tensor
 
     with progress.track("Converting", total=len(wanted)) as task:
-        write_tensor_stream(out / WEIGHTS_FILE, len(wanted), checked(task))
+        weights.stream_tensors(out / WEIGHTS_FILE, len(wanted), checked(task))
     assert not wanted

@@ -23,7 +23,7 @@ from mtkit.formats.corpus.delimited import FORMULA
 from mtkit.formats.corpus.pairs import Block
 from mtkit.store.report import VERDICTS, Verdict
 from mtkit.store.tokens import Integers
-from mtkit.text.languages import known_as, odds
+from mtkit.text.languages import known_as, odds, space_of
 from mtkit.text.lines import BAD_CHARACTER, normalize
 from mtkit.text.numbers import changed_numbers
 from mtkit.util import progress
@@ -213,7 +213,8 @@ def _clean(
     for side, texts in enumerate(zip(*pairs, strict=True)):
         records["bytes"][:, side] = [len(text.encode()) for text in texts]
         records["unbracketed_bytes"][:, side] = [len(_BRACKETED.sub("", x).encode()) for x in texts]
-        records["words"][:, side] = [text.count(" ") + 1 for text in texts]
+        has_words = space_of(languages[side])  # else its characters are counted
+        records["words"][:, side] = [x.count(" ") + 1 if has_words else len(x) for x in texts]
     records["line"], records["verdict"] = block.lines, verdicts
     records["is_confirmed"] = [verdict is Verdict.KEPT for verdict in stated]
     if settings.similarity_filter and not description.is_treebank:

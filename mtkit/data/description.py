@@ -88,7 +88,7 @@ class Cleaning(Settings):
 
 class Description(Settings):
     langs: str
-    vocab_size: PositiveInt = 8000
+    vocab_size: PositiveInt | None = None  # by default it follows from the text
     temperature: Annotated[float, Field(ge=1)] = 5.0  # evens out the directions' sizes
     seed: Annotated[int, Field(ge=0)] = 1
     cleaning: Cleaning = Cleaning()

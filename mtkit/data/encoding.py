@@ -18,6 +18,7 @@ from mtkit.parsing.subwords import read_subwords
 from mtkit.store.prepared import META_FILE, Meta, Share, array_names, text_names
 from mtkit.store.report import REPORT_FILE, VERDICTS, Lengths, Report
 from mtkit.store.tokens import Integers, Sentences, TokenArray, write_tokens
+from mtkit.text.languages import space_of
 from mtkit.text.subwords import BOS, Subwords
 from mtkit.util import progress
 from mtkit.util.files import checksum
@@ -144,7 +145,8 @@ def write_prepared(
 def _lengths(directions: Sequence[EncodedPairs], side: int) -> Lengths:
     pieces = [each.sides[side].lengths(each.kept_rows()) - 1 for each in directions]
     words = sum(each.table.records["words"][each.table.kept(), side].sum() for each in directions)
-    return Lengths.of(np.bincount(np.concatenate(pieces)), int(words))
+    has_words = any(space_of(each.table.description.languages[side]) for each in directions)
+    return Lengths.of(np.bincount(np.concatenate(pieces)), int(words), has_words)
 
 
 def _write_held_out_sets(folder: Path, table: PairTable, directions: list[str]) -> None:

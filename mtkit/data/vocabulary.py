@@ -2,13 +2,13 @@
 
 import hashlib
 import logging
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
+import regex
 from pydantic import BaseModel
 
 from mtkit.config.prompt import TAG, Direction, Prompt
@@ -21,7 +21,7 @@ from mtkit.store.model import CONFIG_FILE, ModelSpec, TrainedOn
 from mtkit.store.prepared import META_FILE, read_meta
 from mtkit.text import pieces
 from mtkit.text.languages import likeliest_language, space_of
-from mtkit.text.subwords import SUBWORDS_FILE, UNK, Subwords, learn_subwords
+from mtkit.text.subwords import SUBWORDS_FILE, Subwords, learn_subwords
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError
 from mtkit.util.processes import in_subprocess
@@ -32,8 +32,8 @@ LINEAGE_FILE = "lineage.json"
 SAMPLE_PAIRS = 400_000
 _FIT_PAIRS = 2000  # enough to judge how a vocabulary fits
 _EXTENSION_PAIRS = 50_000
+_SIGN = regex.compile(r"[\p{P}\p{S}]")
 _SMALL = 2000  # pieces; so small a vocabulary cuts any text finely
-_MOST_UNKNOWN = 0.002  # of the pieces
 _LEAST_CHARACTERS = 2.2  # in a piece, for a language with spaces
 
 
@@ -96,11 +96,14 @@ def make_vocabulary(
     words = [word for each in directions if prompt for word in chain(*prompt.words(each))]
     tokens = list(dict.fromkeys(words)) if prompt and prompt.uses_tokens else []
     if not borrowed:
-        learned = _learn_from(tables, description.vocab_size - len(tokens))
+        size = description.vocab_size or _suitable_size(tables)
+        learned = _learn_from(tables, size - len(tokens))
         subwords = pieces.edited(learned, controls=tokens) if tokens else learned
         return subwords, Lineage(prompt=prompt)
 
     subwords, by_language = borrowed.subwords, _by_language(tables, _EXTENSION_PAIRS)
+    if not subwords.has_bytes:
+        subwords = pieces.with_characters(subwords, list(_to_be_spelt(tables)))
     if borrowed.extend:
         poor = [x for x, lines in by_language.items() if _fault(subwords, x, lines)]
         poor = poor or list(by_language)
@@ -152,13 +155,22 @@ def borrowing_problems(
 def _fault(subwords: Subwords, language: str, lines: Sequence[str]) -> str | None:
     lines = lines[:: len(lines) // _FIT_PAIRS + 1]
     encoded = list(chain(*subwords.encode(lines)))
-    if encoded.count(UNK) > _MOST_UNKNOWN * len(encoded):
-        unknown = Counter(c for line in lines for c in "".join(subwords.unknown_text(line)))
-        return f"it lacks characters such as {' '.join(c for c, _ in unknown.most_common(8))}"
     length = sum(map(len, lines)) / max(len(encoded), 1)
     if len(subwords) > _SMALL and length < (_LEAST_CHARACTERS if space_of(language) else 0.7):
         return f"a piece has only {length:.1f} characters"
     return None
+
+
+def _to_be_spelt(tables: Sequence[PairTable]) -> Iterator[str]:
+    """Yield a sample of the text, without the signs that a translation only copies.
+
+    For those, a model writes UNK, which is then filled from the source. A piece of their own would
+    learn to stand wherever UNK does, even for a letter.
+    """
+    for table in tables:
+        for source, target in zip(*split_pairs(table.sample(_EXTENSION_PAIRS)), strict=True):
+            copied = dict.fromkeys(map(ord, _SIGN.findall(source)), " ")
+            yield f"{source} {target}".translate(copied)
 
 
 def _by_language(tables: Sequence[PairTable], count: int) -> dict[str, list[str]]:
@@ -185,6 +197,13 @@ def _related(
             if near:
                 tokens = (prompt.words(Direction(x, x))[0][0] for x in (code, near))
                 yield next(tokens), next(tokens)
+
+
+def _suitable_size(tables: Sequence[PairTable]) -> int:
+    """More text can teach more pieces, and a script with many characters needs room for them."""
+    size = sum(int(table.records["bytes"][table.kept()].sum()) for table in tables)
+    characters = {c for lines in _by_language(tables, 10_000).values() for c in "".join(lines)}
+    return 1000 * max(round((25 * size ** (1 / 3) + len(characters)) / 1000), 1)
 
 
 def _learn_from(tables: Sequence[PairTable], size: int) -> Subwords:

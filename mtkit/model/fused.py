@@ -64,6 +64,11 @@ class FusedOperators(FusedDropout):
         self.sublayers = sublayers  # the types that are fused
         self.Linear, self.Residual = partial(FusedLinear, self), FusedResidual
 
+    def matmul(self, a: Tensor, b: Tensor, training: bool) -> Tensor:
+        out = a.new_empty(len(a), b.shape[1])
+        self.by_mode[training].matmul(array(out), array(a.contiguous()), array(b), None, False)
+        return out
+
 
 class FusedResidual(Residual):
     """Make one call in place of a dozen, since two threads lose time whenever both want Python."""

@@ -50,6 +50,10 @@ class Operators:
         gate, value = x.chunk(2, dim=1)
         return _ACTIVATIONS[shape.activation](gate) * value
 
+    def matmul(self, a: Tensor, b: Tensor, training: bool) -> Tensor:
+        """Multiply inside a function that has its own backward pass."""
+        return a @ b
+
     def dropout(self, x: Tensor, rate: float) -> Tensor:
         return F.dropout(x, rate)
 

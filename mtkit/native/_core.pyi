@@ -43,7 +43,13 @@ def supported_kernels() -> list[Kernels]: ...
 
 class Transformer:
     def __init__(
-        self, kernels: Kernels, shape: dict[str, Any], read: Callable[[str], ndarray], int8: bool, /
+        self,
+        kernels: Kernels,
+        shape: dict[str, Any],
+        read: Callable[[str], ndarray],
+        int8: bool,
+        cores: int,
+        /,
     ) -> None: ...
     def force(
         self, pairs: Sequence[tuple[list[int], list[int]]], attention: Sequence[ndarray], cores: int

@@ -190,9 +190,11 @@ class BracketF1(Metric):
         }
 
 
-def validation_metric(language: str, reference: Lines = ()) -> Metric:
-    """Choose the metric by which training judges a model that writes this language."""
-    return BracketF1() if language == PARSING[1] else Bleu(language, reference)
+def validation_metric(name: str, language: str, reference: Lines = ()) -> Metric:
+    """Give the metric by which training judges a model that writes this language."""
+    if language == PARSING[1]:
+        return BracketF1()
+    return Bleu(language, reference) if name == "bleu" else ChrF()
 
 
 def is_unspaced(lines: Lines) -> bool:

@@ -13,6 +13,7 @@ from mtkit.store.run import (
     all_runs,
     checkpoint_path,
     checkpoint_steps,
+    metric_of,
     read_metrics,
     read_run_info,
     read_run_recipe,
@@ -130,7 +131,7 @@ def _settings(run: Path) -> dict[str, _Setting]:
 def _summarize(run: Path) -> RunSummary:
     lines = read_metrics(run)
     validations = [line for line in lines if line.get("valid_perplexity") and line["step"]]
-    metric = "f1" if any("valid_f1" in line for line in lines) else "bleu"
+    metric = metric_of(lines)
     last = lines[-1] if lines else {}
     return RunSummary(
         run,

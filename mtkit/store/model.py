@@ -1,6 +1,6 @@
 """A model folder: config.json, the weights, the subwords and a shortlist. It needs no more."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -13,7 +13,7 @@ from mtkit.parsing.subwords import read_subwords
 from mtkit.store.header import FORMAT_VERSION, Header, read_header
 from mtkit.store.shortlist import SHORTLIST_FILE, Shortlist
 from mtkit.text.subwords import EOS, SUBWORDS_FILE, TARGET_SUBWORDS_FILE, Subwords
-from mtkit.util.errors import DamagedError
+from mtkit.util.errors import DamagedError, MtkitError
 from mtkit.util.files import Layout, checksum, verify
 
 CONFIG_FILE = "config.json"
@@ -22,18 +22,19 @@ MODEL_LAYOUT = Layout(
     (WEIGHTS_FILE, SUBWORDS_FILE), (CONFIG_FILE, TARGET_SUBWORDS_FILE, SHORTLIST_FILE)
 )
 REMEDY = "Copy the model's folder again, or use another checkpoint."
+METRIC_LABELS = {"chrf": "chrF", "bleu": "BLEU", "f1": "F1"}
 
 
 class Validation(BaseModel):
     perplexity: float
     score: float  # with greedy search
-    metric: Literal["bleu", "f1"] = "bleu"
+    metric: Literal["chrf", "bleu", "f1"] = "bleu"
     signature: str = ""
     directions: dict[str, float] = {}  # each one's score, if there are several; `score` is the mean
 
     @property
     def label(self) -> str:
-        return self.metric.upper()
+        return METRIC_LABELS[self.metric]
 
     @property
     def rank(self) -> tuple[float, float]:
@@ -75,6 +76,7 @@ class ModelConfig(Header):
     averaged_at: int | None = None  # the run's newest step at that time
     probe: tuple[float, ...] = ()  # the training code's scores for `probe_pair`
     shortlist_directions: tuple[str, ...] = ()  # that the shortlist suits; by default all
+    frozen_sha256: str | None = None  # of the weights that a LoRA checkpoint's are added to
     checksums: Mapping[str, str] = {}
 
     @model_validator(mode="before")
@@ -137,6 +139,12 @@ class ModelSpec:
         if not config.prompt:  # 0.1.0 imported OPUS-MT's tags without one
             prompt = Prompt.of_tags(self.subwords, config.source_language) or prompt
         return prompt, prompt.direction(langs)
+
+    def translates(self, directions: Iterable[str]) -> bool:
+        try:
+            return all(map(self.prompt_for, directions))
+        except MtkitError:
+            return False
 
     def all_directions(self) -> list[Direction]:
         config = self.config

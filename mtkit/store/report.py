@@ -67,9 +67,10 @@ class Lengths(BaseModel):
     p95: int
     longest: int
     pieces_per_word: float
+    has_words: bool = True  # a language without spaces has its characters counted instead
 
     @classmethod
-    def of(cls, histogram: Integers, words: int) -> "Lengths":
+    def of(cls, histogram: Integers, words: int, has_words: bool) -> "Lengths":
         pieces, running = int(histogram @ np.arange(len(histogram))), histogram.cumsum()
         median, p95, longest = np.searchsorted(running, running[-1] * np.array([0.5, 0.95, 1]))
         return cls(
@@ -78,6 +79,7 @@ class Lengths(BaseModel):
             p95=p95,
             longest=longest,
             pieces_per_word=round(pieces / words, 3),
+            has_words=has_words,
         )
 
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from mtkit.config.recipe import Precision, Recipe, Training, load_recipe
 from mtkit.config.settings import RECIPES, written_keys
 from mtkit.store.header import Header, read_header
-from mtkit.store.model import CONFIG_FILE, WEIGHTS_FILE, Validation, read_config
+from mtkit.store.model import CONFIG_FILE, METRIC_LABELS, WEIGHTS_FILE, Validation, read_config
 from mtkit.util.errors import DamagedError, MtkitError
 
 log = logging.getLogger(__name__)
@@ -70,6 +70,7 @@ class State(Header):
     tokens: int = 0
     flops: float = 0.0
     start: Validation | None = None  # of the model that is being fine-tuned
+    new_pieces: int = 0  # that this model lacked
     best: Validation | None = None  # the best perplexity and the best score, each by itself
     stale_validations: int = 0
     collapsed_validations: int = 0  # in a row
@@ -133,7 +134,12 @@ def read_run_recipe(run: Path, overrides: Sequence[str] = ()) -> Recipe:
         raise DamagedError(f"{path} is missing", _lost_advice(run))
     keys = written_keys(path, RECIPES)
     is_papers = keys.get("train.schedule") == "inverse_sqrt" and keys.get("init") == "null"
-    earlier = {"train.noise": 0, "train.embedding_lr_scale": 1, "average.compare": not is_papers}
+    earlier = {
+        "train.noise": 0,
+        "train.new_piece_lr_scale": keys.get("train.embedding_lr_scale", 1),
+        "train.valid_metric": "bleu",
+        "average.compare": not is_papers,
+    }
     missing = [f"{key}={value}" for key, value in earlier.items() if key not in keys]
     return load_recipe(path, [*missing, *overrides])
 
@@ -154,6 +160,11 @@ def read_metrics(run: Path) -> list[dict[str, Any]]:
         if isinstance(line, dict) and isinstance(line.get("step"), int):
             lines.append(line)
     return lines
+
+
+def metric_of(lines: Sequence[dict[str, Any]]) -> str:
+    """Name the metric that a run's validations have."""
+    return next((x for x in METRIC_LABELS for line in lines if f"valid_{x}" in line), "chrf")
 
 
 def checkpoint_path(run: Path, step: int) -> Path:

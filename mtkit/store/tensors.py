@@ -1,6 +1,6 @@
 """Read and write a safetensors file one tensor at a time.
 
-The library maps or holds the whole file, and has no bf16 without torch.
+The library keeps the whole file in memory, and has no bf16 without torch.
 """
 
 import json
@@ -15,7 +15,7 @@ _ENTRY_BYTES = 256  # of the header, at most
 
 
 class TensorFile(Mapping[str, np.ndarray]):
-    """Every tensor comes as fp32."""
+    """Every tensor comes as fp32. One that is stored so is only mapped."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -28,10 +28,10 @@ class TensorFile(Mapping[str, np.ndarray]):
     def __getitem__(self, name: str) -> np.ndarray:
         entry = self._entries[name]
         offset, count = self._start + entry["data_offsets"][0], math.prod(entry["shape"])
-        values = np.fromfile(self._path, _TYPES[entry["dtype"]], count, offset=offset)
+        values = np.asarray(np.memmap(self._path, _TYPES[entry["dtype"]], "c", offset, count))
         if entry["dtype"] == "BF16":  # the upper half of an fp32
             values = np.left_shift(values, 16, dtype=np.uint32).view(np.float32)
-        return values.astype(np.float32, copy=False).reshape(entry["shape"])
+        return np.require(values, np.float32, ["ALIGNED"]).reshape(entry["shape"])
 
     def __contains__(self, name: object) -> bool:
         return name in self._entries

@@ -13,7 +13,7 @@ import regex
 from mtkit.text.subwords import BOS, EOS, PAD, UNK, Subwords
 
 CONTROL_NAMES = ("<pad>", "<unk>", "<s>", "</s>")
-_ROUNDS = 25
+_ROUNDS, _LEAST_COUNT = 25, 3
 _LONGEST = 16  # characters, as in SentencePiece
 
 
@@ -97,10 +97,29 @@ def trimmed(subwords: Subwords, used: set[int]) -> Subwords:
     )
 
 
+def with_characters(subwords: Subwords, texts: Sequence[str]) -> Subwords:
+    """Add each character that is missing, if the texts have it often enough to learn it."""
+    counts = Counter(subwords.normalized(" ".join(texts)))
+    frequent = {c: n for c, n in counts.most_common() if n >= _LEAST_COUNT}
+    if missing := {c: n for c, n in frequent.items() if not subwords.pieces_named([c])}:
+        return edited(subwords, added=_scored(subwords, missing, counts.total()))
+    return subwords
+
+
+def _scored(subwords: Subwords, frequencies: Mapping[str, int], total: int) -> dict[str, float]:
+    """BPE merges in the order of the scores, and a unigram model's are log-probabilities."""
+    proto = parse(subwords.model)
+    if proto.trainer_spec.model_type != proto.trainer_spec.BPE:
+        return {name: math.log(frequency / total) for name, frequency in frequencies.items()}
+    lowest = min(each.score for each in proto.pieces)
+    return {name: lowest - rank for rank, name in enumerate(frequencies, 1)}
+
+
 def extended(
     subwords: Subwords, texts: Sequence[str], others: Sequence[str], count: int
 ) -> Subwords:
-    """Learn up to `count` pieces from `texts`: the missing characters, then BPE's next merges.
+    """Learn up to `count` pieces from `texts`: the characters that it spells in bytes, and then
+    BPE's next merges.
 
     No new piece is one that `others` would use, so the languages that fit keep their pieces.
     """
@@ -111,39 +130,23 @@ def extended(
         if others
         else set()
     )
-    proto = parse(subwords.model)
-    is_bpe = proto.trainer_spec.model_type == proto.trainer_spec.BPE
-    lowest = min(each.score for each in proto.pieces)
-    added: dict[str, float] = {}
-
-    def add(frequencies: Counter[str], most: int, total: int) -> None:
-        # BPE merges in the order of the scores, and a unigram model's are log-probabilities.
-        for name, frequency in frequencies.most_common(min(most, count - len(added))):
-            added[name] = lowest - len(added) - 1 if is_bpe else math.log(frequency / total)
-
-    letters = Counter(c for text in texts for c in subwords.normalized(text))
-    add(
-        Counter({c: n for c, n in letters.items() if not subwords.pieces_named([c])}),
-        count,
-        letters.total(),
-    )
-    while len(added) < count:
-        current, pairs, total = edited(subwords, added=added), Counter[str](), 0
-        for frequency, pieces in zip(words.values(), current.encode_target(words), strict=True):
+    size, subwords = len(subwords) + count, with_characters(subwords, texts)
+    while len(subwords) < size:
+        pairs, total = Counter[str](), 0
+        for frequency, pieces in zip(words.values(), subwords.encode_target(words), strict=True):
             total += frequency * len(pieces)
-            for left, right in pairwise(current.names(pieces)):
+            for left, right in pairwise(subwords.names(pieces)):
                 pairs[left + right] += frequency
-        fresh = Counter(
-            {
-                x: n
-                for x, n in pairs.items()
-                if n > 1 and _may_join(x) and x not in avoided and x not in added
-            }
-        )
+        fresh = [
+            (x, n)
+            for x, n in pairs.most_common()
+            if n > 1 and _may_join(x) and x not in avoided and not subwords.pieces_named([x])
+        ]
         if not fresh:
             break
-        add(fresh, -(-count // _ROUNDS), total)
-    return edited(subwords, added=added)
+        best = dict(fresh[: min(-(-count // _ROUNDS), size - len(subwords))])
+        subwords = edited(subwords, added=_scored(subwords, best, total))
+    return subwords
 
 
 def _may_join(name: str) -> bool:

@@ -94,11 +94,6 @@ class Subwords:
         """The text as SentencePiece rewrites it before it cuts it into pieces."""
         return str(self._processor.normalize(text))
 
-    def unknown_text(self, text: str) -> list[str]:
-        """What each UNK among the text's pieces stands for."""
-        names = self._processor.encode(text, out_type=str)
-        return [name for name in names if self._processor.piece_to_id(name) == UNK]
-
     def decode(self, pieces: Sequence[int], unknown: Iterable[str] = ()) -> str:
         """One line of normalised text, even if byte pieces spell a line break.
 

@@ -1,21 +1,22 @@
 """Section 6.1: average a run's checkpoints. Then find the best model that the run has to offer."""
 
 import logging
-import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
 import torch
-from safetensors.torch import load_file
+from torch import Tensor
 
 from mtkit.config.prompt import SEVERAL
 from mtkit.config.recipe import Recipe
 from mtkit.convert.hub import locate
 from mtkit.model import weights
-from mtkit.store.model import WEIGHTS_FILE, ModelSpec, Validation, read_config, verified_weights
+from mtkit.model.hardware import default_device
+from mtkit.store.model import WEIGHTS_FILE, ModelSpec, Validation, read_config
 from mtkit.store.prepared import Prepared
 from mtkit.store.run import (
     Checkpoint,
@@ -25,13 +26,18 @@ from mtkit.store.run import (
     require_checkpoints,
     starting_validation,
 )
+from mtkit.store.weights import copy_weights, read_weights
+from mtkit.training.distributed import Group
+from mtkit.training.finetuning import mix_in, read_start
 from mtkit.training.validation import validate_stored
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError
+from mtkit.util.files import remove_folder
 
 log = logging.getLogger(__name__)
 
-Kind = Literal["average", "checkpoint", "start"]
+Kind = Literal["average", "checkpoint", "start", "mix"]
+_START_SHARES = 0.4, 0.2  # of a mix; the first that keeps enough of the gain is taken
 
 
 @dataclass(frozen=True)
@@ -40,49 +46,79 @@ class Candidate:
     folder: Path
     validation: Validation | None
 
+    @property
+    def score(self) -> float:
+        return self.validation.score if self.validation else 0
+
 
 def write_best(
     run: Path, members: Sequence[Checkpoint], compares: bool, out: Path
 ) -> list[Candidate]:
     """Fill the empty folder `out` with the average of `members`, or if `compares` with a model
-    that validates better. Returns all that were considered, the best first."""
+    that validates better. Returns all that were considered, the written one first."""
     recipe, checkpoints = read_run_recipe(run), require_checkpoints(run)
     data, candidates = _validation_data(run, recipe), []
     with (
         torch.random.fork_rng(devices=[]),  # building a model draws weights
-        TemporaryDirectory(prefix=".mtkit-", dir=out.parent) as mean,
+        TemporaryDirectory(prefix=".mtkit-", dir=out.parent) as work,
     ):
         if len(members) > 1:
-            _write_mean(members, Path(mean))
-            candidates.append(_validated("average", Path(mean), data))
+            _write_mean(members, mean := Path(work, "mean"))
+            candidates.append(_validated("average", mean, recipe, data))
         if compares or len(members) == 1:
             (single,) = best_checkpoints(checkpoints, 1) if compares else members
-            candidates.append(_validated("checkpoint", single.path, data))
+            candidates.append(_validated("checkpoint", single.path, recipe, data))
         if compares:
-            reached = max(each.validation.score if each.validation else 0 for each in candidates)
+            reached = max(each.score for each in candidates)
             candidates += _starting_model(run, recipe, data, reached)
         candidates.sort(key=lambda x: x.validation.rank if x.validation else (), reverse=True)
+        start = next((each for each in candidates[1:] if each.kind == "start"), None)
+        if start and data and recipe.average.keep_gain:
+            candidates[:0] = _mix(candidates[0], start, recipe, data, Path(work, "mix"))
         _write_winner(candidates[0], checkpoints[-1], recipe, out)
     return candidates
 
 
 def _write_mean(checkpoints: Sequence[Checkpoint], folder: Path) -> None:
-    """Fill the empty `folder`. Two models are in memory, however many are averaged."""
     first, *others = checkpoints
-    model = ModelSpec.read(first.path)
-    transformer = weights.load(model, first.path)
-    mean = transformer.state_dict()
-    with progress.track("Averaging", "checkpoints", len(checkpoints), done=1) as task:
+    steps = tuple(sorted(checkpoint.step for checkpoint in checkpoints))
+    with (
+        _changed(first.path, folder, steps) as mean,
+        progress.track("Averaging", "checkpoints", len(checkpoints), done=1) as task,
+    ):
         for count, checkpoint in enumerate(others, 2):
-            for name, weight in load_file(verified_weights(checkpoint.path)).items():
-                mean[name].lerp_(weight, 1 / count)
+            for name, weight in read_weights(checkpoint.path).items():
+                mean[name].lerp_(torch.from_numpy(weight), 1 / count)
             task.done = count
-    changes = {
-        "probe": weights.probe(model, transformer),
-        "steps": tuple(sorted(checkpoint.step for checkpoint in checkpoints)),
-        "validation": None if others else first.validation,
-    }
-    weights.save(replace(model, config=model.config.model_copy(update=changes)), mean, folder)
+
+
+def _mix(
+    tuned: Candidate, start: Candidate, recipe: Recipe, data: Prepared, folder: Path
+) -> list[Candidate]:
+    """Mix as much of the starting model back in as the gain allows, so that little is forgotten."""
+    wanted = start.score + (recipe.average.keep_gain or 1) * (tuned.score - start.score)
+    starting_weights = read_start(start.folder, data)
+    for share in _START_SHARES:
+        with _changed(tuned.folder, folder, read_config(tuned.folder).steps) as tensors:
+            mix_in(starting_weights, tensors, share)
+        del tensors
+        if (mix := _validated("mix", folder, recipe, data)).score >= wanted:
+            return [mix]
+        remove_folder(folder)
+    return []
+
+
+@contextmanager
+def _changed(source: Path, folder: Path, steps: tuple[int, ...]) -> Iterator[dict[str, Tensor]]:
+    """Yield a model's weights, and then write them as a new model. Only that one is in memory."""
+    model = ModelSpec.read(source)
+    transformer = weights.load(model, source)
+    yield transformer.state_dict()
+    probe = weights.probe(model, transformer)
+    changes = {"probe": probe, "steps": steps, "validation": None, "frozen_sha256": None}
+    folder.mkdir()
+    changed = replace(model, config=model.config.model_copy(update=changes))
+    weights.save(changed, transformer.state_dict(), folder)
 
 
 def _validation_data(run: Path, recipe: Recipe) -> Prepared | None:
@@ -102,12 +138,14 @@ def _validation_data(run: Path, recipe: Recipe) -> Prepared | None:
     return None
 
 
-def _validated(kind: Kind, folder: Path, data: Prepared | None) -> Candidate:
-    """Without the data, a checkpoint keeps the scores that training gave it."""
-    if not data:
-        return Candidate(kind, folder, read_config(folder).validation)
+def _validated(kind: Kind, folder: Path, recipe: Recipe, data: Prepared | None) -> Candidate:
+    """A checkpoint keeps the scores that training gave it."""
+    known = read_config(folder).validation
+    if not data or (known and kind == "checkpoint"):
+        return Candidate(kind, folder, known)
     with progress.track("Validating"):
-        return Candidate(kind, folder, validate_stored(folder, data))
+        group = Group(default_device())
+        return Candidate(kind, folder, validate_stored(folder, data, recipe.train, group))
 
 
 def _starting_model(
@@ -133,13 +171,8 @@ def _starting_model(
         return []
     if not data:
         return [Candidate("start", folder, recorded)]
-    model = ModelSpec.read(folder)
-    try:
-        for langs in data.valid:
-            model.prompt_for(langs)
-    except MtkitError:
-        return []
-    return [_validated("start", folder, data)]
+    is_able = ModelSpec.read(folder).translates(data.valid)
+    return [_validated("start", folder, recipe, data)] if is_able else []
 
 
 def _write_winner(winner: Candidate, newest: Checkpoint, recipe: Recipe, out: Path) -> None:
@@ -149,10 +182,11 @@ def _write_winner(winner: Candidate, newest: Checkpoint, recipe: Recipe, out: Pa
         "validation": winner.validation,
         "averaged_at": newest.step,
         "search": recipe.search,
+        "frozen_sha256": None,
     }
     if SEVERAL not in languages:
         changes |= {"source_language": languages[0], "target_language": languages[1]}
     if winner.kind == "start":
         changes |= {"steps": ()}
-    shutil.copyfile(verified_weights(winner.folder), out / WEIGHTS_FILE)
+    copy_weights(winner.folder, out)
     replace(model, config=model.config.model_copy(update=changes)).write(out)

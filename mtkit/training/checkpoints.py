@@ -44,9 +44,13 @@ from mtkit.store.run import (
     read_state,
 )
 from mtkit.store.shortlist import Shortlist
+from mtkit.store.tensors import TensorFile
+from mtkit.store.weights import FROZEN_FILE
+from mtkit.training.lora import frozen_and_trained
 from mtkit.training.optimizer import Optimizer
 from mtkit.util.errors import DamagedError, MtkitError
 from mtkit.util.files import (
+    atomic_file,
     atomic_folder,
     checksum,
     exclusive,
@@ -63,7 +67,10 @@ from mtkit.util.progress import format_bytes
 log = logging.getLogger(__name__)
 
 # These decide the meaning of a checkpoint, or the order of the data.
-_FIXED_KEYS = ("model.", "seed", "init", "train.batch_tokens", "train.optimizer", "train.ema")
+_FIXED_KEYS = (
+    *("model.", "seed", "init", "train.batch_tokens", "train.optimizer", "train.ema"),
+    *("train.lora_rank", "train.valid_metric", "train.valid_pairs"),
+)
 OPTIMIZER_FILE = "optimizer.safetensors"
 KEEP_STATE = 2  # the newest, and one to fall back on
 
@@ -79,13 +86,13 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Start:
+class Opened:
     step: int  # of the checkpoint to resume from, or 0
     precision: Precision
 
 
 @contextmanager
-def open_run(call: Call, data: str, device: torch.device, precision: Precision) -> Iterator[Start]:
+def open_run(call: Call, data: str, device: torch.device, precision: Precision) -> Iterator[Opened]:
     """Lock the run, create it or check the resume, and clear what a killed job left."""
     run, recipe = call.run, call.recipe
     stored, recipe_file = recipe, call.recipe_file
@@ -107,6 +114,7 @@ def open_run(call: Call, data: str, device: torch.device, precision: Precision) 
             is_emulated = info.precision == "bf16" and not has_native_bf16(device)
             if is_automatic and info.device == device.type and not is_emulated:
                 precision = info.precision
+        remove_leftovers(run, FROZEN_FILE)
         remove_leftovers(run / CHECKPOINTS)
         step = find_resume_step(run)
         if not step and (run / AVERAGE).exists():
@@ -123,7 +131,7 @@ def open_run(call: Call, data: str, device: torch.device, precision: Precision) 
         )
         info.write(run / RUN_FILE)
         write_text(run / RECIPE_FILE, stored.to_yaml())
-        yield Start(step, precision)
+        yield Opened(step, precision)
 
 
 def record_launch(call: Call, launch: Launch) -> None:
@@ -225,11 +233,22 @@ def find_resume_step(run: Path) -> int:
 
 
 def restore(path: Path, transformer: Transformer, optimizer: Optimizer) -> State:
-    stored = weights.load(ModelSpec.read(path), path)  # it refuses a model of other code
+    weights.fill(frozen_and_trained(transformer)[1], TensorFile(verified_weights(path)), path)
+    weights.check_probe(ModelSpec.read(path), transformer, path)
+    optimizer.ema.restart()
     with optimizer.ema.in_place():  # as it was when saved
-        transformer.load_state_dict(stored.state_dict())
         optimizer.load_state(load_file(path / OPTIMIZER_FILE))
     return read_state(path)
+
+
+def save_frozen(run: Path, transformer: Transformer) -> str | None:
+    """Give a LoRA run its frozen weights, unless it has them. Returns their checksum."""
+    if not (frozen := frozen_and_trained(transformer)[0]):
+        return None
+    if not checkpoint_steps(run):
+        with atomic_file(run / FROZEN_FILE) as file:
+            weights.stream_tensors(file, len(frozen), frozen.items())
+    return checksum(run / FROZEN_FILE)
 
 
 class CheckpointWriter:
@@ -246,7 +265,7 @@ class CheckpointWriter:
         """Without a `state` only the weights are saved, which is all that an average needs."""
         self.check(wait=True)
         tensors, moments = (
-            _copy(transformer.state_dict()),
+            _copy(frozen_and_trained(transformer)[1]),
             _copy(optimizer.state() if state else {}),
         )
         self._writing = self._thread.submit(self._write, model, tensors, moments, state)
@@ -303,7 +322,7 @@ def disk_bytes(recipe: Recipe, steps: int, model_bytes: int, optimizer: Optimize
 
 
 def check_free_disk(run: Path, needed: int) -> None:
-    if (more := needed - size_on_disk(run / CHECKPOINTS)) > (free := free_bytes(run)):
+    if (more := needed - size_on_disk(run)) > (free := free_bytes(run)):
         raise MtkitError(
             f"{run} will need up to {format_bytes(more)} more, and its disk has "
             f"{format_bytes(free)} free. Make room, choose another --out, or lower "

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from mtkit.store.run import METRICS_FILE, read_metrics
+from mtkit.store.model import METRIC_LABELS
+from mtkit.store.run import METRICS_FILE, metric_of, read_metrics
 from mtkit.util.errors import MtkitError
 from mtkit.util.figures import new_figure, save_figure
 
 _PANELS = {
     "loss": "Training loss",
     "valid_perplexity": "Validation perplexity",
-    "valid_bleu": "Validation BLEU (greedy)",
-    "valid_f1": "Validation F1 (greedy)",
+    **{f"valid_{name}": f"Validation {label} (greedy)" for name, label in METRIC_LABELS.items()},
     "lr": "Learning rate",
     "grad_norm": "Gradient norm",
     "tokens_per_second": "Target tokens per second",
@@ -29,9 +29,8 @@ def plot(runs: Sequence[Path], out: Path, by_step: bool = False) -> None:
     unit, size = ("Hours", 3600) if longest > 3 * 3600 else ("Minutes", 60)
     axis, unit, size = ("step", "Steps", 1) if by_step else ("seconds", unit, size)
 
-    is_parser = any("valid_f1" in line for line in histories[0])
-    unused = "valid_bleu" if is_parser else "valid_f1"
-    panels = {key: title for key, title in _PANELS.items() if key != unused}
+    unused = {f"valid_{name}" for name in METRIC_LABELS if name != metric_of(histories[0])}
+    panels = {key: title for key, title in _PANELS.items() if key not in unused}
     figure = new_figure(12, 7)
     for axes, (key, title) in zip(figure.subplots(2, 3).flat, panels.items(), strict=True):
         for history in histories:

@@ -11,12 +11,12 @@ from mtkit.config.recipe import Precision, Recipe
 from mtkit.model.cost import count_parameters, training_flops
 from mtkit.model.hardware import device_name
 from mtkit.training.distributed import Group
+from mtkit.training.finetuning import find_init, read_start
 from mtkit.training.memory import explaining_memory_errors, peak_memory
 from mtkit.training.trainer import Trainer, choose_precision, open_data
 from mtkit.util import progress
 
 _LEAST_STEPS, _MOST_STEPS = 3, 20
-_TIMING_SECONDS = 10
 _CPU_TRIAL_FLOPS = 1e12  # several seconds of a small CPU
 _SAMPLE_PAIRS = 100_000
 
@@ -38,16 +38,18 @@ class Estimate:
     seconds: float
 
 
-def dry_run(recipe: Recipe, group: Group) -> Estimate:
+def dry_run(recipe: Recipe, group: Group, seconds: float = 10) -> Estimate:
     data, train = open_data(recipe), recipe.train
     sample = np.arange(0, data.meta.pairs, max(1, data.meta.pairs // _SAMPLE_PAIRS))
     lengths = data.source.lengths(sample), data.target.lengths(sample)
     flops = training_flops(recipe.model, data.meta.vocab_size, *lengths)
     with explaining_memory_errors(), progress.track("Timing a few steps"):
         precision = choose_precision(recipe, data.meta.vocab_size, group)
-        trainer = Trainer(recipe, data, precision, group)
+        init = find_init(recipe, data)
+        start = read_start(init, data) if init else None
+        trainer = Trainer(recipe, data, precision, group, start=start)
         flops_per_token = trainer.objective.loss.passes * flops / lengths[1].sum()
-        speed, timed_steps = _time_steps(trainer, flops_per_token)
+        speed, timed_steps = _time_steps(trainer, flops_per_token, seconds)
 
     tokens = trainer.loader.plan.tokens_per_update
     steps = train.steps
@@ -71,7 +73,7 @@ def dry_run(recipe: Recipe, group: Group) -> Estimate:
     )
 
 
-def _time_steps(trainer: Trainer, flops_per_token: float) -> tuple[float, int]:
+def _time_steps(trainer: Trainer, flops_per_token: float, most: float) -> tuple[float, int]:
     group = trainer.group
     # A large update takes a CPU minutes, so it times a random part of each.
     share = 1.0
@@ -83,12 +85,12 @@ def _time_steps(trainer: Trainer, flops_per_token: float) -> tuple[float, int]:
         )
     speeds: list[float] = []
     seconds = 0.0
-    while len(speeds) < _MOST_STEPS and (len(speeds) < _LEAST_STEPS or seconds < _TIMING_SECONDS):
+    while len(speeds) < _MOST_STEPS and (len(speeds) < _LEAST_STEPS or seconds < most):
         update = trainer.loader.load(len(speeds) + 1, share)
         began = time.monotonic()
         trainer.step(update)[1].item()  # waits for the device
         (taken,) = group.maximum(time.monotonic() - began)
         speeds.append(update.tokens / taken)
         # Steps that compile must not use up the time, and the median passes over them.
-        seconds += min(taken, _TIMING_SECONDS / 10) if trainer.recipe.train.compile else taken
+        seconds += min(taken, most / 10) if trainer.recipe.train.compile else taken
     return statistics.median(speeds), len(speeds)

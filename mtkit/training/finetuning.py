@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from itertools import accumulate, chain
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -15,17 +17,26 @@ from mtkit.convert.hub import locate
 from mtkit.data.shortlist import learn_shortlist
 from mtkit.data.vocabulary import subwords_hash
 from mtkit.model import weights
+from mtkit.model.operators import Operators
 from mtkit.model.transformer import Transformer
 from mtkit.store.model import ModelSpec, Origin, TrainedOn, read_config
 from mtkit.store.prepared import Prepared
 from mtkit.store.run import checkpoint_path, checkpoint_steps
 from mtkit.store.shortlist import Shortlist
-from mtkit.text.subwords import UNK, Subwords
+from mtkit.store.weights import LazyWeights, Weights, read_weights
+from mtkit.text.subwords import Subwords
+from mtkit.training.lora import add_adapters, frozen_and_trained
 from mtkit.util.errors import MtkitError
 
-# T5 does not scale its embeddings up, so they are some hundred times as large as other families'.
-# At the common rate, a new piece would never move from where it starts.
-_T5_EMBEDDING_LR_SCALE = 300.0
+_BY_PIECE = ("embedding.weight", "embedding.output", "bias")  # these have a row for each piece
+
+
+class Start(NamedTuple):
+    """The weights that a run starts from, or that LoRA has frozen."""
+
+    folder: Path
+    weights: Weights  # for the data's vocabulary
+    new_pieces: int
 
 
 def with_inherited(recipe: Recipe) -> Recipe:
@@ -35,13 +46,7 @@ def with_inherited(recipe: Recipe) -> Recipe:
     base = read_config(_folder(recipe.init))
     model = base.model.model_copy(update=recipe.model.model_dump(exclude_unset=True))
     search = base.search.model_copy(update=recipe.search.model_dump(exclude_unset=True))
-    train = recipe.train
-    if train.embedding_lr_scale is None and not model.scale_embedding:
-        known = ModelSpec.read(_folder(recipe.init)).subwords
-        pieces = Prepared.open(recipe.data).subwords
-        if set(pieces.names(range(len(pieces)))) - set(known.names(range(len(known)))):
-            train = train.model_copy(update={"embedding_lr_scale": _T5_EMBEDDING_LR_SCALE})
-    return recipe.model_copy(update={"model": model, "search": search, "train": train})
+    return recipe.model_copy(update={"model": model, "search": search})
 
 
 def find_init(recipe: Recipe, data: Prepared) -> Path | None:
@@ -99,23 +104,53 @@ def origin_of(recipe: Recipe, data: Prepared, predecessor: Path | None) -> Origi
     return earlier.model_copy(update=changes)
 
 
-def load_start(folder: Path, transformer: Transformer, data: Prepared) -> None:
+def read_start(folder: Path, data: Prepared) -> Start:
     """The weights only: the step, the schedule and the optimiser start anew."""
-    model = ModelSpec.read(folder)
-    old, tensors = model.subwords, weights.load(model, folder).state_dict()
-    if old != data.subwords:
-        sources = _sources_of(data.subwords, old, data.meta.related)
-        for name in tensors.keys() & {"embedding.weight", "embedding.output", "bias"}:
-            rows = tensors[name].float().reshape(len(old), -1)
-            mixed = F.embedding_bag(sources[0], rows, sources[1], mode="mean")
-            tensors[name] = mixed.reshape(-1, *tensors[name].shape[1:])
-    transformer.load_state_dict(tensors)
+    model, stored = ModelSpec.read(folder), read_weights(folder)
+    if model.config.probe:
+        weights.load(model, folder)  # it refuses a model of other code
+    if (old := model.subwords) == data.subwords:
+        return Start(folder, stored, 0)
+    pieces, offsets = _sources_of(data.subwords, old, data.meta.related)
+
+    def read(name: str) -> np.ndarray:
+        if name not in _BY_PIECE:
+            return stored[name]
+        rows = torch.from_numpy(stored[name])
+        mixed = F.embedding_bag(pieces, rows.reshape(len(old), -1), offsets, mode="mean")
+        return mixed.reshape(-1, *rows.shape[1:]).numpy()
+
+    return Start(folder, LazyWeights(stored, read), new_pieces(old, data.subwords))
+
+
+def load_start(start: Start, transformer: Transformer, rank: int | None, ops: Operators) -> None:
+    if rank:
+        add_adapters(transformer, rank, start.new_pieces, ops)
+    frozen, trained = frozen_and_trained(transformer)
+    weights.fill(frozen or trained, start.weights, start.folder)
+
+
+def new_pieces(old: Subwords, new: Subwords) -> int:
+    """Count the pieces that `prepare` has added. They are the last ones."""
+    known = set(old.names(range(len(old))))
+    return sum(name not in known for name in new.names(range(len(new))))
+
+
+def mix_in(start: Start, tensors: Mapping[str, Tensor], share: float) -> None:
+    """Move weights that share of the way back to the start (Wortsman et al. 2022).
+
+    That undoes far more of what they forgot than of what they learned. New pieces stay.
+    """
+    for name, tensor in tensors.items():
+        old = slice(len(tensor) - start.new_pieces * (name in _BY_PIECE))
+        tensor[old].lerp_(torch.from_numpy(start.weights[name])[old], share)
 
 
 def _sources_of(new: Subwords, old: Subwords, related: Mapping[str, str]) -> tuple[Tensor, Tensor]:
     """For each piece, the old ones whose mean it starts from: all in a row, and their offsets."""
     index = {name: piece for piece, name in enumerate(old.names(range(len(old))))}
-    bags = []
+    # The mean of many pieces is unlikely everywhere, so the model goes on writing what it did.
+    bags, anywhere = [], list(range(0, len(old), len(old) // 100 + 1))
     for name in new.names(range(len(new))):
         name = related.get(name, name)
         # A new piece is spelt with old ones, and a new letter is its base letter: r for ř.
@@ -123,8 +158,8 @@ def _sources_of(new: Subwords, old: Subwords, related: Mapping[str, str]) -> tup
         bag: list[int] = []
         while plain:
             known = next((plain[:n] for n in range(len(plain), 0, -1) if plain[:n] in index), "")
-            bag, plain = [*bag, index.get(known, UNK)], plain[len(known) or 1 :]
-        bags.append([index[name]] if name in index else bag)
+            bag, plain = [*bag, index[known]] if known else bag, plain[len(known) or 1 :]
+        bags.append([index[name]] if name in index else bag or anywhere)
     return torch.tensor(list(chain(*bags))), torch.tensor([0, *accumulate(map(len, bags[:-1]))])
 
 

@@ -21,7 +21,7 @@ from mtkit.util.processes import memory_bytes
 from mtkit.util.progress import format_bytes
 
 # On a CPU, more gain nothing. Only a narrow model needs many, to outweigh the cost of each call.
-CPU_TOKENS, _NARROW_TOKENS, _NARROW = 1536, 4608, 256
+_CPU_TOKENS, _NARROW_TOKENS, _NARROW = 1536, 4608, 256
 _MOST_GPU_TOKENS = 16384  # more would only add padding to attention
 _SHRINK = 0.75
 _MARGIN = 0.1  # of a GPU's memory, for fragmentation and NCCL
@@ -33,20 +33,24 @@ def check_size(
     """Before the model is built, which would take long and end in a kill."""
     parameters = shape.parameters(vocab_size)
     copies = 1 if settings.freeze else 3 if settings.optimizer == "muon" else 4
-    available = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else memory_bytes()
-    if 4 * copies * parameters > available:
+    each = 2 if settings.lora_rank else 4 * copies  # bytes, at least
+    if each * parameters > (available := device_bytes(device)):
         raise MtkitError(
             f"This model has {parameters:,} parameters. With their gradients and the optimiser "
-            f"they need {format_bytes(4 * copies * parameters)}, and the device has "
-            f"{format_bytes(available)}. Lower model.d_model, model.d_ff or the layers, or freeze "
-            "parts with train.freeze."
+            f"they need {format_bytes(each * parameters)}, and the device has "
+            f"{format_bytes(available)}. Lower model.d_model, model.d_ff or the layers, or "
+            "fine-tune with train.lora_rank=16."
         )
+
+
+def device_bytes(device: torch.device) -> int:
+    return torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else memory_bytes()
 
 
 def micro_batch_tokens(objective: Objective, batch_tokens: int, longest: int, group: Group) -> int:
     """Padded tokens in a micro-batch, the same on every process."""
     if group.device.type != "cuda":
-        return _NARROW_TOKENS if objective.model.shape.d_model <= _NARROW else CPU_TOKENS
+        return _NARROW_TOKENS if objective.model.shape.d_model <= _NARROW else _CPU_TOKENS
     # A process's share has sentences of unlike lengths, so it pads to more than it holds.
     most = min(_MOST_GPU_TOKENS, 2 * batch_tokens // group.size)
     tokens = largest_that_fits(partial(_try_worst_case, objective, longest), most, longest)

@@ -3,7 +3,7 @@
 A step clips the gradient, undoes loss scaling and skips a non-finite update without a host sync.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,7 +15,7 @@ from mtkit.training.muon import Muon, orthogonalize
 
 _FIRST_LOSS_SCALE, _LEAST_LOSS_SCALE = 2.0**14, 2.0**-4
 _STEPS_TO_DOUBLE_SCALE = 1000
-_EMBEDDINGS = ("embedding.weight", "embedding.output")
+_EMBEDDINGS = ("embedding.weight", "embedding.output", ".new_rows")
 
 
 def learning_rate(recipe: Recipe, step: int, seconds: float) -> float:
@@ -35,6 +35,7 @@ class Optimizer:
         settings: Training,
         scales_loss: bool,
         orthogonalize: Callable[[Tensor], Tensor] = orthogonalize,
+        new_pieces: int = 0,
     ) -> None:
         self._parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
         self._clip_norm, self._scales_loss = settings.clip_norm, scales_loss
@@ -47,11 +48,13 @@ class Optimizer:
         }
         self._muon = Muon(for_muon, settings.weight_decay, orthogonalize)
         self._for_adam = {name: p for name, p in self._parameters.items() if name not in for_muon}
-        embeddings = [p for name, p in self._for_adam.items() if name in _EMBEDDINGS]
-        matrices = [p for x, p in self._for_adam.items() if p.ndim > 1 and x not in _EMBEDDINGS]
+        embeddings = [p for name, p in self._for_adam.items() if name.endswith(_EMBEDDINGS)]
+        matrices = [
+            p for name, p in self._for_adam.items() if p.ndim > 1 and not name.endswith(_EMBEDDINGS)
+        ]
         vectors = [p for p in self._for_adam.values() if p.ndim == 1]
         groups: list[dict[str, Any]] = [
-            {"params": embeddings, "lr_scale": settings.embedding_lr_scale or 1},
+            {"params": embeddings, "lr_scale": settings.embedding_lr_scale},
             {"params": matrices},
             {"params": vectors, "weight_decay": 0},
         ]
@@ -67,7 +70,9 @@ class Optimizer:
             moments = {name: torch.zeros_like(p) for name in ("exp_avg", "exp_avg_sq")}
             self._adam.state[p] = {"step": p.new_zeros((), dtype=torch.float32), **moments}
 
-        self.ema = WeightAverage(model, settings.ema)
+        self._new_rows = [p.detach()[len(p) - new_pieces :] for p in embeddings if new_pieces]
+        self._new_rows_gain = settings.new_piece_lr_scale / settings.embedding_lr_scale
+        self.ema = WeightAverage(self._parameters, settings.ema)
 
         device = next(model.parameters()).device
         # Small gradients vanish in fp16 unless the loss is multiplied by this.
@@ -88,7 +93,10 @@ class Optimizer:
         vars(self._adam).update(grad_scale=divisor.float(), found_inf=failed.float())
         for group in self._adam.param_groups:
             group["lr"] = learning_rate * group.get("lr_scale", 1)
+        before = [rows.clone() for rows in self._new_rows]
         self._adam.step()
+        for rows, old in zip(self._new_rows, before, strict=True):  # a group takes whole tensors
+            rows.lerp_(old, 1 - self._new_rows_gain)
         self._adam.zero_grad()
         self._muon.step(learning_rate, divisor, failed)
         self._count(failed)
@@ -108,7 +116,7 @@ class Optimizer:
 
     def load_state(self, stored: dict[str, Tensor]) -> None:
         for name, tensor in self.state().items():
-            if name != "loss_scale" or name in stored:  # the precision may have changed
+            if name in stored:  # the precision, or what is frozen, may have changed
                 tensor.copy_(stored[name])
 
     def _count(self, failed: Tensor) -> None:
@@ -122,10 +130,13 @@ class Optimizer:
 
 
 class WeightAverage:
-    def __init__(self, model: nn.Module, decay: float) -> None:
+    def __init__(self, parameters: Mapping[str, Tensor], decay: float) -> None:
         """A decay of 0 keeps no average."""
         self._decay = decay
-        self._weights = {name: p.detach() for name, p in model.named_parameters() if decay}
+        self._weights = {name: p.detach() for name, p in parameters.items() if decay}
+        self.restart()
+
+    def restart(self) -> None:
         self._ema_weights = {name: weight.clone() for name, weight in self._weights.items()}
 
     def update(self, step: int) -> None:

@@ -16,14 +16,15 @@ from torch.utils.checkpoint import checkpoint
 
 from mtkit.config.recipe import Precision, Recipe
 from mtkit.model import weights
-from mtkit.model.cost import count_parameters, training_flops
+from mtkit.model.cost import training_flops
 from mtkit.model.hardware import best_precision, device_name, has_native_bf16
 from mtkit.model.packing import Batch
 from mtkit.scoring.metrics import validation_metric
 from mtkit.store.model import ModelConfig, ModelSpec, Origin, Validation
 from mtkit.store.prepared import Prepared
-from mtkit.store.run import State, checkpoint_path
+from mtkit.store.run import State, checkpoint_path, read_state
 from mtkit.store.tokens import Sentences
+from mtkit.store.weights import read_frozen, read_weights
 from mtkit.text.languages import split_pair
 from mtkit.training.batches.loader import Loader, Update
 from mtkit.training.batches.plan import Split
@@ -36,16 +37,26 @@ from mtkit.training.checkpoints import (
     record_divergence,
     record_launch,
     restore,
+    save_frozen,
 )
 from mtkit.training.distributed import Group, StopRequest
 from mtkit.training.fast.choice import FastPaths, choose_fast_paths, has_bf16_kernels
-from mtkit.training.finetuning import find_init, freeze, load_start, origin_of, shortlist_of
+from mtkit.training.finetuning import (
+    Start,
+    find_init,
+    freeze,
+    load_start,
+    origin_of,
+    read_start,
+    shortlist_of,
+)
+from mtkit.training.lora import frozen_and_trained
 from mtkit.training.loss import Objective
 from mtkit.training.memory import check_size, explaining_memory_errors, micro_batch_tokens
 from mtkit.training.metrics import Meter, MetricsLog
 from mtkit.training.optimizer import Optimizer, learning_rate
 from mtkit.training.provenance import describe_launch
-from mtkit.training.validation import validate
+from mtkit.training.validation import validate_live, validate_stored
 from mtkit.training.verdict import has_diverged, remedy
 from mtkit.util import progress
 from mtkit.util.errors import MtkitError, StoppedError
@@ -64,32 +75,54 @@ def train(call: Call, group: Group) -> State:
     """Start or resume a run, and train it to its end."""
     recipe, run = call.recipe, call.run
     with explaining_memory_errors(), StopRequest() as stop, ExitStack() as stack:
-        data, start = open_data(recipe), None
+        data, opened = open_data(recipe), None
         if group.is_first:
             precision = choose_precision(recipe, data.meta.vocab_size, group)
-            start = stack.enter_context(
+            opened = stack.enter_context(
                 open_run(call, data.meta.fingerprint, group.device, precision)
             )
-        start = group.gather(start)[0]
-        assert start is not None
+        opened = group.gather(opened)[0]
+        assert opened is not None
 
-        earlier = checkpoint_path(run, start.step) if start.step else find_init(recipe, data)
-        trainer = Trainer(recipe, data, start.precision, group, origin_of(recipe, data, earlier))
-        if earlier and start.step:
-            trainer.state = restore(earlier, trainer.transformer, trainer.optimizer)
-            log.info("Resuming %s from step %d.", run, start.step)
-        elif earlier:
-            load_start(earlier, trainer.transformer, data)
+        init = None if opened.step else find_init(recipe, data)
+        if opened.step:
+            latest = checkpoint_path(run, opened.step)
+            trainer = _resumed(recipe, data, opened.precision, group, latest)
+            log.info("Resuming %s from step %d.", run, opened.step)
+        else:
+            trainer = _started(recipe, data, opened.precision, group, init)
         if group.is_first:
-            metrics = MetricsLog(run, start.step, recipe.train.tensorboard)
+            metrics = MetricsLog(run, opened.step, recipe.train.tensorboard)
             trainer.metrics = stack.enter_context(closing(metrics))
             if not trainer.is_finished():
                 check_free_disk(run, trainer.disk_bytes(recipe.train.steps))
             if not trainer.is_finished() or call.resume_from:
-                init = None if start.step else earlier
-                record_launch(call, describe_launch(call, start.step, init, group))
+                record_launch(call, describe_launch(call, opened.step, init, group))
         trainer.train(run, stop)
         return trainer.state
+
+
+def _started(
+    recipe: Recipe, data: Prepared, precision: Precision, group: Group, init: Path | None
+) -> "Trainer":
+    start, scores = read_start(init, data) if init else None, None
+    if init and ModelSpec.read(init).translates(data.valid):
+        log.info("Scoring the starting model.")  # now, while the device's memory is free
+        scores = validate_stored(init, data, recipe.train, group)
+    trainer = Trainer(recipe, data, precision, group, origin_of(recipe, data, init), start)
+    trainer.state = State(start=scores, new_pieces=start.new_pieces if start else 0)
+    return trainer
+
+
+def _resumed(
+    recipe: Recipe, data: Prepared, precision: Precision, group: Group, path: Path
+) -> "Trainer":
+    """It needs nothing outside the run, so `init` may be gone."""
+    stored = read_frozen(path) if recipe.train.lora_rank else read_weights(path)
+    start = Start(path, stored, read_state(path).new_pieces)
+    trainer = Trainer(recipe, data, precision, group, origin_of(recipe, data, path), start)
+    trainer.state = restore(path, trainer.transformer, trainer.optimizer)
+    return trainer
 
 
 class Trainer:
@@ -100,6 +133,7 @@ class Trainer:
         precision: Precision,
         group: Group,
         origin: Origin | None = None,
+        start: Start | None = None,
         fast: FastPaths | None = None,
     ) -> None:
         self.recipe, self.data, self.group, settings = recipe, data, group, recipe.train
@@ -113,8 +147,10 @@ class Trainer:
         torch.manual_seed(recipe.seed)
         self.model = ModelSpec(_config_of(recipe, data, origin or Origin()), data.subwords)
         fast = fast or choose_fast_paths(recipe, data.meta.vocab_size, precision, group)
-        self.transformer = weights.build(self.model, fast.ops).to(group.device)
-        freeze(self.transformer, settings.freeze)
+        self.transformer = weights.build(self.model, fast.ops, is_random=not start)
+        if start:
+            load_start(start, self.transformer, settings.lora_rank, fast.ops)
+        freeze(self.transformer.to(group.device), settings.freeze)
         for layer in (*self.transformer.encoder, *self.transformer.decoder):
             if settings.recompute:
                 layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
@@ -123,8 +159,9 @@ class Trainer:
                 layer.compile(dynamic=True)
         loss = fast.loss(settings.label_smoothing, settings.r_drop)
         self.objective = Objective(self.transformer, loss, precision, fast.casts)
+        new_pieces = start.new_pieces if start else 0
         self.optimizer = Optimizer(
-            self.transformer, settings, precision == "fp16", fast.orthogonalize
+            self.transformer, settings, precision == "fp16", fast.orthogonalize, new_pieces
         )
 
         self._threads, threads = fast.threads, fast.threads.count if fast.threads else 1
@@ -187,15 +224,17 @@ class Trainer:
         else:
             log.info(
                 "Training %s parameters on %s pairs in %s: %d x %s.",
-                f"{count_parameters(self.transformer):,}",
+                f"{sum(x.numel() for x in self.transformer.parameters() if x.requires_grad):,}",
                 f"{self.data.meta.pairs:,}",
                 *(self.objective.precision, self.group.size, device_name(self.group.device)),
             )
-            if self.recipe.init and not self.state.step:
-                log.info("Scoring the starting model.")
-                self.state = self.state.model_copy(update={"start": self._validate()})
+            if self.state.start and not self.state.step:
+                self._report(self.state.start)
             shortlist = partial(shortlist_of, self.recipe, self.data, run)
             writer = CheckpointWriter(run, self.recipe.average.checkpoints, shortlist)
+            frozen = save_frozen(run, self.transformer) if self.group.is_first else None
+            config = self.model.config.model_copy(update={"frozen_sha256": frozen})
+            self.model = replace(self.model, config=config)
             try:
                 with progress.track("Training", total=1, done=self._spent()) as task:
                     self._loop(run, writer, stop, task)
@@ -314,13 +353,17 @@ class Trainer:
             )
 
     def _validate(self) -> Validation:
-        found = validate(self.model, self.objective, self.data, self.loader.split, self.group)
+        found = validate_live(self.model, self.objective, self.data, self.recipe.train, self.group)
         size, warmup = self.data.meta.vocab_size, self.recipe.train.warmup
-        if self.state.step and has_diverged(found.perplexity, size, self.state.step, warmup):
+        if has_diverged(found.perplexity, size, self.state.step, warmup):
             raise _RunFailedError(
                 f"has diverged: at step {self.state.step} its validation perplexity is "
                 f"{found.perplexity:.3g}, worse than a blind guess",
             )
+        self._report(found)
+        return found
+
+    def _report(self, found: Validation) -> None:
         name, each = f"valid_{found.metric}", found.directions.items()
         scores = {name: found.score} | {f"{name}_{langs}": score for langs, score in each}
         self._record(valid_perplexity=found.perplexity, **scores)
@@ -329,7 +372,6 @@ class Trainer:
             *(f"{self.state.step:,}", found.perplexity, found.label, found.score),
             "".join(f", {langs} {score:.2f}" for langs, score in each),
         )
-        return found
 
     def _record(self, **values: float | None) -> None:
         if self.metrics:
@@ -337,9 +379,12 @@ class Trainer:
             self.metrics.append({"step": self.state.step, **values, "seconds": seconds})
 
     def disk_bytes(self, steps: int) -> int:
-        model_bytes = 4 * count_parameters(self.transformer) + len(self.data.subwords.model)
+        frozen, trained = frozen_and_trained(self.transformer)
+        model_bytes = sum(x.nbytes for x in trained.values()) + len(self.data.subwords.model)
         model_bytes += self.data.shortlist.translations.nbytes if self.data.shortlist else 0
-        return disk_bytes(self.recipe, steps, model_bytes, self.optimizer)
+        # LoRA's frozen weights are stored once, and `average` writes them twice in fp32.
+        more = sum(x.nbytes + 8 * x.numel() for x in frozen.values())
+        return disk_bytes(self.recipe, steps, model_bytes, self.optimizer) + more
 
     def _spent(self) -> float:
         return self.recipe.train.share_spent(self.state.step, self.state.seconds)
@@ -368,7 +413,7 @@ def open_data(recipe: Recipe) -> Prepared:
             "Raise model.max_positions to that or more."
         )
     for langs in data.valid:
-        validation_metric(split_pair(langs)[1])
+        validation_metric(recipe.train.valid_metric, split_pair(langs)[1])
     return data
 
 

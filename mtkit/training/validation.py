@@ -1,62 +1,74 @@
-"""Perplexity and greedy BLEU or F1 on the validation set, with the work shared among processes."""
+"""Perplexity and the score of greedy search on the validation set. Processes share the work."""
 
-from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import torch
 
-from mtkit.backends.base import Pair
-from mtkit.backends.choice import backends_in_memory
+from mtkit.backends.choice import Backends, backends_for, backends_in_memory
 from mtkit.config.options import Options
-from mtkit.model import weights
-from mtkit.model.hardware import default_device
+from mtkit.config.recipe import Training
 from mtkit.scoring.metrics import validation_metric
 from mtkit.store.model import ModelSpec, Validation
 from mtkit.store.prepared import Prepared
-from mtkit.store.tokens import Sentences
 from mtkit.text.languages import split_pair
-from mtkit.training.batches.loader import Update
-from mtkit.training.batches.plan import Split
 from mtkit.training.distributed import Group
-from mtkit.training.loss import Loss, Objective
-from mtkit.training.memory import CPU_TOKENS
+from mtkit.training.lora import live_weights
+from mtkit.training.loss import Objective
 from mtkit.translate.translator import Translator
 from mtkit.util.progress import Task
 
-_GREEDY = Options(beam=1, split=False, protect=False)
 
-
-def validate(
-    model: ModelSpec, training: Objective, data: Prepared, split: Split, group: Group
+def validate_live(
+    model: ModelSpec, objective: Objective, data: Prepared, settings: Training, group: Group
 ) -> Validation:
-    """With several directions, the perplexity is of all pieces, and the score is the mean."""
-    plain = replace(training.loss, smoothing=0, r_drop=0)
-    objective = Objective(training.model, plain, training.autocast).eval()
-    pairs, outputs = [], {}
+    """Validate the weights that are being trained."""
+    transformer, int8 = objective.model.eval(), _options(settings).uses_int8
     # Search meets ever new shapes, and compiling for them would cost more than it saves.
     with torch.no_grad(), torch.compiler.set_stance("force_eager"):
-        backends = backends_in_memory(
-            model, objective.model, objective.precision, torch.get_num_threads()
-        )
-        translator = Translator(model, backends, _GREEDY)
-        for langs, (sources, targets) in data.valid.items():
-            options = _GREEDY.updated({"langs": langs if model.config.prompt else None})
-            pair = translator.pipeline(options).pair
-            pairs += [
-                pair(source, target, 0)[0] for source, target in zip(sources, targets, strict=True)
-            ]
-            outputs[langs] = _translate(translator, sources, options, group)
-        perplexity = _perplexity(
-            pairs, model.max_pieces, objective, replace(split, threads=1), group
-        )
-    objective.train()
-    metrics = {x: validation_metric(split_pair(x)[1], data.valid[x][1]) for x in outputs}
-    scores = {x: metrics[x].corpus_score(outputs[x], [data.valid[x][1]]) for x in outputs}
-    metric: Any = next(iter(metrics.values()))
+        weights = live_weights(transformer)
+        backends = backends_in_memory(model, transformer, weights, objective.autocast, int8)
+        validation = _validate(model, backends, data, settings, group)
+    transformer.train()
+    return validation
+
+
+def validate_stored(folder: Path, data: Prepared, settings: Training, group: Group) -> Validation:
+    """Validate a model with its own vocabulary, which need not be the data's."""
+    model = ModelSpec.read(folder)
+    backends = backends_for([(model, folder)], _options(settings), str(group.device))
+    return _validate(model, backends, data, settings, group)
+
+
+def _options(settings: Training) -> Options:
+    """A copy of the model in fp32 would take more memory than LoRA's training does."""
+    return Options(beam=1, split=False, protect=False, int8=bool(settings.lora_rank))
+
+
+def _validate(
+    model: ModelSpec, backends: Backends, data: Prepared, settings: Training, group: Group
+) -> Validation:
+    """With several directions, the perplexity is of all pieces, and the score is the mean."""
+    translator = Translator(model, backends, _options(settings))
+    own, log_probs, scores = slice(group.rank, None, group.size), list[float](), {}
+    for langs, sides in data.valid.items():
+        sources, targets = (_sample(side, settings.valid_pairs) for side in sides)
+        options = translator.options.updated({"langs": langs if model.config.prompt else None})
+        to_pieces, most = translator.pipeline(options).pair, model.max_pieces
+        pairs = [to_pieces(x, y, 0)[0] for x, y in zip(sources[own], targets[own], strict=True)]
+        log_probs += chain(*translator.backend.score([(x[:most], y[:most]) for x, y in pairs]))
+
+        found = translator.search_block(sources[own], Task(""), options, warn=False)
+        outputs = [""] * len(sources)
+        for rank, share in enumerate(group.gather([best.text for best, *_ in found])):
+            outputs[rank :: group.size] = share
+        metric: Any = validation_metric(settings.valid_metric, split_pair(langs)[1], targets)
+        scores[langs] = metric.corpus_score(outputs, [targets])
+    loss = -torch.tensor([*chain(*group.gather(log_probs))], dtype=torch.float64).mean()
     return Validation(
-        perplexity=perplexity,
+        perplexity=loss.exp().item(),  # math.exp raises on overflow
         score=fmean(scores.values()),
         metric=metric.name,
         signature=metric.signature(),
@@ -64,28 +76,6 @@ def validate(
     )
 
 
-def validate_stored(folder: Path, data: Prepared) -> Validation:
-    """Validate a model with its own vocabulary, which need not be the data's."""
-    model, device = ModelSpec.read(folder), default_device()
-    objective = Objective(weights.load(model, folder).to(device), Loss(), "fp32")
-    return validate(model, objective, data, Split(CPU_TOKENS), Group(device))
-
-
-def _perplexity(
-    pairs: list[Pair], most: int, objective: Objective, split: Split, group: Group
-) -> float:
-    """Per piece, EOS included, without label smoothing."""
-    source, target = (Sentences.of([x[:most] for x in side]) for side in zip(*pairs, strict=True))
-    update = Update.of(source, target, split, group.device)
-    loss = sum(group.gather(float(sum(map(objective, update.batches))))) / update.tokens
-    return torch.tensor(loss, dtype=torch.float64).exp().item()  # math.exp raises on overflow
-
-
-def _translate(
-    translator: Translator, sources: list[str], options: Options, group: Group
-) -> list[str]:
-    own = translator.search_block(sources[group.rank :: group.size], Task(""), options, warn=False)
-    outputs = [""] * len(sources)
-    for rank, share in enumerate(group.gather([best.text for best, *_ in own])):
-        outputs[rank :: group.size] = share
-    return outputs
+def _sample(lines: list[str], most: int | None) -> list[str]:
+    count = min(most or len(lines), len(lines))
+    return [lines[index * len(lines) // count] for index in range(count)]

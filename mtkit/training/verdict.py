@@ -15,8 +15,8 @@ from mtkit.store.run import RECIPE_FILE, State, best_checkpoints, list_checkpoin
 _SETTLED_STEPS = 100
 _NOTICEABLE = 1.02  # a ratio of perplexities
 _OF_THE_UPDATE = (
-    *("lr", "embedding_lr_scale", "warmup", "schedule", "beta1", "beta2", "epsilon"),
-    *("weight_decay", "clip_norm", "label_smoothing", "r_drop", "precision"),
+    *("lr", "embedding_lr_scale", "new_piece_lr_scale", "warmup", "schedule", "beta1", "beta2"),
+    *("epsilon", "weight_decay", "clip_norm", "label_smoothing", "r_drop", "precision"),
 )
 
 
@@ -68,7 +68,8 @@ def judge(metrics: Sequence[dict[str, Any]], state: State, warmup: int) -> Verdi
             return Verdict("unstable", f"The run got worse: {rise}, {advice}")
         advice = "A new one with more model.dropout may do better."
         return Verdict("over_fitted", f"The run over-fitted: {rise}. {advice}")
-    earlier, since = min(points[:-1], key=lambda point: abs(point[1] - 0.8 * end))
+    # The end of a cooldown gains little, however much a longer run would.
+    earlier, since = next((x for x in points[::-1] if x[1] <= 0.8 * end), points[0])
     if earlier > _NOTICEABLE * last:
         return Verdict(
             "improving",

@@ -80,8 +80,8 @@ class Translator:
             self.pipeline(options)
             self.memory()
         search = self._search_options(options)
-        backend = self._scheduler_for(search).backend  # so that a bad model fails now
-        self.block_lines = max(1024, backend.batch_tokens(search) // 2)  # enough to fill batches
+        self.backend = self._scheduler_for(search).backend  # so that a bad model fails now
+        self.block_lines = max(1024, self.backend.batch_tokens(search) // 2)  # to fill batches
 
     @classmethod
     def load(
@@ -253,7 +253,7 @@ class Translator:
             else:
                 pairs[number] = pair, forced
         search = self._search_options(self.options)
-        scored = self._scheduler_for(search).backend.score([pair for pair, _ in pairs.values()])
+        scored = self.backend.score([pair for pair, _ in pairs.values()])
         results = dict.fromkeys(numbers, Scores(-math.inf, -math.inf, [], []))
         for (number, (pair, forced)), log_probs in zip(pairs.items(), scored, strict=True):
             log_probs[:forced] = [0.0] * forced  # as in search

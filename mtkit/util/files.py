@@ -7,14 +7,15 @@ import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from mtkit.util.errors import DamagedError, MtkitError
 
+_SLOW_TO_HASH = 1 << 29  # bytes
 _TEMPORARY = ".mtkit-tmp"
 _LONGEST_STEM = 200  # bytes of a hidden name, since file systems allow only 255
 
@@ -181,16 +182,24 @@ def is_locked(folder: Path) -> bool:
 
 
 def checksum(path: Path, algorithm: str = "sha256") -> str:
-    """A file that has not changed is hashed once in a process. A change shows in its time stamp,
-    unless that is so recent that the clock may not have moved on."""
+    """A file that has not changed is hashed once in a process, and a large one once for all.
+
+    A change shows in its time stamp, unless that is so recent that the clock may not have moved on.
+    """
     status = path.stat()
-    is_settled = time.time() - status.st_ctime > 2
+    if time.time() - status.st_ctime < 2:
+        return _digest(path, algorithm)
     stamp = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
-    return (_checksum if is_settled else _checksum.__wrapped__)(path, algorithm, stamp)
+    return _settled_digest(path, algorithm, stamp, status.st_size > _SLOW_TO_HASH)
 
 
 @lru_cache(maxsize=64)
-def _checksum(path: Path, algorithm: str, _stamp: object) -> str:
+def _settled_digest(path: Path, algorithm: str, stamp: object, is_large: bool) -> str:
+    compute = partial(_digest, path, algorithm)
+    return remembered((algorithm, stamp), compute) if is_large else compute()
+
+
+def _digest(path: Path, algorithm: str) -> str:
     digest = hashlib.new(algorithm, usedforsecurity=False)
     with path.open("rb") as file:
         while chunk := file.read(1 << 20):
@@ -283,3 +292,15 @@ def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("MTKIT_CACHE") or user_cache_path("mtkit"))
+
+
+def remembered(key: object, compute: Callable[[], object]) -> str:
+    """Return a result as text, from the cache if it has one for this key. Errors are not kept."""
+    record = cache_folder() / "checks" / hashlib.sha256(repr(key).encode()).hexdigest()
+    with suppress(OSError, ValueError):
+        return record.read_text()
+    result = str(compute())
+    with suppress(OSError, MtkitError):  # without a cache, it is computed each time
+        record.parent.mkdir(parents=True, exist_ok=True)
+        write_text(record, result)
+    return result

@@ -88,8 +88,8 @@ def test_a_run_with_noise_in_two_directions_resumes_exactly_and_writes_both(demo
     assert "de-nl" in mtkit(*call, "train.steps=150").err
     assert_same_weights("runs/demo", "unbroken")
     assert (
-        len(metrics("runs/demo", "valid_bleu_en-de"))
-        == len(metrics("runs/demo", "valid_bleu_de-nl"))
+        len(metrics("runs/demo", "valid_chrf_en-de"))
+        == len(metrics("runs/demo", "valid_chrf_de-nl"))
         == 2
     )
     translator, (english, german) = Translator.load("unbroken", beam=1), demo_pairs[9000]

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,10 @@ from support import BRIEF, ROOT, mtkit
 from treebank import trees
 
 from mtkit.config.recipe import find_recipe, load_recipe
+from mtkit.data.description import load_description
 from mtkit.store.prepared import read_meta
+from mtkit.text.lines import read_lines
+from mtkit.util.files import checksum
 
 
 def run(script, *args, **env):
@@ -38,6 +42,24 @@ def test_gum_takes_the_listed_documents_of_its_pinned_commit():
     table = run("gum.sh", GUM_URL=Path("gum").resolve().as_uri(), GUM_COMMIT=pinned)
     assert "valid.trees: EVALB scored 20 of 20" in table
     assert json.loads(Path("data/gum/report.json").read_text())["read"] == 40
+
+
+@pytest.mark.parametrize("langs", ["jaen", "enja"])
+def test_kftt_from_a_stand_in_of_its_archive(shared, langs):
+    (real,) = load_description(f"kftt-{langs}")[0].downloads
+    with tarfile.open(real.name, "w:gz") as archive:
+        for language in "ja", "en":
+            lines = list(read_lines(shared / f"kyoto/dev.{language}.gz"))
+            for part, own in ("train", lines[20:]), ("dev", lines[:9]), ("test", lines[9:20]):
+                Path("text").write_text("\n".join(own), "utf-8")
+                archive.add("text", f"kftt-data-1.0/data/orig/kyoto-{part}.{language}")
+    download = {"url": real.url, "sha256": checksum(Path(real.name))}
+    Path("own.yaml").write_text(json.dumps({"extends": f"kftt-{langs}", "downloads": [download]}))
+    report = mtkit("prepare", "own.yaml", "--mirror=.").out
+    assert re.search(r"(?m) 0\.\d\d per character$", report)
+    if langs == "enja":
+        pytest.importorskip("MeCab")
+    assert f"tok:{'13a' if langs == 'jaen' else 'ja-mecab'}" in run("kftt.sh", DATASET="own.yaml")
 
 
 def test_wsj_takes_the_standard_sections_and_then_its_own_parses():

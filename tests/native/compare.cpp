@@ -41,7 +41,7 @@ int main() {
       Size n = 71;
       for (bool int8 : {false, true})
         compare(int8 ? "int8" : "fp32", m * n,
-                [&](K k, float* out) { Linear(k, int8, b, a, n, d)(worker, out, n, a, m, true); });
+                [&](K k, float* out) { Linear(worker, k, int8, b, a, n, d)(worker, out, n, a, m, true); });
       compare("matmul", m * n,
               [&](K k, float* out) { k.matmul({out, n, b, true}, {a, 1, m}, {b, 1, d}, m, d, n); });
       compare("norm", m * d,

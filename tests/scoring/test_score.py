@@ -131,7 +131,9 @@ def test_the_tokeniser_suits_the_script_in_validation_too(language, text, tokeni
     expected = sacrebleu.corpus_bleu([text[1:]], [[text]], tokenize=tokenizer).score
     assert expected > 50
     assert score(f"--ref=ref.{language}", stdin=text[1:])[0]["bleu"] == expected
-    assert validation_metric(language, [text]).corpus_score([text[1:]], [[text]]) == expected
+    assert (
+        validation_metric("bleu", language, [text]).corpus_score([text[1:]], [[text]]) == expected
+    )
 
 
 def test_tokenised_input_gets_a_warning():

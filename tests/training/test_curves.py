@@ -16,7 +16,7 @@ def test_plot_draws_each_runs_metrics(trained, monkeypatch):
     mtkit("plot", trained, name)
     assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
     assert figures[0].legends[0].get_texts()[1].get_text() == name
-    keys = ("loss", "valid_perplexity", "valid_bleu", "lr", "grad_norm", "tokens_per_second")
+    keys = ("loss", "valid_perplexity", "valid_chrf", "lr", "grad_norm", "tokens_per_second")
     for axes, key in zip(figures[0].axes, keys, strict=True):
         assert [list(line.get_ydata()) for line in axes.lines] == [metrics(trained, key)] * 2
     mtkit("plot", trained, "--by", "step", "--force")

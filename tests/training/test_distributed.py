@@ -25,7 +25,7 @@ def assert_same_run(run, other):
     assert metrics(run, "loss") == pytest.approx(metrics(other, "loss"), abs=1e-4)
     assert metrics(run, "grad_norm") == pytest.approx(metrics(other, "grad_norm"), rel=1e-3)
     assert metrics(run, "tokens") == metrics(other, "tokens")
-    for key in ("valid_perplexity", "valid_bleu"):
+    for key in ("valid_perplexity", "valid_chrf"):
         assert metrics(run, key)[-1] == pytest.approx(metrics(other, key)[-1], rel=1e-3)
 
 

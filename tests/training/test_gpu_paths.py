@@ -221,7 +221,7 @@ def test_t5s_position_bias_is_contiguous_as_fused_attention_needs():
     assert model.decoder_positions(batch.target).mask.is_contiguous()
 
 
-@pytest.mark.parametrize("stages", ["tests base search", "ranks multi30k"])
+@pytest.mark.parametrize("stages", ["tests base search", "ranks multi30k kyoto"])
 def test_the_benchmark_runs_at_toy_size(stages):
     table = finish(
         start(ROOT / "benchmarks/gpu.py", "--stages", *stages.split(), command=[sys.executable]),
@@ -231,6 +231,6 @@ def test_the_benchmark_runs_at_toy_size(stages):
     wanted = (
         ["torch.nn.Transformer", "varlen", "% of the rate", "graphs"]
         if "base" in stages
-        else ["overlap_exchange", "resumed", "| BLEU "]
+        else ["overlap_exchange", "resumed", "| BLEU ", "minutes of auto"]
     )
     assert [each for each in wanted if each not in table] == []

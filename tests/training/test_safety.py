@@ -31,14 +31,14 @@ RUN = Path("runs/demo")
 
 def script_validation(monkeypatch, scores):
     results = iter(Validation(score=bleu, perplexity=perplexity) for bleu, perplexity in scores)
-    monkeypatch.setattr("mtkit.training.trainer.validate", lambda *_: next(results))
+    monkeypatch.setattr("mtkit.training.trainer.validate_live", lambda *_: next(results))
 
 
-def bleu_of(model, data):
+def chrf_of(model, data):
     options = ["--beam=1", "--no-split", "--no-protect"]
     text = mtkit("translate", data / "valid.en", "--model", model, *options).out
     return json.loads(mtkit("score", "--ref", data / "valid.de", "--json", stdin=text).out)[0][
-        "bleu"
+        "chrf"
     ]
 
 
@@ -66,11 +66,11 @@ def test_a_model_that_got_worse_is_not_handed_over(spoilt):
         "translate", "--model", spoilt
     )
     assert "Wrote the starting model" in mtkit("average", spoilt).err
-    assert bleu_of(spoilt, Path("data/bad")) == bleu_of("start", Path("data/bad")) > 20
+    assert chrf_of(spoilt, Path("data/bad")) == chrf_of("start", Path("data/bad")) > 60
     table = mtkit("evaluate", spoilt, "--test=valid").out
     assert f"{spoilt} did not beat its starting model" in table
     chosen = average(spoilt, last=1)
-    assert (chosen.chosen, chosen.validation.score < 20) == ("checkpoint", True)
+    assert (chosen.chosen, chosen.validation.score < 60) == ("checkpoint", True)
     shutil.rmtree("start")
     assert "add --best 1" in error_of("average", spoilt)
 
@@ -83,12 +83,12 @@ def test_a_poor_average_loses_to_the_best_checkpoint_but_not_under_the_papers_ru
     result = average(good)
     assert result.chosen == "checkpoint"
     assert result.validation.score > result.candidates["average"].score
-    assert read_config(result.path).validation.score == pytest.approx(bleu_of(good, data))
+    assert read_config(result.path).validation.score == pytest.approx(chrf_of(good, data))
 
     train(good / "recipe.yaml", "average.compare=false", "train.steps=1")
     result = average(good)
     assert (result.chosen, len(result.steps)) == ("average", 2)
-    assert read_config(result.path).validation.score == pytest.approx(bleu_of(good, data))
+    assert read_config(result.path).validation.score == pytest.approx(chrf_of(good, data))
 
 
 def test_an_average_is_the_mean_and_finds_its_data_from_anywhere(small, data, monkeypatch):
@@ -165,7 +165,7 @@ def test_the_papers_recipes_spell_out_each_key_whose_default_is_not_the_papers()
 
 
 def test_a_collapse_stops_the_run_and_the_printed_command_undoes_it(good):
-    best = max(metrics(good, "valid_bleu"))
+    best = max(metrics(good, "valid_chrf"))
     keys = ["train.lr=0.06", "train.steps=400", "train.save_every=10", "train.cooldown=0"]
     message = error_of("train", good / "recipe.yaml", *keys)
     assert "has collapsed" in message
@@ -173,8 +173,8 @@ def test_a_collapse_stops_the_run_and_the_printed_command_undoes_it(good):
     command = shlex.split(message.splitlines()[-1])[1:]
     assert "train.lr=0.005" in command
     mtkit(*command, "train.cooldown=0.25")
-    assert metrics(good, "valid_bleu")[-1] > best - 3
-    assert min(metrics(good, "valid_bleu")[5:]) > best / 3
+    assert metrics(good, "valid_chrf")[-1] > best - 3
+    assert min(metrics(good, "valid_chrf")[5:]) > best / 3
     assert list(good.glob("abandoned-*/step-*"))
 
 
@@ -230,7 +230,7 @@ def test_only_what_the_average_and_a_resume_need_is_written(small, monkeypatch):
     mtkit("train", *keys, "average.compare=false")
     assert written[-1] == [20, 24, 26, 28, 30]
     assert sorted(x.parent.name for x in RUN.glob("*/*/state.json")) == ["step-20", "step-30"]
-    assert len(metrics(RUN, "valid_bleu")) == 2
+    assert len(metrics(RUN, "valid_chrf")) == 2
     assert average(RUN, out="mean").steps == (26, 28, 30)
 
     shutil.copytree(RUN, "killed")
@@ -263,13 +263,3 @@ def test_a_run_and_its_model_are_as_private_as_the_data(small, data):
     Path("private").chmod(0o700)
     model = average(train(*small, "data=private", "train.steps=1").path, out="model")
     assert [path.stat().st_mode & 0o777 for path in (RUN, model.path)] == [0o700, 0o700]
-
-
-def test_new_pieces_of_t5_get_a_rate_at_which_they_learn(demo_pairs):
-    shutil.copytree(ROOT / "tests/released/0.2.0/t5", "t5")
-    write_corpus("text", [(en, de.replace("r", "ř")) for en, de in demo_pairs[:60]])
-    for name, options, scale in (("same", [], None), ("more", ["--extend-vocab=20"], 300)):
-        mtkit("prepare", name, "--langs=en-de", "--train=text", "--vocab-from=t5", *options)
-        keys = [f"data=data/{name}", "init=t5", "train.steps=1", "search.extra_length=0"]
-        run = train("finetune", *keys, out=name)
-        assert read_run_recipe(run.path).train.embedding_lr_scale == scale

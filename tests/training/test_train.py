@@ -33,7 +33,7 @@ RUN = Path("runs/demo")
 
 def script_validation(monkeypatch, scores):
     results = iter(Validation(score=bleu, perplexity=perplexity) for bleu, perplexity in scores)
-    monkeypatch.setattr("mtkit.training.trainer.validate", lambda *_: next(results))
+    monkeypatch.setattr("mtkit.training.trainer.validate_live", lambda *_: next(results))
 
 
 @pytest.mark.parametrize(
@@ -280,9 +280,9 @@ def test_fine_tuning_inherits_the_shape_and_scores_its_start(trained, demo_pairs
     assert "Next: mtkit train finetune init=base data=data/new" in prepared.err
     assert "init, the model to start from" in error_of("train", "finetune", "data=data/new")
     keys = ["finetune", "data=data/new", "init=base", "train.batch_tokens=300", "train.lr=0.003"]
-    log = mtkit("train", *keys, "train.warmup=5", "train.steps=30").err
-    start, end = metrics("runs/finetune", "valid_bleu")
-    assert f"BLEU: {start:.2f} at the start, {end:.2f} at best" in log
+    log = mtkit("train", *keys, "train.warmup=5", "train.steps=30", "train.save_every=30").err
+    start, end = metrics("runs/finetune", "valid_chrf")
+    assert f"chrF: {start:.2f} at the start, {end:.2f} at best" in log
     assert end > start + 5
     tuned = ModelSpec.read(checkpoint_path(Path("runs/finetune"), 30))
     assert len(tuned.config.origin.corpora) == 2

@@ -14,18 +14,25 @@ class Linear {
   Linear() = default;
 
   // weight: (outputs, inputs). The bias may be null.
-  Linear(const Kernels& kernels, bool int8, const float* weight, const float* bias, Size outputs,
-         Size inputs)
+  Linear(const Worker& worker, const Kernels& kernels, bool int8, const float* weight,
+         const float* bias, Size outputs, Size inputs)
       : Linear(kernels, int8, outputs, inputs) {
     if (bias)
       bias_.assign(bias, bias + outputs);
-    if (!int8)
-      kernels.pack(floats_.get(), {weight, 1, inputs}, inputs, outputs);
-    std::vector<float> row(depth_);
-    for (Size output = 0; int8 && output < outputs; output++) {
-      std::copy_n(weight + output * inputs, inputs, row.begin());
-      quantize(output, row);
-    }
+    worker.parallel_for(panels(), panel_ * inputs, [&](Size begin, Size end) {
+      Size first = begin * panel_;
+      Size last = std::min(end * panel_, outputs);
+      float* packed = floats_.get() + start(first);
+      if (!int8)
+        return kernels.pack(packed, {weight + first * inputs, 1, inputs}, inputs, last - first);
+      std::fill_n(packed, (end - begin) * cells() * panel_, 0.F);
+      std::vector<float> row(depth_);
+      std::vector<int8_t> rounded(depth_);
+      for (Size output = first; output < last; output++) {
+        std::copy_n(weight + output * inputs, inputs, row.begin());
+        quantize(output, row.data(), rounded.data());
+      }
+    });
   }
 
   Size outputs() const { return outputs_; }
@@ -33,8 +40,7 @@ class Linear {
   // Returns the layer with only the chosen outputs, as a shortlist needs.
   Linear select(const std::vector<int>& chosen) const {
     Linear part(*kernels_, int8_, Size(chosen.size()), inputs_);
-    if (!int8_)
-      std::fill_n(part.floats_.get(), part.size(), 0.F);
+    std::fill_n(part.floats_.get(), part.size(), 0.F);
     for (Size to = 0; to < part.outputs_; to++) {
       Size from = chosen[to];
       if (!bias_.empty())
@@ -100,10 +106,7 @@ class Linear {
         depth_((inputs + kGroup - 1) / kGroup * kGroup),
         floats_(allocate<float>(size())),
         scales_(int8 ? panels() * panel_ : 0),
-        sums_(scales_.size()) {
-    if (int8)
-      std::fill_n(floats_.get(), size(), 0.F);
-  }
+        sums_(scales_.size()) {}
 
   // Both layouts are (panels, cells, panel), where a cell is one float or four bytes.
   Size panels() const { return (outputs_ + panel_ - 1) / panel_; }
@@ -113,33 +116,39 @@ class Linear {
   static const int8_t* bytes(const float* cell) { return reinterpret_cast<const int8_t*>(cell); }
 
   // The finest scale that keeps the sums of kernels.h within 128, even if all 8 round up.
-  void quantize(Size output, const std::vector<float>& row) {
-    float bound = 1e-30F;
-    for (Size group = 0; group < depth_; group += kGroup) {
-      float sums[4] = {};
-      float sizes[4] = {};
-      for (Size i = 0; i < kGroup; i++) {
-        sums[i % 4] += row[group + i];
-        sizes[i % 4] += std::abs(row[group + i]);
+  void quantize(Size output, const float* row, int8_t* __restrict rounded) {
+    using Four = float __attribute__((vector_size(16)));
+    const Size depth = depth_;
+    Four bounds = {};
+    for (Size group = 0; group < depth; group += kGroup) {
+      Four sums = {};
+      Four positive = {};
+      for (Size i = 0; i < kGroup; i += 4) {
+        Four x;
+        memcpy(&x, row + group + i, sizeof x);
+        sums += x;
+        positive += x > 0 ? x : 0;
       }
-      for (Size i = 0; i < 4; i += 2)
-        bound = std::max(bound, (sizes[i] + sizes[i + 1] + std::abs(sums[i] + sums[i + 1])) / 2);
+      Four negative = positive - sums;
+      Four both = Four{positive[0], positive[2], negative[0], negative[2]} +
+                  Four{positive[1], positive[3], negative[1], negative[3]};
+      bounds = both > bounds ? both : bounds;
     }
-    scales_[output] = bound / 124;
+    float bound = std::max({1e-30F, bounds[0], bounds[1], bounds[2], bounds[3]});
     float inverse = 124 / bound;
     int sum = 0;
-    for (Size cell = 0; cell < cells(); cell++) {
-      int8_t quad[4];
-      for (Size i = 0; i < 4; i++) {
-        // Adding 1.5 * 2^23 leaves the nearest integer in the lowest bits.
-        float rounded = row[4 * cell + i] * inverse + 12582912.F;
-        uint32_t bits = 0;
-        memcpy(&bits, &rounded, sizeof bits);
-        quad[i] = int8_t(bits);
-        sum += quad[i];
-      }
-      memcpy(floats_.get() + start(output) + cell * panel_, quad, sizeof quad);
+    for (Size i = 0; i < depth; i++) {
+      // Adding 1.5 * 2^23 leaves the nearest integer in the lowest bits.
+      float shifted = row[i] * inverse + 12582912.F;
+      uint32_t bits = 0;
+      memcpy(&bits, &shifted, sizeof bits);
+      rounded[i] = int8_t(bits);
+      sum += rounded[i];
     }
+    float* cell = floats_.get() + start(output);
+    for (Size i = 0, step = panel_; i < depth; i += 4, cell += step)
+      memcpy(cell, rounded + i, 4);
+    scales_[output] = bound / 124;
     sums_[output] = float(sum);
   }
 

@@ -132,8 +132,8 @@ NB_MODULE(_core, m) {
   nb::class_<Transformer>(m, "Transformer")
       .def("__init__",
            [](Transformer* self, const Kernels& chosen, const nb::dict& shape,
-              const nb::callable& read, bool int8) {
-             new (self) Transformer(chosen, shape_of(shape), weights_from(read), int8);
+              const nb::callable& read, bool int8, int cores) {
+             new (self) Transformer(chosen, shape_of(shape), weights_from(read), int8, cores);
            })
       .def("force", force_pairs, "pairs"_a, "attention"_a.noconvert(), "cores"_a);
 

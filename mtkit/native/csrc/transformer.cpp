@@ -17,8 +17,9 @@ void prefetch(const float* const* keys, Size offset, Size count, Size width) {
 }  // namespace
 
 Transformer::Transformer(const Kernels& kernels, const Shape& shape, const Weights& weights,
-                         bool int8)
+                         bool int8, int cores)
     : kernels(kernels), shape(shape) {
+  Worker worker(cores);
   Size d = shape.d_model;
   for (Size size : {d, shape.d_ff, shape.heads.count, shape.heads.d_k, shape.heads.d_v,
                     shape.max_positions, shape.vocab_size - kEos})
@@ -38,7 +39,7 @@ Transformer::Transformer(const Kernels& kernels, const Shape& shape, const Weigh
   auto matrix = [&](const std::string& name, const std::string& bias, Size outputs, Size inputs) {
     auto weight = weights(name, {outputs, inputs});
     auto added = bias.empty() ? nullptr : weights(bias, {outputs});
-    return Linear(kernels, int8, weight.get(), added.get(), outputs, inputs);
+    return Linear(worker, kernels, int8, weight.get(), added.get(), outputs, inputs);
   };
   auto linear = [&](const std::string& name, Size outputs, Size inputs) {
     return matrix(name + ".weight", shape.biases ? name + ".bias" : "", outputs, inputs);

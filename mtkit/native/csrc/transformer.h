@@ -59,7 +59,8 @@ struct Row {
 
 class Transformer {
  public:
-  Transformer(const Kernels& kernels, const Shape& shape, const Weights& weights, bool int8);
+  Transformer(const Kernels& kernels, const Shape& shape, const Weights& weights, bool int8,
+              int cores);
 
   void encode(const Worker& worker, const std::vector<Source*>& sources) const;
   // Fills `x`, (rows, d_model). A row's ancestors are decoded already, or are rows too.

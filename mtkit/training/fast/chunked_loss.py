@@ -36,8 +36,7 @@ class ChunkedLoss(Loss):
         decoded, weight = torch.stack(list(passes)), model.embedding.output_weight()
         if model.bias is not None:
             decoded, weight = _fold_bias(decoded, weight, model.bias)
-        learn = torch.is_grad_enabled()
-        return _InChunks.apply(decoded, weight, batch.labels, self, learn) / self.passes  # type: ignore[no-untyped-call]
+        return _InChunks.apply(decoded, weight, batch.labels, self) / self.passes  # type: ignore[no-untyped-call]
 
     def criterion(self, logits: Tensor, labels: Tensor, vocab_size: int) -> Tensor | float:
         """Sum the loss of (passes * rows, columns) logits, and replace them by its gradient."""
@@ -103,14 +102,9 @@ def _exponentiate(logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Te
 class _InChunks(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any,
-        decoded: Tensor,
-        weight: Tensor,
-        targets: Tensor,
-        chunked: ChunkedLoss,
-        learn: bool,
+        ctx: Any, decoded: Tensor, weight: Tensor, targets: Tensor, chunked: ChunkedLoss
     ) -> Tensor:
-        decoded, weight = decoded.detach(), weight.detach()
+        decoded, weight, learns = decoded.detach(), weight.detach(), ctx.needs_input_grad[1]
         kind = "cuda" if decoded.is_cuda else "cpu"
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else weight.dtype
         passes, vocab_size = len(decoded), len(weight)
@@ -118,7 +112,7 @@ class _InChunks(torch.autograd.Function):
         extra = 0 if chunked.kernels else -vocab_size % TENSOR_CORE_WIDTH
         w = F.pad(weight.to(dtype), (0, 0, 0, extra)) if extra else weight.to(dtype)
         loss = weight.new_zeros(())
-        grad_decoded, grad_w = torch.empty_like(decoded), weight.new_zeros(w.shape if learn else 0)
+        grad_decoded, grad_w = torch.empty_like(decoded), weight.new_zeros(w.shape if learns else 0)
 
         # A narrow model gains nothing from more rows, and the logits are most of its memory.
         rows = (_GPU_ROWS if decoded.is_cuda else min(_CPU_ROWS, 4 * w.shape[1])) // passes
@@ -127,9 +121,9 @@ class _InChunks(torch.autograd.Function):
             x = decoded[:, chunk].flatten(0, 1).to(dtype)
             logits = chunked.multiply(x, w.T).to(weight.dtype)
             loss += chunked.criterion(logits, targets[chunk], vocab_size)
-            if learn:
-                grad = logits.to(dtype)
-                grad_decoded[:, chunk] = chunked.multiply(grad, w).unflatten(0, (passes, -1))
+            grad = logits.to(dtype)
+            grad_decoded[:, chunk] = chunked.multiply(grad, w).unflatten(0, (passes, -1))
+            if learns:
                 chunked.multiply(grad.T, x, add_to=grad_w)
         ctx.save_for_backward(grad_decoded, grad_w[:vocab_size])
         return loss
@@ -137,4 +131,5 @@ class _InChunks(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         grad_decoded, grad_weight = ctx.saved_tensors
-        return grad_decoded.mul_(scale), grad_weight.mul_(scale), None, None, None
+        grad_weight = grad_weight.mul_(scale) if ctx.needs_input_grad[1] else None
+        return grad_decoded.mul_(scale), grad_weight, None, None

@@ -1,7 +1,6 @@
 """Compare each of training's fast paths with the plain code, which a researcher may have edited."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -53,13 +52,12 @@ def operators_agree(shape: Architecture, fast: Operators) -> bool:
 
 
 def losses_agree(shape: Architecture, plain: Loss, fast: Loss) -> bool:
-    """Compare the loss and its gradients, and the unsmoothed loss that validation takes."""
+    """Compare the loss and its gradients."""
     shallow = shape.model_copy(update={"encoder_layers": 1, "decoder_layers": 1, "dropout": 0.25})
 
     def run(loss: Loss) -> list[Tensor]:
         model, batch = with_large_logits(miniature(shallow, _HEAD_SIZE)), _batch(_CPU)
-        in_training = _with_gradients(loss(model, batch), model)
-        return [*in_training, replace(loss, smoothing=0, r_drop=0)(model.eval(), batch).detach()]
+        return _with_gradients(loss(model, batch), model)
 
     return _agree(run, plain, fast, 1e-5, 2e-4)
 

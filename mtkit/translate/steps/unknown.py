@@ -58,8 +58,8 @@ def fill_unknown(
         fill(lambda before, text, after: (before or " ") + text in near, foreign)
         fill(lambda before, text, after: text + after in near, foreign)
     fill(is_alike)
+    # A model that has got such a letter in fine-tuning may still write UNK for it.
     letters = _RARE_LETTERS.get(base_language(language), "")
-    letters = "".join(x for x in letters if UNK in subwords.encode_target([x])[0])
     for index, (before, after) in enumerate(gaps):
         fitting = [x for x in letters if x.islower() or not before[-1:].islower()]
         if not (before[-1:].isalpha() or after[:1].isalpha()):

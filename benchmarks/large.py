@@ -1,0 +1,163 @@
+"""Convert, load, run and fine-tune the shapes of NLLB-600M and MADLAD-3B, with random weights.
+
+Each is written in its own file layout. All stages of MADLAD need 35 GB of disk under --work.
+"""
+
+import argparse
+import json
+import math
+import random
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from itertools import islice, product
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from measure import machine, peak_memory
+from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES
+from translate import Case, Tool, latency, throughput
+
+from mtkit.convert import to_ctranslate2
+from mtkit.model import weights
+from mtkit.store.model import CONFIG_FILE, ModelSpec
+from mtkit.store.run import read_metrics
+from mtkit.text.pieces import parse
+from mtkit.util.progress import format_bytes
+
+PIECES, LENGTH = 256_000, 24  # every line and every output has LENGTH pieces
+LETTERS = [chr(0x4E00 + index) for index in range(506)]
+
+
+def write_pieces(path: Path, controls: list[str], tags: list[str], kind: str) -> None:
+    """The pieces are single letters and their pairs."""
+    proto, pairs = parse(b""), map("".join, product(LETTERS, LETTERS))
+    proto.trainer_spec.model_type = getattr(proto.trainer_spec, kind)
+    for name in controls:
+        proto.pieces.add(piece=name, type="UNKNOWN" if name == "<unk>" else "CONTROL")
+    for name in tags:
+        proto.pieces.add(piece=name, type="USER_DEFINED")
+    for rank, name in enumerate(islice(["▁", *LETTERS, *pairs], PIECES - len(proto.pieces))):
+        proto.pieces.add(piece=name, score=-10 - rank / 2**16)
+    path.write_bytes(proto.SerializeToString())
+
+
+def random_tensor(shape: torch.Size) -> torch.Tensor:
+    """Drawing billions of numbers would take a minute, so a million of them repeat."""
+    if len(shape) == 1:
+        return torch.ones(shape)
+    drawn = torch.randn(1_000_003) / math.sqrt(4 * shape[1])
+    return drawn.repeat(shape.numel() // len(drawn) + 1)[: shape.numel()].view(shape).clone()
+
+
+def empty_weights(config: Any, folder: Path) -> dict[str, torch.Tensor]:
+    config.save_pretrained(folder)
+    with torch.device("meta"):
+        return dict(transformers.AutoModelForSeq2SeqLM.from_config(config).named_parameters())
+
+
+def write_nllb(folder: Path) -> None:
+    write_pieces(folder / "sentencepiece.bpe.model", ["<unk>", "<s>", "</s>"], [], "BPE")
+    tokens = {"extra_special_tokens": FAIRSEQ_LANGUAGE_CODES}
+    transformers.NllbTokenizer.from_pretrained(folder, **tokens).save_pretrained(folder)
+    config = transformers.M2M100Config(vocab_size=256_206)  # its other defaults are NLLB's
+    shapes = empty_weights(config, folder)
+    tensors = {name: random_tensor(x.shape) * ("bias" not in name) for name, x in shapes.items()}
+    torch.save(tensors, folder / "pytorch_model.bin")
+
+
+def write_madlad(folder: Path) -> None:
+    write_pieces(folder / "spiece.model", ["<unk>", "<s>", "</s>"], ["<2de>", "<2en>"], "UNIGRAM")
+    tokenizer = transformers.T5Tokenizer.from_pretrained(folder, extra_ids=0, pad_token="<s>")
+    tokenizer.save_pretrained(folder)
+    sizes = {"d_model": 1024, "d_kv": 128, "d_ff": 8192, "num_heads": 16, "num_layers": 32}
+    ids = {"decoder_start_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
+    keys: dict[str, Any] = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
+    shapes = empty_weights(transformers.T5Config(vocab_size=PIECES, **sizes | ids | keys), folder)
+    shapes["lm_head.weight"] = shapes["shared.weight"]
+    tensors = ((name, random_tensor(x.shape)) for name, x in shapes.items())
+    weights.stream_tensors(folder / "model.safetensors", len(shapes), tensors)
+
+
+def measured(label: str, *arguments: object) -> None:
+    began, command = time.monotonic(), [sys.executable, "-m", "mtkit", *map(str, arguments)]
+    with subprocess.Popen(command) as process, peak_memory(process.pid) as peak:
+        if process.wait():
+            sys.exit(f"{label} failed.")
+    seconds, memory = time.monotonic() - began, format_bytes(peak.private)
+    print(f"{label}: {seconds:.1f} s, {memory} without mapped files", flush=True)
+
+
+def lines_for(model: Path, count: int) -> list[str]:
+    draw, subwords = random.Random(1), ModelSpec.read(model).subwords
+    lines = ["".join(draw.choices(LETTERS[:500], k=2 * LENGTH - 8)) for _ in range(20 * count)]
+    return [line for line in lines if len(subwords.encode([line])[0]) == LENGTH][:count]
+
+
+def convert(work: Path, write: Callable[[Path], None]) -> None:
+    (original := work / "original").mkdir(parents=True, exist_ok=True)
+    write(original)
+    measured("Import", "import", original, "--out", work / "model", "--force")
+    shutil.rmtree(original)
+    config = json.loads((path := work / "model" / CONFIG_FILE).read_text())
+    config["search"]["extra_length"] = 0  # random weights never end a sentence sooner
+    path.write_text(json.dumps(config))
+
+
+def translate(work: Path) -> None:
+    for count in 1, 8:
+        (text := work / "lines.txt").write_text("\n".join(lines_for(work / "model", count)))
+        options = "--langs=en-de", "--int8", "--no-split", "--no-protect", "--force"
+        files = text, "--model", work / "model", "--output", work / "lines.out"
+        measured(f"Translate {count} with --int8", "translate", *files, *options)
+
+
+def update(work: Path) -> None:
+    lines = lines_for(work / "model", 1000)
+    (work / "pairs.en").write_text("\n".join(lines))
+    (work / "pairs.de").write_text("\n".join(line[::-1] for line in lines))
+    model, data, run = (work / name for name in ("model", "data", "run"))
+    text = "--langs=en-de", f"--train={work / 'pairs'}", "--no-similarity-filter", "--allow-suspect"
+    measured("Prepare", "prepare", "pairs", *text, "--vocab-from", model, "--out", data, "--force")
+    shutil.rmtree(run, ignore_errors=True)
+    keys = "train.lora_rank=16", "train.steps=2", "train.log_every=1", "train.valid_pairs=2"
+    measured(
+        "Two updates", "train", "finetune", f"init={model}", f"data={data}", *keys, "--out", run
+    )
+    first, second = (line["seconds"] for line in read_metrics(run) if "loss" in line)
+    print(f"The second update: {second - first:.1f} s")
+
+
+def peer(work: Path) -> None:
+    """CTranslate2 gets the weights as `mtkit export` writes them, and rounds them as it loads."""
+    model, exported = work / "model", work / "ctranslate2"
+    if not exported.exists():
+        exported.mkdir()
+        spec = ModelSpec.read(model)
+        to_ctranslate2.export(spec, weights.load(spec, model), exported)
+    tools = [
+        Tool("mtkit --int8", "mtkit", model, {"int8": True}),
+        Tool("CTranslate2 int8", "ctranslate2", exported, {"precision": "int8"}),
+    ]
+    case = Case(work.name, model, lines_for(model, 32), length=LENGTH + 1)
+    throughput(tools, case, beam=4, rounds=2)
+    latency(tools, case, count=5)
+
+
+if __name__ == "__main__":
+    writers = {"nllb": write_nllb, "madlad": write_madlad}
+    stages = {x.__name__: x for x in (translate, update, peer)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", choices=writers)
+    parser.add_argument("--stages", nargs="*", choices=stages, default=stages)
+    parser.add_argument("--work", type=Path, default=Path("runs/bench-large"))
+    args = parser.parse_args()
+    print(machine())
+    if not (args.work / args.model / "model").exists():
+        convert(args.work / args.model, writers[args.model])
+    for stage in args.stages:
+        stages[stage](args.work / args.model)
