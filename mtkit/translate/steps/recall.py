@@ -9,7 +9,7 @@ from mtkit.memory.adapt import adapted
 from mtkit.memory.index import EXACT, SAME_WORDS, Entry, Match, Memory
 from mtkit.memory.repair import repaired
 from mtkit.memory.tokens import spelled
-from mtkit.text.markup import Markup, Tag, TaggedLine
+from mtkit.text.markup import Markup, Tag, TaggedLine, visible_text
 from mtkit.translate.steps.annotate import Annotated, annotate
 from mtkit.translate.steps.render import as_markup
 from mtkit.translate.steps.segment import NearMatch, Segmenter, Sentence
@@ -103,8 +103,9 @@ def _near(
     if not (other := annotate(request, line.is_protected, line.keep)).text:
         return None
     old, truecase, subwords = segmenter.whole(other), segmenter.truecase, sentence.subwords
-    if not (target := _translation(other, old, Match(SAME_WORDS, entry), segmenter)):
-        return None
+    # Where the entry's placeables cannot be matched, its other words still count.
+    target = _translation(other, old, Match(SAME_WORDS, entry), segmenter)
+    target = target or visible_text(TaggedLine(entry.target).markup)
     if old.style == "upper" and target.isupper():
         target = truecase(target, "upper", request.direction.target)
     source, target, unsure = repaired(sentence.text, old.text, target, truecase.is_known)

@@ -1,7 +1,7 @@
 """Ask the model about a request's sentences, and turn its pieces into text with offsets."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -62,6 +62,7 @@ class Searcher:
     protects: bool
     glossary: "Glossary | None" = None
     room: int = 1  # multiplies the limit of a translation's length
+    leads: dict[Hashable, float] = field(default_factory=dict)  # that stale.py has computed
 
     def segment(
         self,
