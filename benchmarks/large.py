@@ -94,8 +94,8 @@ def measured(label: str, *arguments: object) -> None:
 
 def lines_for(model: Path, count: int) -> list[str]:
     draw, subwords = random.Random(1), ModelSpec.read(model).subwords
-    lines = ["".join(draw.choices(LETTERS[:500], k=2 * LENGTH - 8)) for _ in range(20 * count)]
-    return [line for line in lines if len(subwords.encode([line])[0]) == LENGTH][:count]
+    lines = ("".join(draw.choices(LETTERS[:500], k=draw.randint(30, 50))) for _ in range(10**6))
+    return list(islice((x for x in lines if len(subwords.encode([x])[0]) == LENGTH), count))
 
 
 def convert(work: Path, write: Callable[[Path], None]) -> None:
@@ -124,12 +124,9 @@ def update(work: Path) -> None:
     text = "--langs=en-de", f"--train={work / 'pairs'}", "--no-similarity-filter", "--allow-suspect"
     measured("Prepare", "prepare", "pairs", *text, "--vocab-from", model, "--out", data, "--force")
     shutil.rmtree(run, ignore_errors=True)
-    keys = "train.lora_rank=16", "train.steps=2", "train.log_every=1", "train.valid_pairs=2"
-    measured(
-        "Two updates", "train", "finetune", f"init={model}", f"data={data}", *keys, "--out", run
-    )
-    first, second = (line["seconds"] for line in read_metrics(run) if "loss" in line)
-    print(f"The second update: {second - first:.1f} s")
+    keys = f"init={model}", f"data={data}", "train.lora_rank=16", "train.valid_pairs=2"
+    measured("A run of one update", "train", "finetune", *keys, "train.steps=1", "--out", run)
+    print(f"The update: {read_metrics(run)[1]['seconds']:.1f} s")
 
 
 def peer(work: Path) -> None:

@@ -207,7 +207,8 @@ def tuned() -> None:
         data = mtkit.prepare(
             "tuned", langs="en-de", train=memory, vocab_from=MODEL, out=WORK / "data"
         )
-        mtkit.train("finetune", f"data={data.path}", f"init={MODEL}", "train.steps=80", out=run)
+        mtkit.train("finetune", f"data={data.path}", f"init={MODEL}", out=run)
+        mtkit.average(run)
     for name, paths in ("tuned", ()), ("tuned-memory", memory):
         system = texts(translated(name, sources, "en-de", run, memory=paths))
         print(f"{name}: chrF {corpus_chrf(system, [references]).score:.2f}")

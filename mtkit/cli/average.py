@@ -35,9 +35,10 @@ def average(
 
     result = average_run(run, last=last, best=best, out=out, force=force)
     for kind, scores in result.candidates.items():
+        bleu = "" if scores.bleu is None else f", BLEU {scores.bleu:.2f}"
         log.info(
-            "%s: validation %s %.2f, perplexity %.2f.",
-            *(_NAMES[kind].capitalize(), scores.label, scores.score, scores.perplexity),
+            "%s: validation %s %.2f%s, perplexity %.2f.",
+            *(_NAMES[kind].capitalize(), scores.label, scores.score, bleu, scores.perplexity),
         )
     steps = f" (steps {', '.join(map(str, result.steps))})" if result.steps else ""
     log.info("Wrote %s%s to %s.", _NAMES[result.chosen], steps, result.path)

@@ -140,7 +140,7 @@ def borrowing_problems(
             yield Problem(
                 "vocabulary",
                 f"The vocabulary fits the text in {language} badly: {fault}. "
-                "Add --extend-vocab 4000 to learn pieces for it.",
+                "Add --extend-vocab 4000 --trim-vocab, for pieces that suit it.",
             )
     share = max(table.held_out_share for table in tables)
     if any(corpus.held_out < share for corpus in borrowed.tuned_on):

@@ -30,6 +30,7 @@ class Validation(BaseModel):
     score: float  # with greedy search
     metric: Literal["chrf", "bleu", "f1"] = "bleu"
     signature: str = ""
+    bleu: float | None = None  # beside chrF, which is blind to spaces and forgives word forms
     directions: dict[str, float] = {}  # each one's score, if there are several; `score` is the mean
 
     @property

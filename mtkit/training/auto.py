@@ -120,7 +120,7 @@ def _from_a_model(choose: _Choices, data: Prepared, group: Group) -> None:
     rate = choose("train.lr", _two_digits(rate)) or choose.given.peak_lr
     if new:  # at the common rate, they would hardly move from where they start
         size = float(read_weights(folder)["embedding.weight"][:4000].std())
-        scale = choose("train.new_piece_lr_scale", _two_digits(max(0.025 * size / rate, 1)))
+        scale = choose("train.new_piece_lr_scale", _two_digits(max(0.03 * size / rate, 1)))
         if is_t5 and is_new_language:
             choose("train.embedding_lr_scale", scale)
 

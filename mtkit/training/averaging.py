@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -47,8 +48,10 @@ class Candidate:
     validation: Validation | None
 
     @property
-    def score(self) -> float:
-        return self.validation.score if self.validation else 0
+    def scores(self) -> np.ndarray:
+        """The score that ranks it, and BLEU if that is not the same."""
+        found = self.validation
+        return np.array([found.score, found.bleu or 0] if found else [0, 0])
 
 
 def write_best(
@@ -69,7 +72,7 @@ def write_best(
             (single,) = best_checkpoints(checkpoints, 1) if compares else members
             candidates.append(_validated("checkpoint", single.path, recipe, data))
         if compares:
-            reached = max(each.score for each in candidates)
+            reached = max(each.scores[0] for each in candidates)
             candidates += _starting_model(run, recipe, data, reached)
         candidates.sort(key=lambda x: x.validation.rank if x.validation else (), reverse=True)
         start = next((each for each in candidates[1:] if each.kind == "start"), None)
@@ -96,13 +99,14 @@ def _mix(
     tuned: Candidate, start: Candidate, recipe: Recipe, data: Prepared, folder: Path
 ) -> list[Candidate]:
     """Mix as much of the starting model back in as the gain allows, so that little is forgotten."""
-    wanted = start.score + (recipe.average.keep_gain or 1) * (tuned.score - start.score)
+    spare = (1 - (recipe.average.keep_gain or 1)) * abs(tuned.scores - start.scores)
     starting_weights = read_start(start.folder, data)
     for share in _START_SHARES:
         with _changed(tuned.folder, folder, read_config(tuned.folder).steps) as tensors:
             mix_in(starting_weights, tensors, share)
         del tensors
-        if (mix := _validated("mix", folder, recipe, data)).score >= wanted:
+        mix = _validated("mix", folder, recipe, data)
+        if all(tuned.scores - mix.scores <= spare):
             return [mix]
         remove_folder(folder)
     return []

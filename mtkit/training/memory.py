@@ -22,6 +22,7 @@ from mtkit.util.progress import format_bytes
 
 # On a CPU, more gain nothing. Only a narrow model needs many, to outweigh the cost of each call.
 _CPU_TOKENS, _NARROW_TOKENS, _NARROW = 1536, 4608, 256
+_CPU_ACTIVATIONS = 4_000_000_000  # bytes, of all threads
 _MOST_GPU_TOKENS = 16384  # more would only add padding to attention
 _SHRINK = 0.75
 _MARGIN = 0.1  # of a GPU's memory, for fragmentation and NCCL
@@ -47,10 +48,17 @@ def device_bytes(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else memory_bytes()
 
 
-def micro_batch_tokens(objective: Objective, batch_tokens: int, longest: int, group: Group) -> int:
+def micro_batch_tokens(
+    objective: Objective, batch_tokens: int, longest: int, group: Group, threads: int = 1
+) -> int:
     """Padded tokens in a micro-batch, the same on every process."""
     if group.device.type != "cuda":
-        return _NARROW_TOKENS if objective.model.shape.d_model <= _NARROW else _CPU_TOKENS
+        shape = objective.model.shape
+        if shape.d_model <= _NARROW:
+            return _NARROW_TOKENS
+        # The backward pass needs about one and a half numbers for each row of each matrix.
+        bytes_per_token = 6 * shape.parameters(vocab_size=0) // shape.d_model
+        return max(min(_CPU_TOKENS, _CPU_ACTIVATIONS // (threads * bytes_per_token)), 1)
     # A process's share has sentences of unlike lengths, so it pads to more than it holds.
     most = min(_MOST_GPU_TOKENS, 2 * batch_tokens // group.size)
     tokens = largest_that_fits(partial(_try_worst_case, objective, longest), most, longest)

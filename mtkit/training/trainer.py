@@ -168,7 +168,7 @@ class Trainer:
         self._exchange = fast.exchange
         self._parallel: DistributedDataParallel | None = None
         tokens = settings.micro_batch_tokens or micro_batch_tokens(
-            self.objective, settings.batch_tokens, data.meta.longest, group
+            self.objective, settings.batch_tokens, data.meta.longest, group, threads
         )
         split = Split(tokens, group.rank, group.size, threads)
         self.loader = Loader(recipe, data, split, group.device)
@@ -366,6 +366,7 @@ class Trainer:
     def _report(self, found: Validation) -> None:
         name, each = f"valid_{found.metric}", found.directions.items()
         scores = {name: found.score} | {f"{name}_{langs}": score for langs, score in each}
+        scores |= {} if found.bleu is None else {"valid_bleu": found.bleu}
         self._record(valid_perplexity=found.perplexity, **scores)
         log.info(
             "Step %s: validation perplexity %.2f, greedy %s %.2f%s.",

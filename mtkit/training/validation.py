@@ -10,7 +10,7 @@ import torch
 from mtkit.backends.choice import Backends, backends_for, backends_in_memory
 from mtkit.config.options import Options
 from mtkit.config.recipe import Training
-from mtkit.scoring.metrics import validation_metric
+from mtkit.scoring.metrics import Bleu, validation_metric
 from mtkit.store.model import ModelSpec, Validation
 from mtkit.store.prepared import Prepared
 from mtkit.text.languages import split_pair
@@ -52,7 +52,8 @@ def _validate(
 ) -> Validation:
     """With several directions, the perplexity is of all pieces, and the score is the mean."""
     translator = Translator(model, backends, _options(settings))
-    own, log_probs, scores = slice(group.rank, None, group.size), list[float](), {}
+    own, log_probs = slice(group.rank, None, group.size), list[float]()
+    scores, bleus = {}, []
     for langs, sides in data.valid.items():
         sources, targets = (_sample(side, settings.valid_pairs) for side in sides)
         options = translator.options.updated({"langs": langs if model.config.prompt else None})
@@ -66,12 +67,15 @@ def _validate(
             outputs[rank :: group.size] = share
         metric: Any = validation_metric(settings.valid_metric, split_pair(langs)[1], targets)
         scores[langs] = metric.corpus_score(outputs, [targets])
+        if metric.name == "chrf":  # with no language, so that it needs no extra tokeniser
+            bleus.append(Bleu(None, targets).corpus_score(outputs, [targets]))
     loss = -torch.tensor([*chain(*group.gather(log_probs))], dtype=torch.float64).mean()
     return Validation(
         perplexity=loss.exp().item(),  # math.exp raises on overflow
         score=fmean(scores.values()),
         metric=metric.name,
         signature=metric.signature(),
+        bleu=fmean(bleus) if bleus else None,
         directions=scores if len(scores) > 1 else {},
     )
 

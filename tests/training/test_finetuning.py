@@ -142,11 +142,13 @@ def test_a_run_is_judged_against_its_start_with_that_models_own_vocabulary(czech
     assert starts[0] == starts[1]
 
 
-@pytest.mark.parametrize(("scores", "share"), [([59], 0.4), ([58, 59], 0.2), ([50, 58], 0)])
-def test_the_mix_has_as_much_of_the_start_as_the_gain_allows(shouted, monkeypatch, scores, share):
+@pytest.mark.parametrize(
+    ("mixes", "share"),
+    [([(59.5, 39.5)], 0.4), ([(60, 36), (59.5, 39.5)], 0.2), ([(58, 40), (58.5, 40)], 0)],
+)
+def test_the_mix_has_as_much_of_the_start_as_the_gain_allows(shouted, monkeypatch, mixes, share):
     run = train(*shouted, "train.steps=20", "train.save_every=20").path
-    tuned = Validation(perplexity=2, score=60)
-    found = iter([tuned, *(Validation(perplexity=2, score=x) for x in (50, *scores))])
+    found = (Validation(perplexity=2, score=x, bleu=y) for x, y in [(60, 40), (50, 30), *mixes])
     monkeypatch.setattr(
         averaging, "_validated", lambda kind, path, *_: averaging.Candidate(kind, path, next(found))
     )
