@@ -129,25 +129,33 @@ def update(work: Path) -> None:
     print(f"The update: {read_metrics(run)[1]['seconds']:.1f} s")
 
 
+def export(work: Path) -> None:
+    """CTranslate2 can round fp32 weights as it loads, as mtkit does, or read them rounded."""
+    model = ModelSpec.read(work / "model")
+    for precision in "float32", "int8":
+        (work / precision).mkdir(exist_ok=True)
+        to_ctranslate2.write(
+            model, weights.load(model, work / "model"), work / precision, precision
+        )
+
+
 def peer(work: Path) -> None:
-    """CTranslate2 gets the weights as `mtkit export` writes them, and rounds them as it loads."""
-    model, exported = work / "model", work / "ctranslate2"
-    if not exported.exists():
-        exported.mkdir()
-        spec = ModelSpec.read(model)
-        to_ctranslate2.export(spec, weights.load(spec, model), exported)
-    tools = [
-        Tool("mtkit --int8", "mtkit", model, {"int8": True}),
-        Tool("CTranslate2 int8", "ctranslate2", exported, {"precision": "int8"}),
+    tools = [Tool("mtkit --int8", "mtkit", work / "model", {"int8": True})]
+    tools += [
+        Tool(f"CTranslate2 int8, stored in {x}", "ctranslate2", work / x, {"precision": "int8"})
+        for x in ("int8", "float32")
     ]
-    case = Case(work.name, model, lines_for(model, 32), length=LENGTH + 1)
-    throughput(tools, case, beam=4, rounds=2)
-    latency(tools, case, count=5)
+    case = Case(work.name, work / "model", lines_for(work / "model", 32), length=LENGTH + 1)
+    throughput(tools[:2], case, beam=4, rounds=2)
+    for tool in tools:  # so that each start finds its file in the system's cache
+        for path in tool.folder.iterdir():
+            path.read_bytes()
+    latency(tools, case, count=3)
 
 
 if __name__ == "__main__":
     writers = {"nllb": write_nllb, "madlad": write_madlad}
-    stages = {x.__name__: x for x in (translate, update, peer)}
+    stages = {x.__name__: x for x in (translate, update, export, peer)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=writers)
     parser.add_argument("--stages", nargs="*", choices=stages, default=stages)

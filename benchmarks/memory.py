@@ -286,7 +286,8 @@ def size() -> None:
         large.write_text("\n".join(rows))
     os.environ["MTKIT_CACHE"] = str(WORK / "cache")
     command = [sys.executable, "-m", "mtkit", "translate", "--model", MODEL, "--langs", "en-fr"]
-    for name, more in ("no memory", []), *[("200,000 pairs", ["--memory", str(large)])] * 2:
+    # The first start of each fills the cache.
+    for name, more in [("no memory", [])] * 2 + [("200,000 pairs", ["--memory", str(large)])] * 2:
         began = sum(os.times()[2:4])
         with (
             subprocess.Popen([*command, *more], stdin=subprocess.PIPE) as process,

@@ -169,17 +169,19 @@ def latency(tools: list[Tool], case: Case, count: int = 15) -> None:
                 tool = replace(tool, options=tool.options | {"workers": 1, "batch": 1})
             began = time.monotonic()
             workers.append(stack.enter_context(running(tool, case)))
-            workers[-1].ask(case.lines[:1], 4)
-            starts.append(time.monotonic() - began)
+            first = workers[-1].ask(case.lines[:1], 4)["seconds"]
+            starts.append((time.monotonic() - began - first, first))
         turns = []
         for line, worker in product(case.lines[1 : 1 + count], workers):
             time.sleep(0.05)  # until the last tool's threads have stopped spinning
             turns.append(worker.ask([line], 4)["seconds"])
     print(f"\n{case.name}, one line, beam 4\n")
-    print("| Tool | Latency | From start to first answer |\n| --- | --- | --- |")
-    for index, (tool, start) in enumerate(zip(tools, starts, strict=True)):
+    print("| Tool | Latency | Loading | The first answer |\n| --- | --- | --- | --- |")
+    for index, (tool, (load, first)) in enumerate(zip(tools, starts, strict=True)):
         median = statistics.median(turns[index :: len(tools)])
-        print(f"| {tool.label} | {1000 * median:,.1f} ms | {start:.2f} s |", flush=True)
+        print(
+            f"| {tool.label} | {1000 * median:,.1f} ms | {load:.2f} s | {first:.2f} s |", flush=True
+        )
 
 
 def whole_command(case: Case) -> None:

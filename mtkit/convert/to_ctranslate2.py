@@ -22,20 +22,25 @@ _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "swish"
 Weights = dict[str, np.ndarray]
 
 
-def export(model: ModelSpec, transformer: Transformer, folder: Path) -> float:
-    """Fill `folder`. Returns how far its log-probabilities are from the original's."""
-    ctranslate2 = import_extra("ctranslate2", "ctranslate2")
+def write(
+    model: ModelSpec, transformer: Transformer, folder: Path, precision: str = "float32"
+) -> None:
     names = model.subwords.names(range(len(model.subwords)))
-    spec = _spec(ctranslate2.specs, transformer)
+    spec = _spec(import_extra("ctranslate2", "ctranslate2").specs, transformer)
     spec.register_source_vocabulary(names)
     spec.register_target_vocabulary(names)
     spec.validate()
-    spec.optimize()
+    spec.optimize(precision)
     spec.save(str(folder))
     write_sentencepiece(model.subwords, folder)
     if model.shortlist:
         _write_vocabulary_map(model.shortlist, names, folder / "vmap.txt")
 
+
+def export(model: ModelSpec, transformer: Transformer, folder: Path) -> float:
+    """Fill `folder`. Returns how far its log-probabilities are from the original's."""
+    ctranslate2 = import_extra("ctranslate2", "ctranslate2")
+    write(model, transformer, folder)
     pairs = probe_pairs(model)
     sides = ([model.subwords.names(pieces) for pieces in side] for side in zip(*pairs, strict=True))
     scored = ctranslate2.Translator(
