@@ -227,7 +227,7 @@ class Bench:
             self.run(*MTKIT, "prepare", *(["demo"] if IS_TOY else ["kyoto", *own]), "--out=kyoto")
             self.run(*MTKIT, "train", "auto", "data=kyoto", "train.minutes=5", *size, "--devices=1")
             (group,) = json.loads(self.run(*MTKIT, "evaluate", "runs/auto", "--format=json"))
-            return f"BLEU {group['bleu']:.2f}, chrF {group['chrf']:.2f}"
+            return f"BLEU {group['bleu_mean']:.2f}, chrF {group['chrf_mean']:.2f}"
 
         self.row("kyoto", "five minutes of auto, on the test set", scored)
 

@@ -114,7 +114,7 @@ def test_without_a_compiler_the_wheel_builds_with_its_files_and_says_that_it_is_
         environment(PYTHONPATH=":".join(["site", *sys.path])),
     )
     assert (
-        "Built in: ablations, base"
+        "Built in: ablations, auto, base"
         in finish(start("train", "none", command=command, env=env), 1).err
     )
     released = ROOT / "tests/released/0.1.0"
@@ -164,7 +164,7 @@ def test_a_wrong_call_exits_with_two(call):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        ("prepare multi30k", "Built in: demo, multi30k-ende"),
+        ("prepare multi30k", "Built in: demo, kftt-enja"),
         ("prepare multi30k-ende --mirror nowhere", "The mirror has no nowhere/"),
         (
             "train small.yaml",

@@ -71,10 +71,9 @@ def backends_in_memory(
     weights: Weights,
     precision: "Precision",
     int8: bool,
+    cores: int,
 ) -> Backends:
     """Choose the backends for a model that is being trained, and now has these weights."""
-    import torch
-
     from mtkit.backends.pytorch.backend import PyTorchBackend
     from mtkit.model.weights import probe
 
@@ -87,7 +86,7 @@ def backends_in_memory(
         config = model.config.model_copy(update={"probe": probe(model, transformer)})
         with suppress(MismatchError):
             fast = CheckedBackend(replace(model, config=config), weights, kernels, int8)
-            fast.workers = torch.get_num_threads()
+            fast.workers = cores
             backends.insert(0, lambda: fast)
     return backends
 

@@ -25,7 +25,7 @@ _RESTATED = (
     "config/architecture.py",
     "config/positions.py",
 )
-TESTED_HASH = "0cf32545c4ba"
+TESTED_HASH = "d940af822434"
 
 
 class CheckedBackend(NativeBackend):

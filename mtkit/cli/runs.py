@@ -46,14 +46,17 @@ def _print_groups(groups: list["RunGroup"]) -> None:
     from mtkit.store.comparison import format_keys
     from mtkit.store.model import METRIC_LABELS
 
-    metrics = " or ".join(sorted({METRIC_LABELS[x.metric] for each in groups for x in each.runs}))
+    labels = {METRIC_LABELS[run.metric] for group in groups for run in group.runs}
+    metrics = "Score" if len(labels) > 1 else min(labels)
     differs = "Differs in" if len(groups) > 1 else ""
     rows = [["Run", "Seed", metrics, "Perplexity", "Steps", "Time", "State", differs]]
     usual = _usual_keys(groups)
     for group in groups:
         unusual = {key: x for key, x in group.keys.items() if key not in usual or usual[key] != x}
         for run in group.runs:
-            figures = ("" if x is None else f"{x:.2f}" for x in (run.score, run.perplexity))
+            figures = ["" if x is None else f"{x:.2f}" for x in (run.score, run.perplexity)]
+            if figures[0] and len(labels) > 1:
+                figures[0] += f" {METRIC_LABELS[run.metric]}"
             progress = f"{run.steps:,}", format_duration(run.seconds), run.state
             rows.append([str(run.run), str(run.seed), *figures, *progress, format_keys(unusual)])
         means = [group.mean_and_deviation(figure) for figure in _FIGURES]

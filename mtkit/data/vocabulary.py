@@ -203,7 +203,7 @@ def _suitable_size(tables: Sequence[PairTable]) -> int:
     """More text can teach more pieces, and a script with many characters needs room for them."""
     size = sum(int(table.records["bytes"][table.kept()].sum()) for table in tables)
     characters = {c for lines in _by_language(tables, 10_000).values() for c in "".join(lines)}
-    return 1000 * max(round((25 * size ** (1 / 3) + len(characters)) / 1000), 1)
+    return 1000 * max(round((380 * size**0.2 + len(characters)) / 1000), 1)
 
 
 def _learn_from(tables: Sequence[PairTable], size: int) -> Subwords:
@@ -211,7 +211,7 @@ def _learn_from(tables: Sequence[PairTable], size: int) -> Subwords:
     is_large = sum(len(table.kept()) for table in tables) > SAMPLE_PAIRS / 4
     with progress.track(f"Learning {size:,} subwords"):
         subwords = Subwords(in_subprocess(learn) if is_large else learn())
-    if len(subwords) < size:
+    if len(subwords) < size and tables[0].description.vocab_size:
         log.warning("The text holds only %s pieces, not %s.", f"{len(subwords):,}", f"{size:,}")
     return subwords
 

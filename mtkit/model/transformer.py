@@ -66,7 +66,7 @@ class Transformer(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self.embedding.weight.device
+        return next(self.parameters()).device
 
 
 class EncoderLayer(nn.Module):

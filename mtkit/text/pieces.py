@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib import import_module
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import regex
@@ -97,11 +97,11 @@ def trimmed(subwords: Subwords, used: set[int]) -> Subwords:
     )
 
 
-def with_characters(subwords: Subwords, texts: Sequence[str]) -> Subwords:
+def with_characters(subwords: Subwords, texts: Sequence[str], most: int | None = None) -> Subwords:
     """Add each character that is missing, if the texts have it often enough to learn it."""
     counts = Counter(subwords.normalized(" ".join(texts)))
-    frequent = {c: n for c, n in counts.most_common() if n >= _LEAST_COUNT}
-    if missing := {c: n for c, n in frequent.items() if not subwords.pieces_named([c])}:
+    frequent = ((c, n) for c, n in counts.most_common() if n >= _LEAST_COUNT)
+    if missing := dict(islice((x for x in frequent if not subwords.pieces_named(x[:1])), most)):
         return edited(subwords, added=_scored(subwords, missing, counts.total()))
     return subwords
 
@@ -130,7 +130,8 @@ def extended(
         if others
         else set()
     )
-    size, subwords = len(subwords) + count, with_characters(subwords, texts)
+    size = len(subwords) + count
+    subwords = with_characters(subwords, texts, count) if subwords.has_bytes else subwords
     while len(subwords) < size:
         pairs, total = Counter[str](), 0
         for frequency, pieces in zip(words.values(), subwords.encode_target(words), strict=True):

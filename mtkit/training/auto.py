@@ -66,22 +66,22 @@ def _from_scratch(choose: _Choices, data: Prepared, group: Group) -> None:
     timed = dry_run(trial.recipe(), group, _TIMING_SECONDS)
     flops_per_minute = 60 * timed.flops / timed.seconds
 
+    # The width grows with the budget, as far as the corpus can teach so many weights.
+    widest, by_steps = 2 * corpus ** (1 / 3), "steps" in given.train.model_fields_set
     if not (minutes := given.train.minutes):
-        enough = 2e8 * corpus / flops_per_minute  # some 30 epochs of a small model
-        minutes = min(max(5 * round(enough / 5), 5), 60 if is_cpu else 720)
-        if "steps" not in given.train.model_fields_set and choose("train.minutes", minutes):
+        _choose_shape(largest := _Choices(given), widest)
+        enough = 30 * corpus * _cost(largest, data) / flops_per_minute
+        minutes = min(_rounded(enough, 5), 60 if is_cpu else 720)
+        if not by_steps and choose("train.minutes", minutes):
             budget = format_count(minutes, "minute")
             log.info("Training for %s. For another budget, add train.minutes=N.", budget)
     flops = minutes * flops_per_minute
-
-    # The width grows with the budget, as far as the corpus can teach so many weights.
-    width = _choose_shape(choose, min(128 * (flops / 5e13) ** (1 / 6), 2 * corpus ** (1 / 3)))
-    sample = np.linspace(0, data.meta.pairs - 1, 2000).astype(int)
-    lengths = data.source.lengths(sample), data.target.lengths(sample)
-    cost = training_flops(choose.recipe().model, data.meta.vocab_size, *lengths) / lengths[1].sum()
-    tokens = flops / cost
+    width = _choose_shape(choose, min(128 * (flops / 5e13) ** (1 / 6), widest))
+    tokens = flops / _cost(choose, data)
     batch = choose("train.batch_tokens", _rounded(max(0.7 * tokens**0.5, 256 * group.size), 256))
-    steps = min(tokens / batch, choose("train.steps", 10_000_000))
+    steps: float = choose("train.steps", 10_000_000)
+    if given.train.minutes or not by_steps:
+        steps = min(steps, tokens / batch)
     epochs = steps * batch / corpus
 
     choose("train.lr", _two_digits(0.008 * (128 / width) ** 0.5))
@@ -91,6 +91,14 @@ def _from_scratch(choose: _Choices, data: Prepared, group: Group) -> None:
     choose("train.r_drop", 3.0 if epochs > 60 else 0.0)
     choose("train.save_every", _rounded(steps / min(max(minutes / 3, 3), 30), 10))
     choose("train.log_every", _rounded(min(steps / 50, 100), 5))
+
+
+def _cost(choose: _Choices, data: Prepared) -> float:
+    """The FLOPs of training the chosen shape on one target token."""
+    sample = np.linspace(0, data.meta.pairs - 1, 2000).astype(int)
+    source, target = data.source.lengths(sample), data.target.lengths(sample)
+    flops = training_flops(choose.recipe().model, data.meta.vocab_size, source, target)
+    return flops / int(target.sum())
 
 
 def _choose_shape(choose: _Choices, wanted: float) -> int:
@@ -112,19 +120,21 @@ def _from_a_model(choose: _Choices, data: Prepared, group: Group) -> None:
     is_new_language = share > 0.05 or not start.translates(data.valid)
 
     needed = _FINE_TUNING_BYTES * shape.parameters(data.meta.vocab_size)
-    fits = all(group.gather(needed < device_bytes(group.device)))
+    is_cpu = group.device.type == "cpu"  # whose processes share their memory
+    fits = all(group.gather(needed * (group.size if is_cpu else 1) < device_bytes(group.device)))
     uses_lora = choose("train.lora_rank", None if fits else 16)
     is_t5 = not shape.scale_embedding  # its weights are ten times as large as other models'
     rate = (0.0005 if is_t5 else 32 / shape.d_model**2) * (4 if is_new_language else 1)
     rate = min(8 * rate, 0.004) if uses_lora else min(rate, 0.002)
     rate = choose("train.lr", _two_digits(rate)) or choose.given.peak_lr
     if new:  # at the common rate, they would hardly move from where they start
-        size = float(read_weights(folder)["embedding.weight"][:4000].std())
+        tables = "embedding.weight", "embedding.weight" if shape.tied_output else "embedding.output"
+        size = min(float(read_weights(folder)[name][:4000].std()) for name in tables)
         scale = choose("train.new_piece_lr_scale", _two_digits(max(0.03 * size / rate, 1)))
         if is_t5 and is_new_language:
             choose("train.embedding_lr_scale", scale)
 
-    most = 512 if group.device.type == "cpu" else 8192
+    most = 512 if is_cpu else 8192
     batch = choose("train.batch_tokens", _rounded(min(corpus / 100, most), 512))
     epochs = 20 if is_new_language else 3
     steps = choose("train.steps", _rounded(max(epochs * corpus / batch, 40), 10))

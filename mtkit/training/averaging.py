@@ -143,10 +143,9 @@ def _validation_data(run: Path, recipe: Recipe) -> Prepared | None:
 
 
 def _validated(kind: Kind, folder: Path, recipe: Recipe, data: Prepared | None) -> Candidate:
-    """A checkpoint keeps the scores that training gave it."""
-    known = read_config(folder).validation
-    if not data or (known and kind == "checkpoint"):
-        return Candidate(kind, folder, known)
+    """Without the data, a checkpoint keeps the scores that training gave it."""
+    if not data:
+        return Candidate(kind, folder, read_config(folder).validation)
     with progress.track("Validating"):
         group = Group(default_device())
         return Candidate(kind, folder, validate_stored(folder, data, recipe.train, group))
@@ -172,6 +171,8 @@ def _starting_model(
                 f"against {recorded.score:.2f}. That model cannot be had: {error} To write the "
                 "run's best checkpoint all the same, add --best 1."
             ) from None
+        if recorded and recipe.average.keep_gain:
+            log.warning("The starting model is not mixed back in, as it cannot be had: %s", error)
         return []
     if not data:
         return [Candidate("start", folder, recorded)]

@@ -234,7 +234,8 @@ def find_resume_step(run: Path) -> int:
 
 def restore(path: Path, transformer: Transformer, optimizer: Optimizer) -> State:
     weights.fill(frozen_and_trained(transformer)[1], TensorFile(verified_weights(path)), path)
-    weights.check_probe(ModelSpec.read(path), transformer, path)
+    with torch.compiler.set_stance("force_eager"):
+        weights.check_probe(ModelSpec.read(path), transformer, path)
     optimizer.ema.restart()
     with optimizer.ema.in_place():  # as it was when saved
         optimizer.load_state(load_file(path / OPTIMIZER_FILE))
@@ -322,7 +323,8 @@ def disk_bytes(recipe: Recipe, steps: int, model_bytes: int, optimizer: Optimize
 
 
 def check_free_disk(run: Path, needed: int) -> None:
-    if (more := needed - size_on_disk(run)) > (free := free_bytes(run)):
+    held = size_on_disk(run / CHECKPOINTS) + sum(x.stat().st_size for x in run.glob(FROZEN_FILE))
+    if (more := needed - held) > (free := free_bytes(run)):
         raise MtkitError(
             f"{run} will need up to {format_bytes(more)} more, and its disk has "
             f"{format_bytes(free)} free. Make room, choose another --out, or lower "

@@ -29,7 +29,9 @@ def plot(runs: Sequence[Path], out: Path, by_step: bool = False) -> None:
     unit, size = ("Hours", 3600) if longest > 3 * 3600 else ("Minutes", 60)
     axis, unit, size = ("step", "Steps", 1) if by_step else ("seconds", unit, size)
 
-    unused = {f"valid_{name}" for name in METRIC_LABELS if name != metric_of(histories[0])}
+    metrics = set(map(metric_of, histories))
+    shown = "bleu" if "bleu" in metrics else min(metrics)  # a run with chrF logs BLEU too
+    unused = {f"valid_{name}" for name in METRIC_LABELS if name != shown}
     panels = {key: title for key, title in _PANELS.items() if key not in unused}
     figure = new_figure(12, 7)
     for axes, (key, title) in zip(figure.subplots(2, 3).flat, panels.items(), strict=True):

@@ -100,7 +100,8 @@ def worst_case_batch(tokens: int, longest: int, device: torch.device) -> Batch:
 def _try_worst_case(objective: Objective, longest: int, tokens: int) -> None:
     device = objective.model.device
     reserve = int(_MARGIN * torch.cuda.get_device_properties(device).total_memory)
-    reserve += sum(p.nbytes for p in objective.parameters())  # DDP's copy of the gradients
+    # DDP has a copy of the gradients.
+    reserve += sum(p.nbytes for p in objective.parameters() if p.requires_grad)
     try:
         _ballast = torch.empty(reserve, dtype=torch.uint8, device=device)
         for _ in range(2):  # the second pass finds the first one's gradients, as in an update

@@ -316,7 +316,8 @@ class Trainer:
         self, writer: CheckpointWriter, validates: bool, saves: bool, stops: bool
     ) -> None:
         """Validate if that is due, and write what a resume or the average will need."""
-        with self.optimizer.ema.in_place():
+        # Validation meets ever new shapes, and compiling for them would cost more than it saves.
+        with self.optimizer.ema.in_place(), torch.compiler.set_stance("force_eager"):
             best = self.state.best
             if validation := self._validate() if validates else None:
                 self.state = self.state.after_validation(validation)

@@ -26,10 +26,9 @@ def validate_live(
 ) -> Validation:
     """Validate the weights that are being trained."""
     transformer, int8 = objective.model.eval(), _options(settings).uses_int8
-    # Search meets ever new shapes, and compiling for them would cost more than it saves.
-    with torch.no_grad(), torch.compiler.set_stance("force_eager"):
-        weights = live_weights(transformer)
-        backends = backends_in_memory(model, transformer, weights, objective.autocast, int8)
+    with torch.no_grad():
+        weights, cores = live_weights(transformer), torch.get_num_threads()
+        backends = backends_in_memory(model, transformer, weights, objective.autocast, int8, cores)
         validation = _validate(model, backends, data, settings, group)
     transformer.train()
     return validation

@@ -89,7 +89,7 @@ def test_a_file_may_extend_the_built_in_of_its_own_name():
         ("seed: 1", "r.yaml: the key data is missing"),
         ("", "r.yaml must hold lines of the form"),
         ("extends: r.yaml", "r.yaml is neither a file nor a built-in"),
-        ("extends: bgi", "Built in: ablations, base"),
+        ("extends: bgi", "Built in: ablations, auto, base"),
         ("data: &a [*a]", "r.yaml cannot be read as YAML"),
         (f"{ALIASES}data: *a30", "aliases repeat"),
         (f"a: &a {'x' * 1000}\ndata: [{'*a,' * 1000}]", "line 1: aliases repeat"),

@@ -70,7 +70,7 @@ def test_a_trained_model_translates_alike_in_both(trained, lines):
     assert greedy_in_ctranslate2("ct2", lines, use_vmap=True) == expected
     assert greedy_in_transformers("hf", lines) == expected
     card = Path("hf/README.md").read_text("utf-8")
-    assert all(x in card for x in ("pairs: ", "batch_tokens: 400", "has BLEU ", "|tok:13a|"))
+    assert all(x in card for x in ("pairs: ", "batch_tokens: 400", "has chrF ", "|nc:6|"))
     assert "--force" in error_of("export", trained, "--to", "huggingface", "--out", "hf")
     mtkit("export", trained, "--to", "huggingface", "--out", "hf", "--force")
     assert "holds other files" in error_of(
@@ -226,7 +226,7 @@ def test_an_imported_model_is_fine_tuned_and_exported(opus, demo_pairs, lines):
     mtkit("prepare", "mine", "--langs", "en-de", "--train", "mine", "--vocab-from", "model")
     keys = ["train.steps=40", "train.batch_tokens=300", "train.lr=0.01", "train.warmup=2"]
     mtkit("train", "finetune", "data=data/mine", "init=model", *keys)
-    start, end = metrics("runs/finetune", "valid_perplexity")
+    start, *_, end = metrics("runs/finetune", "valid_perplexity")
     assert end < start / 2
     tuned = "runs/finetune/checkpoints/step-40"
     mtkit("export", tuned, "--to", "ctranslate2", "--out", "ct2")

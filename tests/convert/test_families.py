@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from pathlib import Path
+from unittest import mock
 
 import families
 import pytest
@@ -79,7 +80,7 @@ def test_a_family_scores_as_in_transformers_searches_trains_and_exports(family, 
         "search.extra_length=2",
     ]
     mtkit("train", "finetune", "data=data/mine", "init=model", *keys)
-    first, last = metrics("runs/finetune", "valid_perplexity")
+    first, *_, last = metrics("runs/finetune", "valid_perplexity")
     assert last < 0.8 * first
     mtkit("average", "--best", 1)  # random weights may validate better before than after
     for library in ("ctranslate2", "huggingface"):
@@ -165,7 +166,8 @@ def test_a_new_language_gets_its_letters_and_starts_from_a_related_token(demo_pa
         "".join(f"{sentence} {'ř' * (i % 9)} {i}.\n" for i in range(150)), "utf-8"
     )
     prepare = ["prepare", "new", "--langs=en-sk", "--train=new", "--vocab-from=model", "--force"]
-    assert "Add --extend-vocab" in mtkit(*prepare).err
+    with mock.patch("mtkit.data.vocabulary._SMALL", 0):  # so that this vocabulary is judged
+        assert "Add --extend-vocab" in mtkit(*prepare).err
     assert "--extend-vocab" not in mtkit(*prepare, "--extend-vocab=60").err
     assert json.loads(Path("data/new/meta.json").read_text())["related"] == {"sk": "cs_CZ"}
     mtkit(
@@ -175,6 +177,7 @@ def test_a_new_language_gets_its_letters_and_starts_from_a_related_token(demo_pa
         "init=model",
         "train.steps=1",
         "train.lr=1e-9",
+        "train.new_piece_lr_scale=1",
         "search.extra_length=0",
     )
     old, new = (Translator.load(x).model.subwords for x in ("model", "runs/finetune"))

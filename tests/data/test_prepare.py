@@ -251,7 +251,7 @@ def test_a_description_with_a_local_zip(corpus):
         archive.write("corpus.de", "x.de")
     text = "langs: en-de\ntrain:\n  - {archive: opus.zip, source: ../x.en, target: x.de}\n"
     Path("sub/mine.yaml").write_text(text)
-    assert "holds only" in mtkit("prepare", "sub/mine.yaml").err
+    assert "holds only" in mtkit("prepare", "sub/mine.yaml", "--vocab-size=8000").err
     assert len(stored_pairs("data/mine")) == 96
     assert not list(Path().rglob("x.en"))
     Path("sub/mine.yaml").write_text(text.replace("x.de", "y.de"))

@@ -64,6 +64,7 @@ def test_each_drop_has_an_example_with_its_line(demo_pairs):
         "p95": np.quantile(lengths, 0.95, method="inverted_cdf"),
         "longest": lengths.max(),
         "pieces_per_word": round(lengths.sum() / words, 3),
+        "has_words": True,
     }
     shown = mtkit("prepare", "x", "--langs", "en-de", *flags)
     assert f"empty, line {len(good) + 3}\n    '\\x1b[31mno target'" in shown.out

@@ -50,7 +50,9 @@ def test_without_a_budget_it_picks_one_and_says_so_first(chosen, caplog):
     with caplog.at_level(logging.INFO):
         minutes = chosen().train.minutes
     assert caplog.messages[0].startswith(f"Training for {minutes:.0f} minutes.")
-    assert chosen("train.steps=100").train.minutes is None
+    by_steps = chosen("train.steps=100000", tokens=400_000)
+    assert (by_steps.train.minutes, by_steps.model.dropout, by_steps.train.r_drop) == (None, 0.3, 3)
+    assert chosen(tokens=130_000_000, speed=5e13).train.minutes == 60
 
 
 def test_a_run_stores_plain_keys_and_so_resumes_exactly(data, tmp_path):

@@ -131,6 +131,13 @@ def test_a_missing_letter_is_added_and_learns_faster_than_the_old_pieces(czech, 
     assert gaps[old:].tolist() == pytest.approx([0.049] * (len(subwords) - old), rel=0.01)
 
 
+def test_an_extension_adds_no_copied_sign_and_keeps_to_its_number(czech):
+    options = {"vocab_from": "t5", "extend_vocab": 2, "allow_suspect": True}
+    more = Prepared.open(prepare("more", langs="en-de", train="text", **options).path).subwords
+    assert len(more) == len(Prepared.open(Path("data/new")).subwords) + 2
+    assert not more.pieces_named(["{"])
+
+
 def test_a_run_is_judged_against_its_start_with_that_models_own_vocabulary(czech):
     prepare(
         "own", langs="en-de", train="text", vocab_from="t5", trim_vocab=True, allow_suspect=True

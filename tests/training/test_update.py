@@ -120,7 +120,7 @@ def test_cooldown_follows_the_budget_that_runs_out_first():
 
 def test_the_moving_average_equals_torchs():
     model = layers()
-    average = WeightAverage(model, 0.6)
+    average = WeightAverage(dict(model.named_parameters()), 0.6)
     reference = AveragedModel(
         model, avg_fn=lambda old, new, n: new.lerp(old, min(0.6, float(n / (n + 9))))
     )

@@ -143,4 +143,6 @@ def _thread_count(recipe: Recipe, vocab_size: int, group: Group) -> int | None:
 
     # Several processes exchange gradients from one thread, and recomputing replays torch's seeds.
     needs_one = group.size > 1 or recipe.train.recompute
+    # With LoRA, attention's dropout is torch's, whose generator threads would race for.
+    needs_one |= bool(recipe.train.lora_rank and recipe.model.attention_dropout)
     return None if needs_one and torch.get_num_threads() > 1 else threads_for(recipe, vocab_size)

@@ -26,7 +26,8 @@ _NARROW = 256  # d_model; such layers gain nothing from sharing cores
 def threads_for(recipe: Recipe, vocab_size: int) -> int | None:
     """Return the number of threads, or None if the cores had better share each operator."""
     cores = torch.get_num_threads()
-    trained = 1 if recipe.train.lora_rank else recipe.model.parameters(vocab_size)
+    table = vocab_size * recipe.model.d_model  # with new pieces, LoRA has its gradient too
+    trained = table if recipe.train.lora_rank else recipe.model.parameters(vocab_size)
     by_memory = _MOST_GRADIENTS // trained
     count = max(1, min(cores, recipe.train.batch_tokens // _LEAST_TOKENS, by_memory))
     return count if count == cores or recipe.model.d_model <= _NARROW else None
