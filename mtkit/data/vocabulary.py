@@ -33,6 +33,7 @@ SAMPLE_PAIRS = 400_000
 _FIT_PAIRS = 2000  # enough to judge how a vocabulary fits
 _EXTENSION_PAIRS = 50_000
 _SIGN = regex.compile(r"[\p{P}\p{S}]")
+_LEAST_SIZE = 8000  # fewer pieces gained nothing on 30,000 pairs
 _SMALL = 2000  # pieces; so small a vocabulary cuts any text finely
 _LEAST_CHARACTERS = 2.2  # in a piece, for a language with spaces
 
@@ -203,7 +204,7 @@ def _suitable_size(tables: Sequence[PairTable]) -> int:
     """More text can teach more pieces, and a script with many characters needs room for them."""
     size = sum(int(table.records["bytes"][table.kept()].sum()) for table in tables)
     characters = {c for lines in _by_language(tables, 10_000).values() for c in "".join(lines)}
-    return 1000 * max(round((380 * size**0.2 + len(characters)) / 1000), 1)
+    return max(_LEAST_SIZE, int(round(size**0.5 + len(characters), -3)))
 
 
 def _learn_from(tables: Sequence[PairTable], size: int) -> Subwords:

@@ -4,6 +4,7 @@ import shutil
 import time
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -16,6 +17,7 @@ from mtkit.api import prepare as api
 from mtkit.data import prepare as stages
 from mtkit.data import sources, vocabulary
 from mtkit.data.cleaning import HashSet
+from mtkit.data.vocabulary import _suitable_size
 from mtkit.store.prepared import Prepared, read_meta
 from mtkit.text.lines import read_lines
 from mtkit.util.errors import MtkitError, UsageError
@@ -242,6 +244,20 @@ def test_compressed_sides_and_wildcards(corpus):
     Path("packed.de").write_bytes(Path("corpus.de").read_text("utf-8").encode("utf-16"))
     prepare("packed.de", "packed.en.gz")
     assert read_meta(Path("data/own")).checksums == read_meta(Path("plain")).checksums
+
+
+def test_more_text_and_more_characters_get_more_pieces():
+    def size(megabytes, text):
+        table = SimpleNamespace(
+            records={"bytes": np.array([megabytes * 10**6])},
+            kept=lambda: [0],
+            sample=lambda _: [f"a\t{text}\n".encode()],
+            description=SimpleNamespace(languages=("en", "ja")),
+        )
+        return _suitable_size([table])
+
+    kanji = "".join(map(chr, range(0x4E00, 0x4E00 + 3000)))
+    assert [size(4, "b"), size(100, "b"), size(100, kanji)] == [8000, 10_000, 13_000]
 
 
 def test_a_description_with_a_local_zip(corpus):
