@@ -32,8 +32,7 @@ def prepare(
         Argument(
             metavar="NAME",
             help="demo, multi30k-ende, multi30k-enfr, kftt-jaen, kftt-enja, wmt14-ende, "
-            "wmt14-enfr, a YAML "
-            "description, or a name for your own files.",
+            "wmt14-enfr, a YAML description, or a name for your own files.",
         ),
     ],
     langs: Annotated[

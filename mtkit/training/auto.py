@@ -15,6 +15,7 @@ from mtkit.store.weights import read_weights
 from mtkit.training.distributed import Group
 from mtkit.training.dry_run import dry_run
 from mtkit.training.finetuning import find_init, new_pieces
+from mtkit.training.lora import embedding_tables
 from mtkit.training.memory import device_bytes
 from mtkit.training.trainer import open_data
 from mtkit.util.progress import format_count
@@ -128,8 +129,8 @@ def _from_a_model(choose: _Choices, data: Prepared, group: Group) -> None:
     rate = min(8 * rate, 0.004) if uses_lora else min(rate, 0.002)
     rate = choose("train.lr", _two_digits(rate)) or choose.given.peak_lr
     if new:  # at the common rate, they would hardly move from where they start
-        tables = "embedding.weight", "embedding.weight" if shape.tied_output else "embedding.output"
-        size = min(float(read_weights(folder)[name][:4000].std()) for name in tables)
+        stored, tables = read_weights(folder), embedding_tables(shape)
+        size = min(float(stored[f"embedding.{name}"][:4000].std()) for name in tables)
         scale = choose("train.new_piece_lr_scale", _two_digits(max(0.03 * size / rate, 1)))
         if is_t5 and is_new_language:
             choose("train.embedding_lr_scale", scale)

@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.parametrize import register_parametrization
 
+from mtkit.config.architecture import Architecture
 from mtkit.model.operators import Operators
 from mtkit.model.transformer import Transformer
 from mtkit.store.weights import LazyWeights, Weights, merged
@@ -27,10 +28,13 @@ def add_adapters(transformer: Transformer, rank: int, new_pieces: int, ops: Oper
     for name, module in list(transformer.named_modules()):
         if isinstance(module, nn.Linear):
             transformer.set_submodule(name, LoraLinear(module, rank, ops))
-    tables = ["weight"] if transformer.shape.tied_output else ["weight", "output"]
-    for table in tables if new_pieces else ():
+    for table in embedding_tables(transformer.shape) if new_pieces else ():
         rows = _NewRows(new_pieces, transformer.shape.d_model)
         register_parametrization(transformer.embedding, table, rows, unsafe=True)
+
+
+def embedding_tables(shape: Architecture) -> list[str]:
+    return ["weight"] if shape.tied_output else ["weight", "output"]
 
 
 class LoraLinear(nn.Module):

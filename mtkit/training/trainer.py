@@ -110,7 +110,7 @@ def _started(
         log.info("Scoring the starting model.")  # now, while the device's memory is free
         scores = validate_stored(init, data, recipe.train, group)
     trainer = Trainer(recipe, data, precision, group, origin_of(recipe, data, init), start)
-    trainer.state = State(start=scores, new_pieces=start.new_pieces if start else 0)
+    trainer.state = trainer.state.model_copy(update={"start": scores})
     return trainer
 
 
@@ -137,7 +137,8 @@ class Trainer:
         fast: FastPaths | None = None,
     ) -> None:
         self.recipe, self.data, self.group, settings = recipe, data, group, recipe.train
-        self.state = State()
+        new_pieces = start.new_pieces if start else 0
+        self.state = State(new_pieces=new_pieces)
         self.metrics: MetricsLog | None = None
         if precision == "bf16" and not has_native_bf16(group.device):
             log.warning("This device has no native bf16, so train.precision=fp32 is far faster.")
@@ -159,7 +160,6 @@ class Trainer:
                 layer.compile(dynamic=True)
         loss = fast.loss(settings.label_smoothing, settings.r_drop)
         self.objective = Objective(self.transformer, loss, precision, fast.casts)
-        new_pieces = start.new_pieces if start else 0
         self.optimizer = Optimizer(
             self.transformer, settings, precision == "fp16", fast.orthogonalize, new_pieces
         )
