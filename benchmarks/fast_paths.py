@@ -17,7 +17,7 @@ from train import COMMON, SHAPES, prepare_shape
 from mtkit.config.recipe import find_recipe, load_recipe
 from mtkit.model.operators import PLAIN
 from mtkit.training.distributed import Group
-from mtkit.training.fast.choice import FastPaths, choose_fast_paths, has_bf16_kernels
+from mtkit.training.fast.choice import FastPaths, choose_fast_paths, kernel_precisions
 from mtkit.training.fast.chunked_loss import ChunkedLoss
 from mtkit.training.loss import Loss
 from mtkit.training.muon import orthogonalize
@@ -44,8 +44,8 @@ def main() -> None:
             "all, and the threads": FastPaths(),
         }
         trainers = {name: Trainer(recipe, data, "fp32", group, fast=x) for name, x in ways.items()}
-        if has_bf16_kernels(recipe, data.meta.vocab_size, group):
-            trainers["nothing, and with the bf16 product"] = Trainer(recipe, data, "bf16", group)
+        for each in kernel_precisions(recipe, data.meta.vocab_size, group)[:-1]:
+            trainers[f"nothing, and with the {each} product"] = Trainer(recipe, data, each, group)
         speeds: dict[str, list[float]] = {name: [] for name in trainers}
         for step in range(1, args.updates + 1):
             for name, trainer in trainers.items():  # in turns, since a machine's speed drifts

@@ -105,3 +105,12 @@ def bf16_kernels():
     found = _core.supported_kernels()[0].in_bf16()
     assert found, "the module was built without bf16.h"
     return found
+
+
+@pytest.fixture
+def int16_kernels():
+    found = _core.supported_kernels()[0]
+    if not found.name.startswith("avx") or "cpu family\t: 23" in Path("/proc/cpuinfo").read_text():
+        pytest.skip("needs an x86 processor with AVX2, and none of AMD's before Zen 3")
+    assert found.in_int16(), "the module was built without int16.h"
+    return found.in_int16()

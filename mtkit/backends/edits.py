@@ -25,7 +25,7 @@ _RESTATED = (
     "config/architecture.py",
     "config/positions.py",
 )
-TESTED_HASH = "d940af822434"
+TESTED_HASH = "67346e034636"
 
 
 class CheckedBackend(NativeBackend):

@@ -17,7 +17,7 @@ from pydantic import (
 from mtkit.config.architecture import Architecture, Rate, Search
 from mtkit.config.settings import RECIPES, Settings, find_settings, load_settings
 
-Precision = Literal["fp32", "bf16", "fp16"]
+Precision = Literal["fp32", "bf16", "fp16", "int16"]
 
 
 class Training(Settings):
@@ -29,6 +29,7 @@ class Training(Settings):
     subword_dropout: Rate = 0.0
     noise: Annotated[float, Field(ge=0, le=1)] = 0.2  # the share of pairs that get some
     r_drop: NonNegativeFloat = 0.0
+    sampled_pieces: PositiveInt | None = None  # in an update's softmax, besides its own labels
     freeze: str | None = None  # parts of the model, with commas between
     lora_rank: Annotated[int, Field(ge=1, le=1024)] | None = None
 
@@ -40,13 +41,14 @@ class Training(Settings):
     schedule: Literal["inverse_sqrt", "constant"] = "constant"
     cooldown: Annotated[float, Field(ge=0, le=1)] = 0.6
     ema: Rate = 0.0
+    momentum: Rate = 0.95  # Muon's
     beta1: Rate = 0.9
     beta2: Rate = 0.98
     epsilon: PositiveFloat = 1e-9
     weight_decay: NonNegativeFloat = 0.1
     clip_norm: PositiveFloat | None = 1.0
 
-    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    precision: Literal["auto", Precision] = "auto"
     micro_batch_tokens: PositiveInt | None = None
     recompute: bool = False
     compile: bool = False

@@ -87,10 +87,8 @@ class FusedResidual(Residual):
             settings |= {"queries": target.lengths, "keys": source.lengths}
         else:
             first, second, sequence = sublayer.w_qkv, sublayer.w_o, context[0]
-            lengths, mask = sequence.lengths, sequence.mask
+            lengths, bias = sequence.lengths, sequence.bias
             settings |= {"queries": lengths, "keys": lengths, "causal": sequence.causal}
-            if mask.dtype != torch.bool:  # the longest sentence's bias holds for all
-                bias = mask[lengths.index(max(lengths)) % len(mask)].contiguous()
             if isinstance(sublayer, RotaryAttention):
                 settings["rope_table"] = array(sublayer.rope_table[sequence.positions])
         settings |= {

@@ -70,4 +70,4 @@ def best_precision(device: torch.device, d_model: int) -> Precision:
 
 def autocast(device: torch.device, precision: Precision) -> AbstractContextManager[Any]:
     kind = "cuda" if device.type == "cuda" else "cpu"
-    return torch.autocast(kind, DTYPES[precision], enabled=precision != "fp32")
+    return torch.autocast(kind, DTYPES.get(precision), enabled=precision in {"bf16", "fp16"})

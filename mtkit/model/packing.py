@@ -4,7 +4,7 @@ A hidden state is one (tokens, d_model) matrix, so projections, norms and the lo
 padding. Only attention needs a (sentences, width) grid, and `Packed` converts to it and back.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -26,6 +26,8 @@ class Packed:
     pad_index: Tensor  # (sentences, width) each slot's token; padding repeats one
     mask: Tensor  # (sentences, 1, 1 or width, keys) what attention may read, or a bias
     causal: bool = False  # then the mask is not needed: padding comes last, so it is hidden too
+    _: KW_ONLY
+    bias: Tensor | None = None  # (1, heads, width, width) that bias, before padding is hidden
     # Only in search:
     prefixes: Tensor | None = None  # (tokens, length) each hypothesis so far
     key_positions: Tensor | None = None  # (1, keys) the step that wrote each entry of the cache
@@ -60,12 +62,24 @@ class Packed:
 
 
 @dataclass(frozen=True)
+class Candidates:
+    """The pieces of a sampled softmax."""
+
+    pieces: Tensor  # ascending, with every label
+    bias: Tensor  # for each, the logarithm of the number of pieces that it stands for
+
+    def index(self, labels: Tensor) -> Tensor:
+        return torch.searchsorted(self.pieces, labels)
+
+
+@dataclass(frozen=True)
 class Batch:
     """Sentence pairs, for teacher forcing."""
 
     source: Packed
     target: Packed  # shifted right
     labels: Tensor  # (target tokens,)
+    candidates: Candidates | None = None  # by default all pieces
 
     @classmethod
     def of(cls, source: Sentences, target: Sentences, device: torch.device) -> "Batch":

@@ -78,8 +78,8 @@ class RelativeBias(nn.Module):
         buckets = self.buckets[middle + offsets.clamp(-middle, middle)]
         # A GPU's fused attention refuses a bias whose last dimension has a stride.
         bias = F.embedding(buckets, self.weight).permute(0, 3, 1, 2).contiguous()
-        visible = offsets[:, None] <= 0 if sequence.causal else sequence.mask
-        return replace(sequence, mask=bias.where(visible, -torch.inf), causal=False)
+        mask = bias.where(offsets[:, None] <= 0 if sequence.causal else sequence.mask, -torch.inf)
+        return replace(sequence, mask=mask, causal=False, bias=mask if sequence.causal else bias)
 
 
 class ImportedEmbedding(Embedding):

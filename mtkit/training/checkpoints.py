@@ -111,8 +111,8 @@ def open_run(call: Call, data: str, device: torch.device, precision: Precision) 
             if call.resume_from and not _goes_on(call, info, earlier):
                 _go_back(run, call.resume_from)
             is_automatic = recipe.train.precision == "auto" == earlier.train.precision
-            is_emulated = info.precision == "bf16" and not has_native_bf16(device)
-            if is_automatic and info.device == device.type and not is_emulated:
+            is_there = {"bf16": has_native_bf16(device), "int16": precision == "int16"}
+            if is_automatic and info.device == device.type and is_there.get(info.precision, True):
                 precision = info.precision
         remove_leftovers(run, FROZEN_FILE)
         remove_leftovers(run / CHECKPOINTS)

@@ -10,6 +10,7 @@ import numpy as np
 from mtkit.config.recipe import Precision, Recipe
 from mtkit.model.cost import count_parameters, training_flops
 from mtkit.model.hardware import device_name
+from mtkit.store.prepared import Prepared
 from mtkit.training.distributed import Group
 from mtkit.training.finetuning import find_init, read_start
 from mtkit.training.memory import explaining_memory_errors, peak_memory
@@ -40,15 +41,13 @@ class Estimate:
 
 def dry_run(recipe: Recipe, group: Group, seconds: float = 10) -> Estimate:
     data, train = open_data(recipe), recipe.train
-    sample = np.arange(0, data.meta.pairs, max(1, data.meta.pairs // _SAMPLE_PAIRS))
-    lengths = data.source.lengths(sample), data.target.lengths(sample)
-    flops = training_flops(recipe.model, data.meta.vocab_size, *lengths)
     with explaining_memory_errors(), progress.track("Timing a few steps"):
         precision = choose_precision(recipe, data.meta.vocab_size, group)
         init = find_init(recipe, data)
         start = read_start(init, data) if init else None
         trainer = Trainer(recipe, data, precision, group, start=start)
-        flops_per_token = trainer.objective.loss.passes * flops / lengths[1].sum()
+        outputs = trainer.loader.load(1).outputs if train.sampled_pieces else None
+        flops_per_token = trainer.objective.loss.passes * token_flops(recipe, data, outputs)
         speed, timed_steps = _time_steps(trainer, flops_per_token, seconds)
 
     tokens = trainer.loader.plan.tokens_per_update
@@ -71,6 +70,14 @@ def dry_run(recipe: Recipe, group: Group, seconds: float = 10) -> Estimate:
         timed_steps=timed_steps,
         seconds=steps * tokens / speed,
     )
+
+
+def token_flops(recipe: Recipe, data: Prepared, outputs: int | None) -> float:
+    """The cost of training on a target token. `outputs` is the size of a sampled softmax."""
+    sample = np.arange(0, data.meta.pairs, max(1, data.meta.pairs // _SAMPLE_PAIRS))
+    source, target = data.source.lengths(sample), data.target.lengths(sample)
+    flops = training_flops(recipe.model, outputs or data.meta.vocab_size, source, target)
+    return flops / int(target.sum())
 
 
 def _time_steps(trainer: Trainer, flops_per_token: float, most: float) -> tuple[float, int]:

@@ -30,9 +30,12 @@ class Loss:
     def __call__(self, model: Transformer, batch: Batch) -> Tensor:
         logits = torch.stack([model(batch.source, batch.target) for _ in range(self.passes)])
         logits = logits.to(model.embedding.weight.dtype)  # (passes, tokens, vocabulary)
+        labels = batch.labels
+        if sample := batch.candidates:
+            logits, labels = logits[..., sample.pieces] + sample.bias, sample.index(labels)
         loss = F.cross_entropy(
             logits.flatten(0, 1),
-            batch.labels.repeat(self.passes),
+            labels.repeat(self.passes),
             label_smoothing=self.smoothing,
             reduction="sum",
         )

@@ -17,7 +17,6 @@ from mtkit.model.hardware import has_native_bf16
 if TYPE_CHECKING:
     from mtkit.native._core import Kernels
 
-MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
 _ADAM_RMS = 0.2  # the usual size of an entry of Adam's update
@@ -27,10 +26,12 @@ class Muon:
     def __init__(
         self,
         matrices: dict[str, Tensor],
+        momentum: float,
         weight_decay: float,
         orthogonalize: Callable[[Tensor], Tensor],
     ) -> None:
-        self._weight_decay, self._orthogonalize = weight_decay, orthogonalize
+        self._momentum, self._weight_decay = momentum, weight_decay
+        self._orthogonalize = orthogonalize
         self.momenta: dict[str, Tensor] = {}
         by_shape: dict[torch.Size, dict[str, Tensor]] = defaultdict(dict)
         for name, matrix in matrices.items():
@@ -38,9 +39,9 @@ class Muon:
         # Matrices of one shape are orthogonalised as one batch.
         self._stacks = []
         for same in by_shape.values():
-            momentum = torch.stack([torch.zeros_like(matrix) for matrix in same.values()])
-            self.momenta.update(zip(same, momentum, strict=True))
-            self._stacks.append((list(same.values()), momentum))
+            zeros = torch.stack([torch.zeros_like(matrix) for matrix in same.values()])
+            self.momenta.update(zip(same, zeros, strict=True))
+            self._stacks.append((list(same.values()), zeros))
 
     @torch.no_grad()
     def step(self, learning_rate: float, divisor: Tensor, failed: Tensor) -> None:
@@ -49,8 +50,9 @@ class Muon:
         for matrices, momentum in self._stacks:
             gradient = torch.stack([m.grad for m in matrices if m.grad is not None])
             gradient = gradient.div_(divisor).nan_to_num_(0, 0, 0)
-            momentum.lerp_(gradient, (1 - MOMENTUM) * ~failed)
-            update = self._orthogonalize(gradient.lerp_(momentum, MOMENTUM)).nan_to_num_(0, 0, 0)
+            momentum.lerp_(gradient, (1 - self._momentum) * ~failed)
+            ahead = gradient.lerp_(momentum, self._momentum)
+            update = self._orthogonalize(ahead).nan_to_num_(0, 0, 0)
             update *= rate * _ADAM_RMS * max(momentum.shape[1:]) ** 0.5
             for matrix, change in zip(matrices, update, strict=True):
                 matrix.mul_(1 - rate * self._weight_decay).sub_(change)

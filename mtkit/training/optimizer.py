@@ -46,7 +46,7 @@ class Optimizer:
             and settings.optimizer == "muon"
             and module.weight.requires_grad
         }
-        self._muon = Muon(for_muon, settings.weight_decay, orthogonalize)
+        self._muon = Muon(for_muon, settings.momentum, settings.weight_decay, orthogonalize)
         self._for_adam = {name: p for name, p in self._parameters.items() if name not in for_muon}
         embeddings = [p for name, p in self._for_adam.items() if name.endswith(_EMBEDDINGS)]
         matrices = [

@@ -40,7 +40,7 @@ from mtkit.training.checkpoints import (
     save_frozen,
 )
 from mtkit.training.distributed import Group, StopRequest
-from mtkit.training.fast.choice import FastPaths, choose_fast_paths, has_bf16_kernels
+from mtkit.training.fast.choice import FastPaths, choose_fast_paths, kernel_precisions
 from mtkit.training.finetuning import (
     Start,
     find_init,
@@ -65,6 +65,7 @@ log = logging.getLogger(__name__)
 
 MOST_SKIPS_IN_A_ROW = 20  # enough for fp16's loss scale to fall from its start to its floor
 MOST_COLLAPSED = 3  # validations in a row; fewer are a spike
+_ROUNDING_WIDTH = 96  # d_model; a narrower model spends little of its time in products
 
 
 class _RunFailedError(Exception):
@@ -193,7 +194,8 @@ class Trainer:
         self.optimizer.ema.update(step)
 
         lengths = update.source_lengths, update.target_lengths
-        flops = training_flops(self.recipe.model, self.data.meta.vocab_size, *lengths)
+        outputs = update.outputs or self.data.meta.vocab_size
+        flops = training_flops(self.recipe.model, outputs, *lengths)
         self.state = self.state.after_update(update.tokens, self.objective.loss.passes * flops)
         return rate, loss, norm
 
@@ -423,11 +425,14 @@ def choose_precision(recipe: Recipe, vocab_size: int, group: Group) -> Precision
     chosen = recipe.train.precision
     if chosen == "fp16" and not recipe.model.supports_fp16:
         raise MtkitError("A model like T5 overflows in fp16. Set train.precision to bf16 or fp32.")
+    ours = kernel_precisions(recipe, vocab_size, group)
+    if chosen == "int16" and chosen not in ours:
+        raise MtkitError("This run cannot use mtkit's int16 kernels. Set train.precision=auto.")
     if chosen != "auto":
         return chosen
-    if has_bf16_kernels(recipe, vocab_size, group):
-        return "bf16"
     best = best_precision(group.device, recipe.model.d_model)
+    if best == "fp32" and ours and recipe.model.d_model >= _ROUNDING_WIDTH:
+        return ours[0]
     return "fp32" if best == "fp16" and not recipe.model.supports_fp16 else best
 
 

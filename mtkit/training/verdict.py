@@ -15,8 +15,9 @@ from mtkit.store.run import RECIPE_FILE, State, best_checkpoints, list_checkpoin
 _SETTLED_STEPS = 100
 _NOTICEABLE = 1.02  # a ratio of perplexities
 _OF_THE_UPDATE = (
-    *("lr", "embedding_lr_scale", "new_piece_lr_scale", "warmup", "schedule", "beta1", "beta2"),
-    *("epsilon", "weight_decay", "clip_norm", "label_smoothing", "r_drop", "precision"),
+    *("lr", "embedding_lr_scale", "new_piece_lr_scale", "warmup", "schedule", "momentum"),
+    *("beta1", "beta2", "epsilon", "weight_decay", "clip_norm", "label_smoothing", "r_drop"),
+    *("sampled_pieces", "precision"),
 )
 
 

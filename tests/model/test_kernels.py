@@ -95,3 +95,22 @@ def test_the_bf16_product_is_torchs_on_rounded_operands(m, k, n, turned, bf16_ke
     expected = out + bias + a.bfloat16().float() @ b.bfloat16().float()
     bf16_kernels.matmul(out.numpy(), a.numpy(), b.numpy(), bias.numpy(), True)
     torch.testing.assert_close(out, expected, atol=2e-4, rtol=1e-5)
+
+
+@pytest.mark.parametrize("turned", [(0, 0), (0, 1), (1, 0), (1, 1)], ids=str)
+@pytest.mark.parametrize(("m", "k", "n"), [(37, 77, 45), (16, 512, 32), (123, 1031, 630)])
+def test_the_int16_product_is_near_torchs_at_any_scale(m, k, n, turned, int16_kernels):
+    def product(a, b):
+        a, b = (x.T.contiguous().T if turn else x for x, turn in zip((a, b), turned, strict=True))
+        int16_kernels.matmul((out := torch.empty(m, n)).numpy(), a.numpy(), b.numpy(), None, False)
+        return out
+
+    rows, columns = torch.logspace(-12, 8, m)[:, None], torch.logspace(8, -12, n)
+    a, b = torch.randn(m, k), torch.randn(k, n)
+    error = product(a * rows, b * columns) / rows / columns - a @ b
+    assert 1e-5 < error.abs().max() / k**0.5 < 2e-3
+    # Equal numbers give the largest sum, which must not overflow.
+    torch.testing.assert_close(product(a * 0 + 3, b * 0 - 2), a @ b * 0 - 6 * k, rtol=1e-3, atol=0)
+    assert not product(a * 0, b).any()
+    a[1, 5], b[7, 2] = torch.nan, torch.inf
+    assert product(a, b).isfinite().equal((a @ b).isfinite())

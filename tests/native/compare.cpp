@@ -22,12 +22,12 @@ int failures = 0;
 
 // `run` fills its second argument, which starts as `size` random numbers.
 template <typename Run>
-void compare(const char* name, Size size, Run run) {
+void compare(const char* name, Size size, Run run, float error = 2e-4) {
   Numbers expected = drawn(size, 9), found = expected;
   run(plain, expected.data()), run(TESTED, found.data());
   bool same = expected != drawn(size, 9);
   for (Size i = 0; i < size; i++)
-    same &= std::abs(found[i] - expected[i]) <= 2e-4 * (1 + std::abs(expected[i]));
+    same &= std::abs(found[i] - expected[i]) <= error * (1 + std::abs(expected[i]));
   if (!same) std::printf("%s differs\n", name), failures++;
 }
 
@@ -44,6 +44,14 @@ int main() {
                 [&](K k, float* out) { Linear(worker, k, int8, b, a, n, d)(worker, out, n, a, m, true); });
       compare("matmul", m * n,
               [&](K k, float* out) { k.matmul({out, n, b, true}, {a, 1, m}, {b, 1, d}, m, d, n); });
+      for (bool turned : {false, true}) {
+        auto in_int16 = [&](K k, float* out) {
+          View left = turned ? View{a, 1, m} : View{a, d, 1};
+          View right = turned ? View{b, 1, d} : View{b, n, 1};
+          (k.matmul_int16 ? k.matmul_int16 : k.matmul)({out, n, b, true}, left, right, m, d, n);
+        };
+        compare("matmul_int16", m * n, in_int16, 0.02F);
+      }
       compare("norm", m * d,
               [&](K k, float* out) { k.norm(out, a, b, m > 1 ? b : nullptr, 1e-5F, m, d); });
       compare("norm_backward", (m + 2) * d, [&](K k, float* out) {

@@ -103,7 +103,7 @@ def test_a_result_depends_neither_on_the_batch_nor_on_the_threads(isa, int8, opt
 def test_a_product_of_any_layout_equals_numpys(isa, m, k, n):
     rng = np.random.default_rng(0)
     a, b, bias, old = (rng.normal(size=x).astype("f") for x in ((m, k), (k, n), n, (m, n)))
-    products = [(isa, 1e-4), *([(isa.in_bf16(), 0.3)] if isa.in_bf16() else [])]
+    products = [x for x in [(isa, 1e-4), (isa.in_bf16(), 0.3), (isa.in_int16(), 0.02)] if x[0]]
     for left in (a, np.asfortranarray(a)):
         for right in (b, np.asfortranarray(b)):
             for kernels, tolerance in products:

@@ -44,6 +44,7 @@ def script_validation(monkeypatch, scores):
         "train.precision=fp16",
         "train.precision=bf16",
         "train.r_drop=5",
+        "train.sampled_pieces=20",
         "train.subword_dropout=0.2",
         "train.ema=0.9",
     ],
@@ -294,9 +295,9 @@ def test_fine_tuning_inherits_the_shape_and_scores_its_start(trained, demo_pairs
     assert ModelSpec.read(checkpoint_path(Path("runs/finetune"), 31)).shortlist
 
 
-def test_our_bf16_product_is_chosen_and_learns_as_fp32_does(small, bf16_kernels):
+def test_our_fastest_product_is_chosen_and_learns_as_fp32_does(small, int16_kernels):
     keys = [*small, "model.d_model=128", "train.steps=10"]
-    assert "in bf16" in mtkit("train", *keys).err
+    assert f"in {'bf16' if int16_kernels.in_bf16() else 'int16'}" in mtkit("train", *keys).err
     mtkit("train", *keys, "train.precision=fp32", "--out", "exact")
     losses, exact = metrics(RUN, "loss"), metrics(Path("exact"), "loss")
     assert losses != exact
@@ -304,3 +305,10 @@ def test_our_bf16_product_is_chosen_and_learns_as_fp32_does(small, bf16_kernels)
     probe = read_config(RUN / "checkpoints/step-10").probe
     mtkit("average", RUN, "--last=1")
     assert probe == pytest.approx(read_config(RUN / "model").probe, abs=1e-4)
+
+
+def test_a_run_in_int16_goes_on_where_there_are_no_kernels(small, int16_kernels, monkeypatch):
+    mtkit("train", *small, "train.steps=2", "train.precision=int16")
+    monkeypatch.setattr("mtkit.native.kernels", lambda: None)
+    assert "Set train.precision=auto" in error_of("train", *small, "train.steps=3")
+    assert "in fp32" in mtkit("train", *small, "train.steps=3", "train.precision=auto").err

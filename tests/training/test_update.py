@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from itertools import cycle
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -18,10 +19,11 @@ from mtkit.config.architecture import Architecture
 from mtkit.config.recipe import Training, find_recipe, load_recipe
 from mtkit.model import hardware
 from mtkit.model.fused import FusedOperators
-from mtkit.model.packing import Batch
+from mtkit.model.packing import Batch, Candidates
 from mtkit.model.transformer import Transformer
 from mtkit.training.batches.loader import Update
 from mtkit.training.batches.plan import Split
+from mtkit.training.batches.sampling import Sampler
 from mtkit.training.distributed import Group
 from mtkit.training.fast.choice import choose_fast_paths
 from mtkit.training.fast.chunked_loss import ChunkedLoss
@@ -88,6 +90,37 @@ def test_the_chunked_loss_in_each_precision(precision, error, vocab_size, scale)
     results = both_losses(300, vocab_size, Loss(0.1), scale=scale, context=context)
     for fast, plain in zip(*results, strict=True):
         assert (fast - plain).norm() < error * scale**0.5 * plain.norm()
+
+
+def test_a_sampled_softmax_is_the_full_one_on_average():
+    random, counts = np.random.RandomState(0), 2000 // np.arange(1, 301)
+    counts[200:] = 0  # pieces of the source language
+    sampler = Sampler(np.repeat(np.arange(300), counts), 300, 40)
+    labels, logits = np.array([7, 0, 199, 7]), torch.randn(300)
+    samples = [sampler(labels, random, CPU) for _ in range(4000)]
+    assert all(x.pieces[x.index(torch.tensor(labels))].tolist() == [7, 0, 199, 7] for x in samples)
+    assert np.mean([len(x.pieces) for x in samples]) == pytest.approx(3 + 40, rel=0.1)
+    sums = torch.stack([(logits[x.pieces] + x.bias).exp().sum() for x in samples])
+    assert 0.95 < sums.mean() / logits.exp().sum() < 1.05
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("r_drop", [0, 3])
+def test_a_sampled_loss_counts_each_piece_for_those_that_it_stands_for(r_drop, bias, kernels):
+    model, labels = random_model(output_bias=bias), torch.randint(10, (70,))
+    decoded = torch.randn(1 + bool(r_drop), 70, 16, requires_grad=True)
+    for weight in (model.embedding.weight, model.bias)[: 1 + bias]:
+        weight.data[10:] = weight.data[19].clone()
+    batch = decoding(model, decoded, labels)
+    sample = Candidates(torch.tensor([*range(10), 19]), torch.tensor([1.0] * 10 + [10]).log())
+    losses = [
+        loss(model, replace(batch, candidates=sample))
+        for loss in (Loss(0, r_drop), ChunkedLoss(0, r_drop, kernels))
+    ]
+    plain, fast = with_gradients(losses, model, decoded)
+    (full,) = with_gradients([Loss(0, r_drop)(model, batch)], model, decoded)
+    torch.testing.assert_close(fast, plain, rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(plain[:2], full[:2], rtol=1e-4, atol=1e-4)
 
 
 def test_r_drop_equals_its_formula():
@@ -162,10 +195,10 @@ def test_adam_with_clipping_and_loss_scaling_equals_torchs():
 def test_muon_equals_torchs():
     ours = layers()
     theirs, before = copy.deepcopy(ours), copy.deepcopy(ours)
-    optimizer = Optimizer(ours, Training(optimizer="muon", weight_decay=0.5), scales_loss=False)
-    reference = torch.optim.Muon(
-        [layer.weight for layer in theirs], 0.01, weight_decay=0.5, adjust_lr_fn="match_rms_adamw"
-    )
+    keys = {"weight_decay": 0.5, "momentum": 0.6}
+    optimizer = Optimizer(ours, Training(optimizer="muon", **keys), scales_loss=False)
+    weights = [layer.weight for layer in theirs]
+    reference = torch.optim.Muon(weights, 0.01, adjust_lr_fn="match_rms_adamw", **keys)
     for _ in range(4):
         for mine, other in zip(ours.parameters(), theirs.parameters(), strict=True):
             mine.grad = torch.randn_like(mine)

@@ -37,7 +37,7 @@ class CachedDecoder:
         self._steps = F.pad(self._steps, (0, width), value=beam.length - 1)
         tokens, grid = beam.prefixes[:, -1], (beam.rows, beam.pad_index, self._mask[:, None])
         positions = torch.full_like(tokens, beam.length - 1)
-        newest = Packed(tokens, positions, *grid, False, beam.prefixes, self._steps)
+        newest = Packed(tokens, positions, *grid, prefixes=beam.prefixes, key_positions=self._steps)
         logits = model.logits(model.decode(newest, self._memory, self._caches))
         return _log_softmax(logits, self._shortlists, beam)
 

@@ -6,6 +6,11 @@
 #else
 constexpr auto matmul_bf16 = nullptr;
 #endif
+#if defined(MTKIT_AVX512) || defined(MTKIT_AVX2)
+#include "int16.h"
+#else
+constexpr auto matmul_int16 = nullptr;
+#endif
 
 namespace mtkit {
 namespace {
@@ -383,8 +388,7 @@ void attend_sentence(const SentenceAttention& job) {
   }
 }
 
-// Turns logits into the softmax's numerators, which `scale` normalises. Rerope_table the smoothed
-// loss.
+// Turns logits into the softmax's numerators, which `scale` normalises. Returns the loss.
 INLINE float exponentiate(float* x, Size size, Size label, float smoothing, float& scale) {
   float top = maximum(x, size);
   float wanted = x[label];
@@ -452,6 +456,7 @@ const Kernels MTKIT_ISA = {.name = NAME(MTKIT_ISA),
                            .find_above = find_above,
                            .matmul = matmul,
                            .matmul_bf16 = matmul_bf16,
+                           .matmul_int16 = matmul_int16,
                            .sum_rows = sum_rows,
                            .norm_backward = norm_backward,
                            .activate_backward = activate_backward,

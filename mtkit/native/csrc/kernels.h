@@ -92,7 +92,7 @@ struct Kernels {
 
   // For training.
   void (*matmul)(Output c, View a, View b, Size m, Size k, Size n);
-  decltype(matmul) matmul_bf16;  // or null
+  decltype(matmul) matmul_bf16, matmul_int16;  // or null
   void (*sum_rows)(float* out, const float* x, Size rows, Size size);
   // grad_weight is (2, size): the weight's, then the bias's.
   void (*norm_backward)(float* grad_x, float* grad_weight, const float* grad, const float* x,

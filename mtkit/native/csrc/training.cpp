@@ -219,6 +219,16 @@ std::optional<Kernels> in_bf16(Kernels k) {
   return {};
 }
 
+// The same in int16. AMD's cores before Zen 3 multiply no more of those at a time than of floats.
+std::optional<Kernels> in_int16(Kernels k) {
+#if defined(__x86_64__)
+  k.matmul = k.matmul_int16;
+  if (k.matmul && !__builtin_cpu_is("amdfam17h"))
+    return k;
+#endif
+  return {};
+}
+
 // No array may be converted, since a copy would take the result with it.
 template <typename T>
 auto argument() {
@@ -238,6 +248,7 @@ void bind(nb::class_<Kernels>& kernels, const char* name,
 
 void bind_training(nb::class_<Kernels>& kernels) {
   kernels.def("in_bf16", in_bf16);
+  kernels.def("in_int16", in_int16);
   bind(kernels, "matmul", matmul);
   bind(kernels, "linear_backward", linear_backward);
   bind(kernels, "add_dropout", add_dropout);

@@ -3,19 +3,20 @@
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
 import torch
 
 from mtkit.config.recipe import Recipe
-from mtkit.model.packing import Batch
+from mtkit.model.packing import Batch, Candidates
 from mtkit.parsing.subwords import ParserSubwords
 from mtkit.store.prepared import Prepared
 from mtkit.store.tokens import DATA_REMEDY, Integers, Sentences, TokenArray
 from mtkit.training.batches.noise import Noise
 from mtkit.training.batches.plan import Plan, Split
+from mtkit.training.batches.sampling import Sampler
 from mtkit.training.batches.subword_dropout import SubwordDropout
 from mtkit.util.errors import DamagedError
 
@@ -25,6 +26,7 @@ class Update:
     shares: list[list[Batch]]  # this process's micro-batches, for each of its threads
     source_lengths: Integers  # of the pairs of all processes
     target_lengths: Integers
+    outputs: int | None = None  # of a sampled softmax
 
     @classmethod
     def of(
@@ -36,6 +38,11 @@ class Update:
             for share in split(source.lengths, target.lengths)
         ]
         return cls(shares, source.lengths, target.lengths)
+
+    def among(self, candidates: Candidates | None) -> "Update":
+        """The same update, with a softmax over those pieces."""
+        shares = [[replace(x, candidates=candidates) for x in share] for share in self.shares]
+        return replace(self, shares=shares, outputs=candidates and len(candidates.pieces))
 
     @property
     def batches(self) -> list[Batch]:
@@ -54,6 +61,8 @@ class Loader:
         self._dropout = SubwordDropout(data.subwords, rate, data.meta.longest) if rate else None
         rate = 0 if isinstance(data.subwords, ParserSubwords) else recipe.train.noise
         self._noise = Noise(data.subwords, rate, data.meta.longest, data.starts()) if rate else None
+        count, size = recipe.train.sampled_pieces, data.meta.vocab_size
+        self._sampler = Sampler(data.target.tokens, size, count) if count else None
 
     def load(self, step: int, share: float = 1.0) -> Update:
         """Update number `step`, or a share of its pairs."""
@@ -69,7 +78,11 @@ class Loader:
         if self._dropout:
             random = np.random.RandomState([self._seed, step, 0])
             source, target = self._dropout(source, random), self._dropout(target, random)
-        return Update.of(source, target, self.split, self._device)
+        update = Update.of(source, target, self.split, self._device)
+        if self._sampler:
+            random = np.random.RandomState([self._seed, step, 2])
+            return update.among(self._sampler(target.tokens, random, self._device))
+        return update
 
     def updates(self, first_step: int) -> Iterator[Update]:
         """For a GPU, a thread loads one update ahead. A CPU has no idle core for that."""

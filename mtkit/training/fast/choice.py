@@ -30,7 +30,6 @@ log = logging.getLogger(__name__)
 
 LossFactory = Callable[[float, float], Loss]  # from the smoothing and R-Drop's weight
 
-_BF16_WIDTH = 128  # d_model; a narrower model spends little of its time in products
 _ONE_BUCKET = 1 << 20  # MB; it is ready only when the backward pass ends
 
 
@@ -57,12 +56,18 @@ def choose_fast_paths(
     return replace(_for_a_gpu(recipe, group.device), exchange=exchange)
 
 
-def has_bf16_kernels(recipe: Recipe, vocab_size: int, group: Group) -> bool:
-    """The kernels round while they pack a product's operands, so a narrow model gains too."""
-    if group.device.type != "cpu" or recipe.train.compile or recipe.model.d_model < _BF16_WIDTH:
-        return False
+def kernel_precisions(recipe: Recipe, vocab_size: int, group: Group) -> list[Precision]:
+    """The precisions of the kernels' products that this run can use, the fastest first."""
     kernels = native.kernels()
-    return bool(kernels and kernels.in_bf16() and _thread_count(recipe, vocab_size, group))
+    if group.device.type != "cpu" or recipe.train.compile or not kernels:
+        return []
+    return list(_by_precision(kernels)) if _thread_count(recipe, vocab_size, group) else []
+
+
+def _by_precision(kernels: "Kernels") -> dict[Precision, "Kernels"]:
+    each: dict[Precision, Kernels | None]
+    each = {"bf16": kernels.in_bf16(), "int16": kernels.in_int16(), "fp32": kernels}
+    return {precision: found for precision, found in each.items() if found}
 
 
 def _for_a_cpu(recipe: Recipe, vocab_size: int, precision: Precision, group: Group) -> FastPaths:
@@ -72,7 +77,7 @@ def _for_a_cpu(recipe: Recipe, vocab_size: int, precision: Precision, group: Gro
     from mtkit.training.fast.threads import Threads
 
     count = _thread_count(recipe, vocab_size, group)
-    in_precision = {"fp32": kernels, "bf16": kernels.in_bf16()}.get(precision)
+    in_precision = _by_precision(kernels).get(precision)
     if not count or not in_precision:
         ops = FusedDropout(kernels)
         agrees = _report(comparison.operators_agree(recipe.model, ops), "The operators")

@@ -36,7 +36,11 @@ class ChunkedLoss(Loss):
         decoded, weight = torch.stack(list(passes)), model.embedding.output_weight()
         if model.bias is not None:
             decoded, weight = _fold_bias(decoded, weight, model.bias)
-        return _InChunks.apply(decoded, weight, batch.labels, self) / self.passes  # type: ignore[no-untyped-call]
+        labels, bias = batch.labels, None
+        if sample := batch.candidates:
+            weight, labels = weight.index_select(0, sample.pieces), sample.index(labels)
+            bias = sample.bias
+        return _InChunks.apply(decoded, weight, bias, labels, self) / self.passes  # type: ignore[no-untyped-call]
 
     def criterion(self, logits: Tensor, labels: Tensor, vocab_size: int) -> Tensor | float:
         """Sum the loss of (passes * rows, columns) logits, and replace them by its gradient."""
@@ -102,7 +106,12 @@ def _exponentiate(logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Te
 class _InChunks(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, decoded: Tensor, weight: Tensor, targets: Tensor, chunked: ChunkedLoss
+        ctx: Any,
+        decoded: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        targets: Tensor,
+        chunked: ChunkedLoss,
     ) -> Tensor:
         decoded, weight, learns = decoded.detach(), weight.detach(), ctx.needs_input_grad[1]
         kind = "cuda" if decoded.is_cuda else "cpu"
@@ -120,6 +129,8 @@ class _InChunks(torch.autograd.Function):
             chunk = slice(start, start + rows)
             x = decoded[:, chunk].flatten(0, 1).to(dtype)
             logits = chunked.multiply(x, w.T).to(weight.dtype)
+            if bias is not None:
+                logits[:, :vocab_size] += bias
             loss += chunked.criterion(logits, targets[chunk], vocab_size)
             grad = logits.to(dtype)
             grad_decoded[:, chunk] = chunked.multiply(grad, w).unflatten(0, (passes, -1))
@@ -132,4 +143,4 @@ class _InChunks(torch.autograd.Function):
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         grad_decoded, grad_weight = ctx.saved_tensors
         grad_weight = grad_weight.mul_(scale) if ctx.needs_input_grad[1] else None
-        return grad_decoded.mul_(scale), grad_weight, None, None
+        return grad_decoded.mul_(scale), grad_weight, None, None, None

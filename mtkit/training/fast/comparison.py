@@ -1,6 +1,7 @@
 """Compare each of training's fast paths with the plain code, which a researcher may have edited."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 from mtkit.config.architecture import Architecture
 from mtkit.model.miniature import LONGEST, miniature, seeded, sentences, with_large_logits
 from mtkit.model.operators import PLAIN, Operators
-from mtkit.model.packing import Batch
+from mtkit.model.packing import Batch, Candidates
 from mtkit.model.transformer import Transformer
 from mtkit.store.tokens import Sentences
 from mtkit.training import muon
@@ -52,12 +53,14 @@ def operators_agree(shape: Architecture, fast: Operators) -> bool:
 
 
 def losses_agree(shape: Architecture, plain: Loss, fast: Loss) -> bool:
-    """Compare the loss and its gradients."""
+    """Compare the loss and its gradients, with a full softmax and a sampled one."""
     shallow = shape.model_copy(update={"encoder_layers": 1, "decoder_layers": 1, "dropout": 0.25})
 
     def run(loss: Loss) -> list[Tensor]:
         model, batch = with_large_logits(miniature(shallow, _HEAD_SIZE)), _batch(_CPU)
-        return _with_gradients(loss(model, batch), model)
+        pieces = batch.labels.unique()
+        sampled = replace(batch, candidates=Candidates(pieces, torch.rand(len(pieces))))
+        return _with_gradients(loss(model, batch) + loss(model, sampled), model)
 
     return _agree(run, plain, fast, 1e-5, 2e-4)
 
