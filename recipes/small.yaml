@@ -1,5 +1,5 @@
-# A model from scratch on 10,000 to 1M pairs. It stops when validation no longer improves, or when
-# a budget that you set is spent: mtkit train small data=data/mine train.minutes=60
+# A fixed shape, which trains until validation no longer improves. `student` builds on it.
+# For a model of your own, `auto` does better.
 model:
   encoder_layers: 3
   decoder_layers: 3

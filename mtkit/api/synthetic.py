@@ -76,7 +76,7 @@ def back_translate(
     valid: str | Path | None = None,
     model: Paths = None,
     allow_suspect: bool = False,
-    recipe: str | Path = "small",
+    recipe: str | Path = "auto",
     vocab_size: int | None = None,
     devices: int | None = None,
 ) -> SyntheticResult:

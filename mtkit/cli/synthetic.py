@@ -88,7 +88,7 @@ def back_translate(
     allow_suspect: Annotated[
         bool, Option("--allow-suspect", help="Use parallel text that looks swapped or shifted.")
     ] = False,
-    recipe: Annotated[str, Option(metavar="NAME", help="The recipe of both models.")] = "small",
+    recipe: Annotated[str, Option(metavar="NAME", help="The recipe of both models.")] = "auto",
     vocab_size: VocabSize = None,
     devices: Devices = None,
 ) -> None:
