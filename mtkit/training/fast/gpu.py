@@ -55,7 +55,8 @@ class CompiledLoss(Loss):
     """The compiler fuses the softmax into few kernels, and keeps no fp32 copy of the logits."""
 
     def __call__(self, model: Transformer, batch: Batch) -> Tensor:
-        if self.r_drop or model.bias is not None or not is_unmodified(model, [Transformer]):
+        has_more = self.r_drop or batch.candidates or model.bias is not None
+        if has_more or not is_unmodified(model, [Transformer]):
             return super().__call__(model, batch)
         decoded = model.decode(batch.target, model.encode(batch.source))
         return _compiled()(decoded, model.embedding.output_weight(), batch.labels, self.smoothing)
