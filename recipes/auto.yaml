@@ -12,7 +12,6 @@ model:
   activation: swish
 
 train:
-  embedding_lr_scale: 2.5
   valid_pairs: 1000
 
 average:

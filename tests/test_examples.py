@@ -57,6 +57,9 @@ def write_named_files(pairs):
     Path("messages.pot").write_text('msgid "A dog runs."\nmsgstr ""\n')
     Path("job.sdlxliff").write_text(writers.xliff([("A dog runs.", "")]))
     shutil.copy("corpus.de", "corpus.cs")
+    for name, stand_in in {"news": "general", "dev": "test"}.items():
+        shutil.copy(f"{stand_in}.en", f"{name}.es")
+        shutil.copy(f"{stand_in}.de", f"{name}.gn")
     Path("site").mkdir()
     for name in ("page.html", "site/index.html"):
         Path(name).write_text("<p>A <b>dog</b> runs.</p>")

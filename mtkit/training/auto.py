@@ -84,8 +84,11 @@ def _from_scratch(choose: _Choices, data: Prepared, group: Group) -> None:
     epochs = steps * batch / corpus
 
     choose("train.lr", _two_digits(0.008 * (128 / choose.recipe().model.d_model) ** 0.5))
+    choose("train.embedding_lr_scale", 2.5)
     choose("train.momentum", _two_digits(min(max(1 - 3.5 / steps**0.5, 0.8), 0.95)))
     choose("train.warmup", _rounded(min(steps / 20, 4000), 10))
+    if is_cpu and given.model.positions == "relative":  # of the exports, only a T5 may be untied
+        choose("model.tied_output", epochs > 8)
     choose("model.dropout", round(min(max(0.1 * math.log(epochs / 2), 0), 0.3), 2))
     choose("train.subword_dropout", 0.05 if epochs > 15 else 0.0)
     choose("train.r_drop", 3.0 if epochs > 60 else 0.0)

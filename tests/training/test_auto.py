@@ -37,8 +37,14 @@ def test_more_time_or_speed_buys_a_larger_model_and_batch_at_a_lower_rate(chosen
 def test_a_small_corpus_gets_a_smaller_model_and_more_regularisation(chosen):
     large, small = (chosen("train.minutes=60", tokens=x) for x in (13_000_000, 100_000))
     assert small.model.d_model < large.model.d_model
-    assert (large.model.dropout, large.train.r_drop) == (0, 0)
-    assert (small.model.dropout, small.train.r_drop) == (0.3, 3)
+    assert (large.model.dropout, large.train.r_drop, large.model.tied_output) == (0, 0, False)
+    assert (small.model.dropout, small.train.r_drop, small.model.tied_output) == (0.3, 3, True)
+
+
+def test_a_cpu_samples_a_softmax_that_would_be_most_of_the_work(chosen):
+    narrow, wide = (chosen("train.minutes=60", f"model.d_model={x}") for x in (96, 512))
+    assert (narrow.train.sampled_pieces, wide.train.sampled_pieces) == (576, None)
+    assert chosen("train.minutes=60", "train.sampled_pieces=null").train.sampled_pieces is None
 
 
 def test_a_key_that_is_set_holds_and_the_others_follow_it(chosen):

@@ -48,9 +48,8 @@ void round_rows(float* cells, float* steps, const float* x, Size row, Size lines
 template <Size Width>
 void round_columns(float* cells, float* steps, const float* x, Size row, Size lines, Size k) {
   auto round = [&](Size width) INLINED {
-    auto at = [&](Size i, Size j) INLINED {
-      return load(x + i * row + j * kLanes, width - j * kLanes);
-    };
+    auto at = [&](Size i, Size j)
+                  INLINED { return load(x + i * row + j * kLanes, width - j * kLanes); };
     Floats scales[Width / kLanes] = {};
     for (Size i = 0; i < k; i++) {
       UNROLL

@@ -39,10 +39,10 @@ class Update:
         ]
         return cls(shares, source.lengths, target.lengths)
 
-    def among(self, candidates: Candidates | None) -> "Update":
+    def among(self, candidates: Candidates) -> "Update":
         """The same update, with a softmax over those pieces."""
         shares = [[replace(x, candidates=candidates) for x in share] for share in self.shares]
-        return replace(self, shares=shares, outputs=candidates and len(candidates.pieces))
+        return replace(self, shares=shares, outputs=len(candidates.pieces))
 
     @property
     def batches(self) -> list[Batch]:
