@@ -28,7 +28,8 @@ TIDY_FLAGS = -DMTKIT_ISA=checked $(if $(filter x86_64,$(shell uname -m)),$(AVX51
 	-isystem $(shell $(VENV)/bin/python -c "import sysconfig; print(sysconfig.get_path('include'))")
 
 .PHONY: install demo browser test test-gpu test-native test-slurm docs fuzz reproduce-multi30k \
-	reproduce-ende reproduce-enfr reproduce-kftt reproduce-gum ablations $(BENCHMARKS) bench-train bench-race
+	reproduce-ende reproduce-enfr reproduce-kftt reproduce-gum ablations $(BENCHMARKS) bench-train \
+	bench-race bench-translate-marian
 
 install: $(VENV)/.installed
 
@@ -88,14 +89,15 @@ ablations: install
 $(BENCHMARKS): bench-%: $(VENV)/.installed-dev
 	$(VENV)/bin/python benchmarks/$*.py $(ARGS)
 
-bench-train bench-race: bench-%: $(VENV)/.installed-dev $(PEERS)/.installed-peers
-	$(VENV)/bin/python benchmarks/$*.py --peers $(PEERS) $(ARGS)
+bench-train bench-race: bench-%: $(VENV)/.installed-dev $(PEERS)/.installed-marian
+	$(VENV)/bin/python benchmarks/$*.py --peers $(PEERS)/bin/python $(ARGS)
 
-$(PEERS)/.installed-peers:
+bench-translate-marian: $(VENV)/.installed-dev $(PEERS)/.installed-marian
+	$(VENV)/bin/python benchmarks/translate.py --cases marian --peers $(PEERS)/bin/python $(ARGS)
+
+$(PEERS)/.installed-marian:
 	$(PYTHON) -m venv $(PEERS)
-	$(PEERS)/bin/pip install $(PIP_FLAGS) $(TORCH) -r benchmarks/peer-imports.txt
-	$(PEERS)/bin/pip install $(PIP_FLAGS) --no-deps eole==0.6.4 sockeye==3.1.34
-	$(PEERS)/bin/pip install $(PIP_FLAGS) git+file://$(CURDIR)@dace17c  # mtkit 0.1.0
+	$(PEERS)/bin/pip install $(PIP_FLAGS) pymarian==1.12.42
 	@touch $@
 
 $(VENV)/.torch:

@@ -27,6 +27,7 @@ Result = TypeVar("Result")
 class Peak:
     bytes: int = 0
     private: int = 0  # without mapped files, whose pages are the system's cache
+    children: int = 0  # without the first process
 
 
 def machine() -> str:
@@ -52,6 +53,7 @@ def peak_memory(pid: int | None = None) -> Iterator[Peak]:
             with suppress(psutil.NoSuchProcess):
                 tree = [each.memory_info() for each in (root, *root.children(recursive=True))]
                 peak.bytes = max(peak.bytes, sum(each.rss for each in tree))
+                peak.children = max(peak.children, sum(each.rss for each in tree[1:]))
                 peak.private = max(peak.private, sum(each.rss - each.shared for each in tree))
             if done.wait(0.1):
                 return

@@ -1,140 +1,79 @@
-"""Time to quality on Multi30k: Eole gets 15 minutes, and mtkit a third of that.
+"""Time to quality on Kyoto: Marian gets 40 minutes, and the recipe `auto` a quarter of that.
 
-Eole, the faster peer, gets the shape and batch of multi30k.yaml, AdamW with a cosine decay fitted
-to its time, and the allocator settings that mtkit makes for itself.
+Both learn from the same pairs and 8,000 pieces, and translate the validation set greedily.
 """
 
 import argparse
-import json
-import os
 import subprocess
 import sys
-import time
 from pathlib import Path
-from typing import Any
 
+import marian
 from measure import PUBLIC_DATA, machine
-from peers import eole_arguments, export_data, probe, write_pieces
 
-from mtkit.config.recipe import Recipe, find_recipe, load_recipe
-from mtkit.data.description import load_description
-from mtkit.data.prepare import prepare
-from mtkit.scoring.metrics import Bleu
+from mtkit.config.recipe import find_recipe, load_recipe
+from mtkit.scoring.metrics import validation_metric
 from mtkit.store.prepared import Prepared
-from mtkit.text.lines import read_lines
-from mtkit.training.curves import plot
 
-CHECKPOINTS = 6
-EOLE_SETTINGS: dict[str, Any] = {
-    "optim": "adamw",
-    "learning_rate": 0.004,
-    "weight_decay": 0.05,
-    "decay_method": "cosine",
-    "dropout": [0.1],
-}
+MINUTES = 40
+# A model that Marian can train in so short a time, with no dropout, since it sees no pair twice.
+MARIAN_KEYS = [
+    *("model.norm=pre", "model.encoder_layers=3", "model.decoder_layers=2", "model.dropout=0"),
+    *("model.d_model=128", "model.d_ff=512", "model.heads=4", "model.activation=swish"),
+    *("train.batch_tokens=1024", "train.lr=0.003", "train.warmup=300"),
+]
 
 
-class Eole:
-    def __init__(self, python: Path, recipe: Recipe, out: Path) -> None:
-        self.python, self.recipe, self.out = python, recipe, out
-        self.data = Prepared.open(recipe.data)
-        self.command = [str(python), "-m", "eole.bin.main"]
-
-    def train(self, minutes: float) -> list[tuple[int, float]]:
-        """Each checkpoint's step and seconds of training."""
-        export_data(self.data, self.out / "pieces")
-        arguments = eole_arguments(self.recipe, self.out / "pieces", self.out, **EOLE_SETTINGS)
-        trial = probe(self.python, "eole", 2 * minutes, arguments)
-        steps = 60 * minutes * trial["tokens_per_second"] / trial["tokens_per_update"]
-        every = int(steps / CHECKPOINTS)
-        schedule = {
-            "train_steps": every * CHECKPOINTS,
-            "warmup_steps": every // 2,
-            "save_checkpoint_steps": every,
-        }
-        settings = EOLE_SETTINGS | schedule
-        arguments = eole_arguments(self.recipe, self.out / "pieces", self.out, **settings)
-        began = None
-        with subprocess.Popen(self.command + arguments, stderr=subprocess.PIPE, text=True) as job:
-            for line in job.stderr or ():
-                sys.stderr.write(line)
-                if began is None and "Start training loop" in line:
-                    began = time.time()
-        if job.returncode or began is None:
-            sys.exit("Eole failed.")
-        saved = range(every, every * CHECKPOINTS + 1, every)
-        return [(step, self.checkpoint(step).stat().st_mtime - began) for step in saved]
-
-    def checkpoint(self, step: int) -> Path:
-        return self.out / "eole" / f"step_{step}"
-
-    def bleu(self, step: int, split: str, beam: int) -> float:
-        subwords, source, output = self.data.subwords, self.out / "input", self.out / "output"
-        write_pieces(source, subwords.encode(read_lines(self.recipe.data / f"{split}.en")))
-        config = {
-            "model_path": str(self.checkpoint(step)),
-            "src": str(source),
-            "output": str(output),
-            "beam_size": beam,
-            "batch_size": 128,
-            "max_length": 80,
-            "compute_dtype": "fp32",
-            "self_attn_backend": "pytorch",
-        }
-        (self.out / "predict.yaml").write_text(json.dumps(config))
-        subprocess.run([*self.command, "predict", "-c", self.out / "predict.yaml"], check=True)
-        pieces = ([int(x) for x in line.split() if x.isdigit()] for line in read_lines(output))
-        references = list(read_lines(self.recipe.data / f"{split}.de"))
-        hypotheses = list(map(subwords.decode, pieces))
-        return Bleu("de").corpus_score(hypotheses, [references])
+def mtkit(*arguments: object, text: str | None = None) -> list[str]:
+    command = [sys.executable, "-m", "mtkit", *map(str, arguments)]
+    return subprocess.check_output(command, input=text, encoding="utf-8").splitlines()
 
 
-def mtkit_bleu(data: Path, run: Path, minutes: float) -> float:
-    def mtkit(*arguments: object) -> bytes:
-        return subprocess.check_output([sys.executable, "-m", "mtkit", *map(str, arguments)])
+def prepare_kyoto(public: Path, data: Path) -> Prepared:
+    if not data.exists():
+        files = f"--train={public / 'kyoto/train'}", f"--valid={public / 'kyoto/dev'}"
+        mtkit("prepare", "kyoto", "--langs=ja-en", *files, "--vocab-size=8000", f"--out={data}")
+    return Prepared.open(data)
 
-    keys = f"data={data}", f"train.minutes={minutes}", "train.valid_metric=bleu"
-    mtkit("train", "multi30k", *keys, "--out", run)
-    mtkit(
-        "translate",
-        data / "test.en",
-        "--model",
-        run,
-        "--no-split",
-        "--no-protect",
-        "--output",
-        run / "hyp.de",
-    )
-    return float(
-        json.loads(mtkit("score", run / "hyp.de", "--ref", data / "test.de", "--json"))[0]["bleu"]
-    )
+
+def train_marian(args: argparse.Namespace, data: Prepared) -> Path:
+    out = Path(args.out, "marian")
+    recipe = load_recipe(find_recipe("base"), [f"data={args.out / 'data'}", *MARIAN_KEYS])
+    if not (out / "converted").exists():
+        marian.export_data(data, out)
+        # Marian cannot fit a schedule to the clock. Its moving average stands in for a cooldown.
+        options = marian.training_options(recipe, out, out) | {"exponential-smoothing": 0.005}
+        *_, last = marian.train(args.peers, options, 60 * MINUTES)
+        print(f"Marian made {last.updates:,} updates of {last.tokens // last.updates:,} tokens.")
+        # With pre-norm, pymarian 1.12.42 normalises self-attention's keys in training and not in
+        # search, which then fails. So mtkit searches with Marian's weights.
+        marian.to_mtkit(out, recipe.model, data, out / "converted", recipe.search)
+    return out / "converted"
+
+
+def train_mtkit(args: argparse.Namespace, _: Prepared) -> Path:
+    run, budget = Path(args.out, "mtkit"), f"train.minutes={MINUTES / 4}"
+    mtkit("train", "auto", f"data={args.out / 'data'}", budget, f"--out={run}")
+    return run
 
 
 def main() -> None:
+    trainers = {"marian": train_marian, "mtkit": train_mtkit}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", type=Path, required=True, help="the peers' virtual environment")
+    parser.add_argument("--peers", type=Path, required=True, help="the Python that has pymarian")
     parser.add_argument("--data", type=Path, default=PUBLIC_DATA)
-    parser.add_argument("--minutes", type=float, default=15)
+    parser.add_argument("--tools", nargs="+", choices=list(trainers), default=list(trainers))
     parser.add_argument("--out", type=Path, default=Path("runs/race"))
     args = parser.parse_args()
-    data, theirs, ours = args.out / "data", args.out / "eole", args.out / "mtkit"
-    prepare(load_description("multi30k-ende")[0], data, mirror=str(args.data / "multi30k"))
-    recipe = load_recipe(find_recipe("multi30k"), [f"data={data}", "train.precision=fp32"])
-    our_bleu = mtkit_bleu(data, ours, args.minutes / 3)
-
-    os.environ.update(MALLOC_MMAP_THRESHOLD_=str(1 << 31), MALLOC_TRIM_THRESHOLD_=str(1 << 31))
-    eole = Eole(args.peers / "bin" / "python", recipe, theirs)
-    checkpoints = eole.train(args.minutes)
-    with (theirs / "metrics.jsonl").open("w") as file:
-        for step, seconds in checkpoints:
-            line = {"step": step, "seconds": seconds, "valid_bleu": eole.bleu(step, "valid", 1)}
-            print(json.dumps(line), file=file)
-    step, seconds = checkpoints[-1]
-    their_bleu = eole.bleu(step, "test", recipe.search.beam)
-    plot([ours, theirs], args.out / "curves.png")
-    print(f"{machine()}; sacreBLEU on test2016 with beam {recipe.search.beam}")
-    print(f"mtkit, {args.minutes / 3:.1f} min: {our_bleu:.2f}")
-    print(f"Eole, {seconds / 60:.1f} min: {their_bleu:.2f}")
+    data = prepare_kyoto(args.data, args.out / "data")
+    sources, references = data.valid["ja-en"]
+    print(machine())
+    for tool in args.tools:
+        options = f"--model={trainers[tool](args, data)}", "--beam=1", "--no-split", "--no-protect"
+        outputs = mtkit("translate", *options, text="\n".join(sources))
+        metrics = (validation_metric(name, "en") for name in ("chrf", "bleu"))
+        scores = (f"{x.name} {x.corpus_score(outputs, [references]):.2f}" for x in metrics)
+        print(f"{tool}: {', '.join(scores)}", flush=True)
 
 
 if __name__ == "__main__":

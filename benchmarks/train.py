@@ -1,36 +1,36 @@
-"""Training speed and memory of mtkit, its release 0.1.0, Eole and Sockeye, taking turns on the same
-pieces."""
+"""Training speed and memory of mtkit and Marian, taking turns on the same pairs and pieces."""
 
 import argparse
-import json
 import statistics
+import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
-import numpy as np
+import marian
 import torch
-from measure import PUBLIC_DATA, machine, matrix_product_rate
-from peers import eole_arguments, export_data, probe, sockeye_arguments
+from measure import PUBLIC_DATA, machine, peak_memory
+from race import MARIAN_KEYS, prepare_kyoto
 from synthetic import wmt_sample
 
-from mtkit.config.recipe import Precision, Recipe, find_recipe, load_recipe
+from mtkit.config.recipe import Recipe, find_recipe, load_recipe
 from mtkit.data.description import load_description
 from mtkit.data.own_files import describe_files
 from mtkit.data.prepare import prepare
-from mtkit.model.cost import training_flops
-from mtkit.model.hardware import best_precision, default_device, device_name
 from mtkit.store.prepared import Prepared
+from mtkit.store.run import read_metrics, read_run_info
 from mtkit.util.progress import format_bytes
 
-# Pre-norm for all, since Eole has no other decoder.
 COMMON = ["model.norm=pre", "train.batch_tokens=4096"]
-TOOLS = ["mtkit", "mtkit-0.1.0", "eole", "sockeye"]
+WARM_UP = 2  # updates
 SHAPES = {
     "tiny": [
         *("model.encoder_layers=4", "model.decoder_layers=4", "model.heads=4"),
         *("model.d_model=128", "model.d_ff=256", "model.dropout=0.3"),
     ],
+    "kyoto": MARIAN_KEYS,
     "base": [],
 }
 
@@ -48,72 +48,75 @@ def prepare_shape(shape: str, public: Path, work: Path) -> Path:
     return work / "data"
 
 
-def measure(tool: str, recipe: Recipe, work: Path, peers: Path, seconds: float) -> dict[str, float]:
-    out = Path(tempfile.mkdtemp(dir=work))
-    if tool.startswith("mtkit"):
-        keys = recipe.model_dump(mode="json", exclude_defaults=True)  # 0.1.0 knows no new key
-        (out / "recipe.yaml").write_text(json.dumps(keys))
-        arguments = ["train", str(out / "recipe.yaml"), f"--out={out / 'run'}", "--devices=1"]
-        return probe(
-            Path(sys.executable) if tool == "mtkit" else peers / "bin" / "python",
-            tool,
-            seconds,
-            arguments,
-        )
-    translate = eole_arguments if tool == "eole" else sockeye_arguments
-    return probe(peers / "bin" / "python", tool, seconds, translate(recipe, work / "pieces", out))
+@dataclass(frozen=True)
+class Result:
+    precision: str
+    progress: list[marian.Progress]
+    memory: int
+
+    def rates(self) -> tuple[float, float]:
+        """Target tokens, with EOS and without padding, in a second and in an update."""
+        first, last = self.progress[WARM_UP - 1], self.progress[-1]
+        tokens = last.tokens - first.tokens
+        return tokens / (last.seconds - first.seconds), tokens / (last.updates - first.updates)
 
 
-def compare(shape: str, precision: Precision, work: Path, args: argparse.Namespace) -> None:
-    keys = [f"data={work / 'data'}", f"train.precision={precision}", *COMMON, *SHAPES[shape]]
-    recipe = load_recipe(find_recipe("base"), keys)
-    data = Prepared.open(recipe.data)
-    lengths = np.diff(data.source.offsets), np.diff(data.target.offsets)
-    flops = training_flops(recipe.model, data.meta.vocab_size, *lengths) / data.meta.target_tokens
+def run_mtkit(recipe: Recipe, out: Path, seconds: float) -> Result:
+    (out / "recipe.yaml").write_text(recipe.to_yaml())
+    keys = f"train.minutes={seconds / 60}", "train.log_every=1", "train.valid_pairs=1"
+    command = "train", out / "recipe.yaml", *keys, f"--out={out / 'run'}", "--devices=1"
+    with peak_memory() as peak:
+        subprocess.run([sys.executable, "-m", "mtkit", *command], capture_output=True, check=True)
+    lines = [line for line in read_metrics(out / "run") if "tokens" in line]
+    progress = [marian.Progress(x["step"], x["tokens"], x["seconds"]) for x in lines]
+    return Result(read_run_info(out / "run").precision, progress, peak.children)
 
-    results: dict[str, list[dict[str, float]]] = {tool: [] for tool in args.tools}
-    limit = 0.0
-    for _ in range(args.rounds):
-        limit = max(limit, matrix_product_rate(default_device(), precision, 1536))
-        for tool, rounds in results.items():
-            rounds.append(measure(tool, recipe, work, args.peers, args.seconds))
 
-    print(f"\n{shape}, {precision}; one large matrix product runs at {limit / 1e9:,.0f} GFLOP/s\n")
-    print(
-        "| Tool | Tokens/s (range) | Of that rate | Peak memory | Tokens an update | Parameters |"
-    )
-    print("| --- " * 6 + "|")
-    for tool, rounds in results.items():
-        speeds = [each["tokens_per_second"] for each in rounds]
-        speed = statistics.median(speeds)
+def compare(shape: str, data: Path, work: Path, args: argparse.Namespace) -> None:
+    marian.export_data(Prepared.open(data), work)
+    results: dict[str, list[Result]] = {}
+    for _, tool in product(range(args.rounds), ("auto", "fp32", "marian")):
+        out = Path(tempfile.mkdtemp(dir=work))
+        keys = [f"data={data}", *SHAPES[shape], *COMMON]
+        if tool == "marian":
+            options = marian.training_options(load_recipe(find_recipe("base"), keys), work, out)
+            with peak_memory() as peak:
+                progress = list(marian.train(args.peers, options, args.seconds))
+            result = Result("fp32", progress, peak.children)
+        else:
+            recipe = load_recipe(find_recipe("base"), [*keys, f"train.precision={tool}"])
+            result = run_mtkit(recipe, out, args.seconds)
+        name = "Marian" if tool == "marian" else "mtkit"
+        results.setdefault(f"{name}, {result.precision}", []).append(result)
+    for name, rounds in results.items():
+        speeds, sizes = zip(*(each.rates() for each in rounds), strict=True)
         print(
-            f"| {tool} | {speed:,.0f} ({min(speeds):,.0f} to {max(speeds):,.0f}) "
-            f"| {speed * flops / limit:.0%} | {format_bytes(max(r['bytes'] for r in rounds))} "
-            f"| {rounds[0]['tokens_per_update']:,.0f} | {rounds[0]['parameters']:,} |",
+            f"| {shape} | {name} | {statistics.median(speeds):,.0f} ({min(speeds):,.0f} to "
+            f"{max(speeds):,.0f}) | {format_bytes(max(x.memory for x in rounds))} "
+            f"| {sizes[0]:,.0f} |",
             flush=True,
         )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", type=Path, required=True, help="the peers' virtual environment")
+    parser.add_argument("--peers", type=Path, required=True, help="the Python that has pymarian")
     parser.add_argument("--data", type=Path, default=PUBLIC_DATA)
-    parser.add_argument("--shapes", nargs="+", choices=list(SHAPES), default=list(SHAPES))
-    parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
+    parser.add_argument("--race", type=Path, default=Path("runs/race"), help="keeps Kyoto's data")
+    parser.add_argument("--shapes", nargs="+", choices=list(SHAPES), default=["tiny", "kyoto"])
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=15, help="timed, for each tool and round")
-    parser.add_argument("--precisions", nargs="+", choices=["fp32", "bf16", "fp16"])
+    parser.add_argument("--seconds", type=float, default=20, help="for each tool and round")
     args = parser.parse_args()
-    device = default_device()
-    print(f"{machine()}; {device_name(device)}; torch {torch.__version__}")
-    # Equal precision first, then half precision where the hardware has it.
-    precisions: list[Precision] = args.precisions or ["fp32", best_precision(device, d_model=512)]
+    print(f"{machine()}; torch {torch.__version__}")
+    print("| Shape | Tool | Tokens/s (range) | Peak memory | Tokens an update |")
+    print("| --- " * 5 + "|")
     for shape in args.shapes:
         with tempfile.TemporaryDirectory() as name:
-            work = Path(name)
-            export_data(Prepared.open(prepare_shape(shape, args.data, work)), work / "pieces")
-            for precision in dict.fromkeys(precisions):
-                compare(shape, precision, work, args)
+            if shape == "kyoto":
+                prepare_kyoto(args.data, data := args.race / "data")
+            else:
+                data = prepare_shape(shape, args.data, Path(name))
+            compare(shape, data, Path(name), args)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Translation speed of mtkit, CTranslate2 and transformers, taking turns on the same weights."""
+"""Translation speed of mtkit and its peers, taking turns on the same weights."""
 
 import argparse
 import json
@@ -15,17 +15,23 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import marian
+import numpy as np
 import sacrebleu
 from measure import PUBLIC_DATA, machine
+from race import MARIAN_KEYS
 from synthetic import RANDOM_LENGTH, write_random_model
 
-from mtkit.config.architecture import Architecture
+from mtkit.config.architecture import Architecture, Search
+from mtkit.config.recipe import find_recipe, load_recipe
 from mtkit.convert import to_ctranslate2, to_huggingface
 from mtkit.model import weights
 from mtkit.model.hardware import default_device, device_name
 from mtkit.store.model import ModelSpec
+from mtkit.store.prepared import Prepared
 from mtkit.store.run import find_model
 from mtkit.text.lines import read_lines
+from mtkit.text.subwords import EOS
 from mtkit.util.processes import core_count
 from mtkit.util.progress import format_bytes
 
@@ -39,6 +45,7 @@ class Case:
     lines: list[str]
     references: list[str] | None = None
     length: int | None = None  # forced on every output
+    langs: str = "en-de"
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,7 @@ class Tool:
     name: str
     folder: Path
     options: dict[str, Any]
+    python: str = sys.executable
 
 
 class Worker:
@@ -62,16 +70,17 @@ class Worker:
 
 @contextmanager
 def running(tool: Tool, case: Case) -> Iterator[Worker]:
-    prompt, direction = ModelSpec.read(case.model).prompt_for("en-de")
+    prompt, direction = ModelSpec.read(case.model).prompt_for(case.langs)
     settings: dict[str, Any] = {
         "tool": tool.name,
         "folder": str(tool.folder),
         "options": tool.options,
+        "langs": case.langs,
     }
     settings |= {"length": case.length, "device": DEVICE.type, "cores": core_count()}
     settings["prefix"] = "".join(f"{word} " for word in prompt.words(direction)[0])
     command = [
-        sys.executable,
+        tool.python,
         str(Path(__file__).with_name("translators.py")),
         json.dumps(settings),
     ]
@@ -93,6 +102,33 @@ def t5_case(work: Path, public: Path, count: int) -> Case:
     lines, references = (list(read_lines(news / f"newstest2014-ende.{x}.gz")) for x in ("en", "de"))
     step = len(lines) // count
     return Case(name, work / "t5", lines[::step][:count], references[::step][:count])
+
+
+def marian_case(work: Path, race: Path, python: Path) -> tuple[Case, list[Tool]]:
+    """The race's model, made never to end. Both tools then write as many pieces as they read."""
+    if not (race / "marian" / "model.npz").exists():
+        sys.exit(f"{race} has no model of Marian's. Run `make bench-race` first.")
+    data, ours = Prepared.open(race / "data"), work / "converted"
+    stored = dict(np.load(race / "marian" / "model.npz"))
+    stored["decoder_ff_logit_out_b"][0, EOS] = -1000
+    np.savez(work / "model.npz", **stored)
+    (work / "vocab.spm").write_bytes(data.subwords.model)
+    shape = load_recipe(find_recipe("base"), MARIAN_KEYS).model
+    marian.to_mtkit(work, shape, data, ours, Search(extra_length=0))
+    int8 = "--optimize --gemm-type packed8"
+    short = marian.write_shortlist(ModelSpec.read(ours), work / "lexicon")
+    flags = {
+        "fp32": "",
+        "int8": int8,
+        "fp32, shortlist": short,
+        "int8, shortlist": f"{int8} {short}",
+    }
+    tools = [
+        Tool("mtkit", "mtkit", ours, {}),
+        *(Tool(f"mtkit --{name}", "mtkit", ours, {name: True}) for name in ("int8", "fast")),
+        *(Tool(f"Marian {x}", "marian", work, {"flags": flags[x]}, str(python)) for x in flags),
+    ]
+    return Case("Kyoto", ours, data.valid["ja-en"][0], langs="ja-en"), tools
 
 
 def tools_for(case: Case, work: Path, also: list[str]) -> list[Tool]:
@@ -121,13 +157,15 @@ def tools_for(case: Case, work: Path, also: list[str]) -> list[Tool]:
 
 
 def tuned(tool: Tool, case: Case, beam: int) -> Tool:
-    """CTranslate2 at the fastest of its thread settings and batch sizes."""
-    if tool.name != "ctranslate2":
+    """A peer at the fastest of its thread settings and batch sizes."""
+    if tool.name not in {"ctranslate2", "marian"}:
         return tool
     trials = []
     for workers, batch in product({1, core_count()}, (16, 32, 64, 128, 256)):
         # Each worker needs a batch, and one worker is slower still on small batches.
-        if batch * workers <= len(case.lines) and (workers > 1 or batch >= 64):
+        if batch * workers <= len(case.lines) and (
+            workers == core_count() or (batch >= 64 and tool.name != "marian")
+        ):
             trial = replace(tool, options=tool.options | {"workers": workers, "batch": batch})
             with running(trial, case) as worker:
                 worker.ask(case.lines[:2], beam)
@@ -186,7 +224,14 @@ def latency(tools: list[Tool], case: Case, count: int = 15) -> None:
 
 def whole_command(case: Case) -> None:
     command, times = (
-        [sys.executable, "-m", "mtkit", "translate", f"--model={case.model}", "--langs=en-de"],
+        [
+            sys.executable,
+            "-m",
+            "mtkit",
+            "translate",
+            f"--model={case.model}",
+            f"--langs={case.langs}",
+        ],
         [],
     )
     for line in case.lines[:7]:
@@ -200,7 +245,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", type=Path, default=Path("runs/multi30k"))
     parser.add_argument("--text", default="data/multi30k-ende/test", help="a prefix of .en and .de")
-    parser.add_argument("--cases", nargs="+", choices=["trained", "t5", "base"])
+    parser.add_argument("--cases", nargs="+", choices=["trained", "t5", "base", "marian"])
+    parser.add_argument("--peers", type=Path, help="the Python that has pymarian")
+    parser.add_argument("--race", type=Path, default=Path("runs/race"))
     parser.add_argument("--data", type=Path, default=PUBLIC_DATA)
     parser.add_argument("--t5-lines", type=int, default=300)
     parser.add_argument(
@@ -214,6 +261,11 @@ def main() -> None:
     print("; ".join([machine(), device_name(DEVICE), *versions]))
     with tempfile.TemporaryDirectory() as name:
         for kind in args.cases or ["trained", "t5"]:
+            if kind == "marian":
+                case, tools = marian_case(Path(name), args.race, args.peers)
+                for beam in args.beams:
+                    throughput(tools, case, beam, args.rounds)
+                continue
             if kind == "base":
                 case = base_case(Path(name), args.base_lines)
             elif kind == "t5":

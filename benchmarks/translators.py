@@ -10,6 +10,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from own_memory import peak_bytes
@@ -17,16 +18,22 @@ from own_memory import peak_bytes
 Translate = Callable[[list[str], int], list[str]]
 
 
-def mtkit(folder: str, options: dict[str, Any], **_: Any) -> Translate:
+def mtkit(folder: str, options: dict[str, Any], langs: str, **_: Any) -> Translate:
     from mtkit import Translator
 
     logging.disable(logging.WARNING)  # forced lengths end at the limit
-    translator = Translator.load(folder, langs="en-de", split=False, protect=False, **options)
+    translator = Translator.load(folder, langs=langs, split=False, protect=False, **options)
     return lambda lines, beam: translator.translate(lines, beam=beam)
 
 
 def ctranslate2(
-    folder: str, options: dict[str, Any], length: int | None, device: str, cores: int, prefix: str
+    folder: str,
+    options: dict[str, Any],
+    length: int | None,
+    device: str,
+    cores: int,
+    prefix: str,
+    **_: Any,
 ) -> Translate:
     import ctranslate2
     import sentencepiece
@@ -52,6 +59,28 @@ def ctranslate2(
         return [pieces.decode(result.hypotheses[0]) for result in results]
 
     return translate
+
+
+def marian(folder: str, options: dict[str, Any], **_: Any) -> Translate:
+    import pymarian
+
+    settings = {
+        "models": f"{folder}/model.npz",
+        "vocabs": [f"{folder}/vocab.spm"] * 2,
+        "cpu_threads": options["workers"],
+        "mini_batch": options["batch"],
+        "maxi_batch": 1000,
+        "maxi_batch_sort": "src",
+        "workspace": 512,
+        "max_length_factor": 1,  # as many pieces as the source, since its model never ends
+    }
+    flags = f"--quiet --quiet-translation {options['flags']}"
+
+    @cache  # the beam is fixed when it loads, and greedy search needs no softmax
+    def with_beam(beam: int) -> Any:
+        return pymarian.Translator(flags + " --skip-cost" * (beam == 1), beam_size=beam, **settings)
+
+    return lambda lines, beam: with_beam(beam).translate(lines)
 
 
 def transformers(folder: str, length: int | None, device: str, prefix: str, **_: Any) -> Translate:
@@ -84,7 +113,7 @@ def transformers(folder: str, length: int | None, device: str, prefix: str, **_:
 def main() -> None:
     settings = json.loads(sys.argv[1])
     tools: dict[str, Callable[..., Translate]] = {
-        tool.__name__: tool for tool in (mtkit, ctranslate2, transformers)
+        tool.__name__: tool for tool in (mtkit, ctranslate2, marian, transformers)
     }
     translate = tools[settings.pop("tool")](**settings)
     for request in map(json.loads, sys.stdin):
