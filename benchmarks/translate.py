@@ -128,7 +128,7 @@ def marian_case(work: Path, race: Path, python: Path) -> tuple[Case, list[Tool]]
         *(Tool(f"mtkit --{name}", "mtkit", ours, {name: True}) for name in ("int8", "fast")),
         *(Tool(f"Marian {x}", "marian", work, {"flags": flags[x]}, str(python)) for x in flags),
     ]
-    return Case("Kyoto", ours, data.valid["ja-en"][0], langs="ja-en"), tools
+    return Case("Kyoto", ours, data.valid["ja-en"][0][::4], langs="ja-en"), tools
 
 
 def tools_for(case: Case, work: Path, also: list[str]) -> list[Tool]:
