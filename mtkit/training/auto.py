@@ -2,7 +2,6 @@
 
 import logging
 import math
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -61,8 +60,7 @@ def completed(recipe: Recipe, group: Group) -> Recipe:
 
 def _from_scratch(choose: _Choices, data: Prepared, group: Group) -> None:
     given, corpus, is_cpu = choose.given, data.meta.target_tokens, group.device.type == "cpu"
-    choose_shape = partial(_choose_shape, data=data, is_cpu=is_cpu)
-    choose_shape(trial := _Choices(given), 128 if is_cpu else 512)
+    _choose_shape(trial := _Choices(given), 128 if is_cpu else 512, data, is_cpu)
     trial("train.batch_tokens", 1024 if is_cpu else 8192 * group.size)
     timed = dry_run(trial.recipe(), group, _TIMING_SECONDS)
     flops_per_minute = 60 * timed.flops / timed.seconds
@@ -70,20 +68,22 @@ def _from_scratch(choose: _Choices, data: Prepared, group: Group) -> None:
     # The width grows with the budget, as far as the corpus can teach so many weights.
     widest, by_steps = 2 * corpus ** (1 / 3), "steps" in given.train.model_fields_set
     if not (minutes := given.train.minutes):
-        enough = 30 * corpus * choose_shape(_Choices(given), widest) / flops_per_minute
+        _choose_shape(largest := _Choices(given), widest, data, is_cpu)
+        enough = 30 * corpus * _cost(largest.recipe(), data) / flops_per_minute
         minutes = min(_rounded(enough, 5), 60 if is_cpu else 720)
         if not by_steps and choose("train.minutes", minutes):
             budget = format_count(minutes, "minute")
             log.info("Training for %s. For another budget, add train.minutes=N.", budget)
     flops = minutes * flops_per_minute
-    tokens = flops / choose_shape(choose, min(128 * (flops / 5e13) ** (1 / 6), widest))
+    width = _choose_shape(choose, min(128 * (flops / 5e13) ** (1 / 6), widest), data, is_cpu)
+    tokens = flops / _cost(choose.recipe(), data)
     batch = choose("train.batch_tokens", _rounded(max(0.7 * tokens**0.5, 256 * group.size), 256))
     steps: float = choose("train.steps", 10_000_000)
     if given.train.minutes or not by_steps:
         steps = min(steps, tokens / batch)
     epochs = steps * batch / corpus
 
-    choose("train.lr", _two_digits(0.008 * (128 / choose.recipe().model.d_model) ** 0.5))
+    choose("train.lr", _two_digits(0.008 * (128 / width) ** 0.5))
     choose("train.embedding_lr_scale", 2.5)
     choose("train.momentum", _two_digits(min(max(1 - 3.5 / steps**0.5, 0.8), 0.95)))
     choose("train.warmup", _rounded(min(steps / 20, 4000), 10))
@@ -96,18 +96,22 @@ def _from_scratch(choose: _Choices, data: Prepared, group: Group) -> None:
     choose("train.log_every", _rounded(min(steps / 50, 100), 5))
 
 
-def _choose_shape(choose: _Choices, wanted: float, data: Prepared, is_cpu: bool) -> float:
-    """Choose a model of about that width, and return the FLOPs that a target token costs."""
+def _choose_shape(choose: _Choices, wanted: float, data: Prepared, is_cpu: bool) -> int:
     head = 32 if wanted < 320 else 64
     width = choose("model.d_model", min(max(_rounded(wanted, head), 64), 1024))
     choose("model.heads", next(n for n in range(max(width // head, 1), 0, -1) if width % n == 0))
     choose("model.d_ff", _rounded(2.75 * width, 32))
     depth = choose("model.encoder_layers", min(2 + width // 96, 8))
     choose("model.decoder_layers", max(depth // 2, 2))
-    # An update's own labels about double the sample. It must save half of the softmax to pay.
-    pays = is_cpu and 24 * width < data.meta.vocab_size
-    sampled = choose("train.sampled_pieces", 6 * width if pays else None)
-    return token_flops(choose.recipe(), data, sampled and min(2 * sampled, data.meta.vocab_size))
+    pays = is_cpu and 24 * width < data.meta.vocab_size  # it must save half of the softmax
+    choose("train.sampled_pieces", 6 * width if pays else None)
+    return width
+
+
+def _cost(recipe: Recipe, data: Prepared) -> float:
+    """The FLOPs of a target token. An update's own labels about double a softmax's sample."""
+    sampled = recipe.train.sampled_pieces
+    return token_flops(recipe, data, sampled and min(2 * sampled, data.meta.vocab_size))
 
 
 def _from_a_model(choose: _Choices, data: Prepared, group: Group) -> None:

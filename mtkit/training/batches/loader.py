@@ -61,8 +61,8 @@ class Loader:
         self._dropout = SubwordDropout(data.subwords, rate, data.meta.longest) if rate else None
         rate = 0 if isinstance(data.subwords, ParserSubwords) else recipe.train.noise
         self._noise = Noise(data.subwords, rate, data.meta.longest, data.starts()) if rate else None
-        count, size = recipe.train.sampled_pieces, data.meta.vocab_size
-        self._sampler = Sampler(data.target.tokens, size, count) if count else None
+        sampled, size = recipe.train.sampled_pieces, data.meta.vocab_size
+        self._sampler = Sampler(data.target.tokens, size, sampled) if sampled else None
 
     def load(self, step: int, share: float = 1.0) -> Update:
         """Update number `step`, or a share of its pairs."""
