@@ -11,6 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from serving import call as request
+from serving import serving
 from support import ROOT, SMALL, mtkit, write_corpus
 from treebank import trees
 
@@ -32,6 +34,12 @@ RUNS = {
 # Format version 2: language tokens, and layers that 0.1.0 lacks.
 BOTH = "model.norm=pre model.positions=relative model.norm_type=rms model.biases=false "
 BOTH += "model.gated=true model.activation=swish train.noise=0.2"
+# Format version 3: a recipe that `auto` completed, with an output layer of its own.
+FITTED = "model.tied_output=false train.sampled_pieces=64 train.r_drop=0"
+SERVE = "serve --model adam/model --corrections corrections.jsonl --glossary-dir glossaries"
+UPDATE = "translate-file notes.md --model adam/model --update --output notes.de.md"
+EN_DE = {"source_lang": "en", "target_lang": "de"}
+CORRECTED, WITH_TERM, TERM = "The dog sees a small cat.", "A man sees the dog.", "Köter"
 CALLS = [
     "runs adam muon --json",  # before those train on
     "translate data/test.en --model adam/model --json --nbest 2 --align",
@@ -47,16 +55,61 @@ CALLS = [
     "translate data/test.en --model t5 --langs en-de --json --score data/test.de",
     "translate data/test.en --model tuned --json --score data/test.de",
     "train tuned/recipe.yaml train.steps=4 train.log_every=1",
+    "translate data/test.en --model fitted --json",
+    f"train fitted/recipe.yaml train.steps={STEPS + 4} train.log_every=1",
+    "translate data/test.en --model lora --json --score data/test.de",
+    "train lora/recipe.yaml train.steps=4 train.log_every=1",
+    "prepare checked --langs en-de --train audit.tsv --valid data/valid --vocab-from adam --json",
+    "translate corrected.en --model adam/model --memory corrections.jsonl --json",
+    SERVE,
+    UPDATE,
 ]
 
 
 def answer(call):
-    """A call's JSON, line by line where it has several. For `train`, the run's metrics."""
+    """A call's JSON, line by line where it has several, or else what it stores or serves."""
     command, *arguments = shlex.split(call)
+    if command == "serve":
+        return _served(arguments)
     printed = mtkit(command, *arguments).out
+    if command == "translate-file":  # a later release may translate the new paragraph better
+        *kept, _new = Path(arguments[-1]).read_text("utf-8").split("\n\n")
+        return kept
     if command == "train":
         return read_metrics(Path(arguments[0]).parent)
     return list(map(json.loads, printed.splitlines() if command == "translate" else [printed]))
+
+
+def _served(arguments):
+    with serving(*arguments) as server:
+        (glossary,) = request(f"{server.url}/v2/glossaries")[1]["glossaries"]
+        body = EN_DE | {"text": [CORRECTED, WITH_TERM], "glossary_id": glossary["glossary_id"]}
+        _, answered = request(f"{server.url}/v2/translate", body)
+    corrected, with_term = (each["text"] for each in answered["translations"])
+    return [corrected, TERM in with_term]
+
+
+def _make_corrections():
+    """What people correct: a server's answers and terms, a document, and a corpus's verdicts."""
+    with serving(*SERVE.split()[1:]) as server:
+        correction = {"q": CORRECTED, "s": "Der Köter erblickt ein Kätzchen."}
+        request(f"{server.url}/suggest", correction | {"source": "en", "target": "de"})
+        terms = {"name": "Pets", "entries": f"dog\t{TERM}", "entries_format": "tsv"}
+        request(f"{server.url}/v2/glossaries", EN_DE | terms)
+    Path("corrected.en").write_text(f"{CORRECTED}\n")
+
+    source, output = Path("notes.md"), Path("notes.de.md")
+    source.write_text(f"# {WITH_TERM}\n\n{CORRECTED}\n")
+    mtkit(*UPDATE.split())
+    output.write_text(f"{output.read_text('utf-8').rstrip()} Das ist geprüft.\n", "utf-8")
+    source.write_text(f"{source.read_text()}\nThe woman sees a cat.\n")
+
+    files = ["--train=train", "--valid=valid", "--vocab-from=adam", "--audit=audit.tsv"]
+    mtkit("prepare", "audited", "--langs=en-de", *files)
+    audit = Path("audit.tsv")
+    audit.write_bytes(audit.read_bytes().replace(b"\tkept\t", b"\trejected\t", 7))
+    served = ["corrections.jsonl", "glossaries", "corrected.en"]
+    return [*served, source, output, ".mtkit", audit]
 
 
 def _make_folders():
@@ -98,10 +151,13 @@ def _make_folders():
     mtkit("prepare", "trimmed", "--langs=en-de", *files, "--out=trimmed")
     keys = ["init=t5", "model.dropout=0", "train.steps=2", "search.extra_length=2"]
     mtkit("train", "finetune", "data=trimmed", *keys, "--out", "tuned")
-    for run in (*RUNS, "both", "tuned"):
+
+    mtkit("train", "auto", "data=data", *TINY, *FITTED.split(), "--out", "fitted")
+    mtkit("train", "finetune", "data=trimmed", *keys, "train.lora_rank=2", "--out", "lora")
+    for run in (*RUNS, "both", "tuned", "fitted", "lora"):
         (Path(run) / ".lock").unlink(missing_ok=True)
     second = ["two", "both", "t5", "trimmed", "tuned"]
-    return ["data", *RUNS, "parser", "words", "gold", "imported", *second]
+    return ["data", *RUNS, "parser", "words", "gold", "imported", *second, "fitted", "lora"]
 
 
 def main():
@@ -110,7 +166,9 @@ def main():
         sys.exit(f"{release} exists. Raise the version in mtkit/__init__.py.")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        kept = _make_folders()
+        kept = _make_folders() + _make_corrections()
+        for path in Path().glob("*/run.json"):  # as if the runs had been moved
+            path.write_text(path.read_text().replace(str(Path.cwd()), "/elsewhere"))
         release.mkdir(parents=True)
         for name in kept:
             (shutil.copytree if Path(name).is_dir() else shutil.copy)(name, release / name)

@@ -31,7 +31,7 @@ from mtkit.parsing.trees import (
     simplified,
     words_of,
 )
-from mtkit.store.header import read_header
+from mtkit.store.header import FORMAT_VERSION, read_header
 from mtkit.store.model import ModelConfig
 from mtkit.store.prepared import Meta
 from mtkit.text.lines import Reading, normalize, read_lines
@@ -117,7 +117,7 @@ def description(path, _):
 
 
 def header(path, rng):
-    assert read_header(rng.choice([Meta, ModelConfig]), path, "").format_version <= 2
+    assert read_header(rng.choice([Meta, ModelConfig]), path, "").format_version <= FORMAT_VERSION
 
 
 def _contents(paths):

@@ -1,6 +1,7 @@
 """What earlier releases stored. release.py says how it was made."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -16,8 +17,8 @@ ANSWERS = [
     for release in RELEASES
     for each in map(json.loads, (release / "answers.jsonl").read_text().splitlines())
 ]
-# These vary with the machine, or with a version. Word alignments may improve.
-VARYING = ("seconds", "tokens_per_second", "signature", "format_version", "alignment")
+# These vary with the machine, or with a version. Word alignments and confidence may improve.
+VARYING = ("seconds", "tokens_per_second", "signature", "format_version", "alignment", "confidence")
 
 
 def copy(release):
@@ -64,6 +65,8 @@ def test_its_folders_give_the_same_answers(folder, call, then):
 def test_every_field_of_those_answers_is_documented():
     text = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
     fields = set(fields_of([each.values[2] for each in ANSWERS]))
+    # A metric's interval, its p-value and its score for one direction are documented by a rule.
+    fields = {re.sub(r".+(_ci|_p)$", r"NAME\1", re.sub(r"_..-..$", "", x)) for x in fields}
     assert [field for field in fields if f"`{field}`" not in text] == []
 
 
