@@ -83,7 +83,7 @@ def _from_scratch(choose: _Choices, data: Prepared, group: Group) -> None:
         steps = min(steps, tokens / batch)
     epochs = steps * batch / corpus
 
-    choose("train.lr", _two_digits(0.008 * (128 / width) ** 0.5))
+    choose("train.lr", _two_digits(min(0.88 / width, 0.01)))
     choose("train.embedding_lr_scale", 2.5)
     choose("train.momentum", _two_digits(min(max(1 - 3.5 / steps**0.5, 0.8), 0.95)))
     choose("train.warmup", _rounded(min(steps / 20, 4000), 10))

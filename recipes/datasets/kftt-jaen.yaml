@@ -1,6 +1,7 @@
 # The Kyoto Free Translation Task (Neubig 2011): Japanese Wikipedia's articles on Kyoto, translated
 # into English by NICT. CC BY-SA 3.0.
 langs: ja-en
+vocab_size: 30000  # in a run of half an hour, this beats the default of 14,000
 
 cleaning:
   # A benchmark trains on its published set, and the report tells how that overlaps the test set.
