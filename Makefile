@@ -77,7 +77,9 @@ reproduce-multi30k: install
 reproduce-ende reproduce-enfr: reproduce-%: install
 	MODEL='$(MODEL)' DATASET='$(DATASET)' recipes/wmt14.sh $* $(OVERRIDES)
 
+# Japanese BLEU needs a tokeniser, whose lack would show only after the training.
 reproduce-kftt: install
+	$(if $(findstring enja,$(DATASET)),$(VENV)/bin/pip install $(PIP_FLAGS) 'sacrebleu[ja]')
 	DATASET='$(DATASET)' recipes/kftt.sh $(OVERRIDES)
 
 reproduce-gum: install

@@ -42,11 +42,16 @@ def commands_page():
         lines += [f"## {name}\n\n`mtkit {name} {usage} [OPTIONS]`\n\n{command.help}\n"]
         lines += ["| Argument | Meaning |", "| --- | --- |"]
         for each in parameters:
-            default = " On by default." * (each.default is True)
             spelling = _spelling(each).replace("|", r"\|")
-            lines.append(f"| `{spelling}` | {each.help}{default} |")
+            lines.append(f"| `{spelling}` | {each.help}{_default(each)} |")
         lines.append("")
     return "\n".join(lines)
+
+
+def _default(parameter):
+    if parameter.default is True:
+        return " On by default."
+    return f" By default `{parameter.default}`." if parameter.default else ""
 
 
 def _is_argument(parameter):

@@ -49,7 +49,7 @@ def write_named_files(pairs):
     shares = (pairs[start : start + 100] for start in range(0, len(pairs), 100))
     for name in ("corpus", "general", "synthetic"):
         write_corpus(name, next(shares))
-    for name in ("test", "input", "hyp", "ref", "a", "b", "old", "new"):
+    for name in ("test", "dev", "input", "hyp", "ref", "a", "b", "old", "new"):
         write_corpus(name, next(shares)[:4])
     for name, count in {"memory.tmx": 100, "own.tmx": 100, "held-back.tmx": 4}.items():
         Path(name).write_text(writers.tmx(next(shares)[:count]), "utf-8")

@@ -11,10 +11,7 @@ from mtkit.util.figures import check_image_path
 
 def plot(
     runs: Annotated[list[Path], Argument(metavar="RUN", help="Runs, finished or not.")],
-    out: Annotated[
-        Path,
-        Option(metavar="FILE", help="PNG, SVG or PDF. By default curves.png.", show_default=False),
-    ] = Path("curves.png"),
+    out: Annotated[Path, Option(metavar="FILE", help="PNG, SVG or PDF.")] = Path("curves.png"),
     by: Annotated[Literal["time", "step"], Option(metavar="AXIS", help="time or step.")] = "time",
     force: Annotated[bool, Option("--force", help="Replace the file at --out.")] = False,
 ) -> None:
