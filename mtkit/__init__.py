@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from mtkit.translate.translator import Translation as Translation
     from mtkit.translate.translator import Translator as Translator
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name is imported on first use, so that the command's help is instant.
 _HOMES = {

@@ -1,0 +1,82 @@
+data: data
+seed: 1
+init: null
+auto: false
+model:
+  encoder_layers: 1
+  decoder_layers: 1
+  d_model: 16
+  d_ff: 32
+  heads: 2
+  d_k: null
+  d_v: null
+  dropout: 0.0
+  norm: pre
+  positions: learned
+  max_positions: 64
+  activation: relu
+  gated: false
+  norm_type: layer
+  norm_epsilon: 1.0e-05
+  biases: true
+  attention_dropout: 0.0
+  scale_attention: true
+  scale_embedding: true
+  embedding_norm: false
+  shared_positions: true
+  relative_buckets: 32
+  relative_distance: 128
+  tied_output: true
+  output_bias: false
+  start_token: bos
+  skip_brackets: false
+train:
+  steps: 300
+  minutes: null
+  patience: null
+  batch_tokens: 250
+  label_smoothing: 0.1
+  subword_dropout: 0.1
+  noise: 0.0
+  r_drop: 0.0
+  sampled_pieces: null
+  freeze: null
+  lora_rank: null
+  optimizer: muon
+  lr: 0.005
+  embedding_lr_scale: 1.0
+  new_piece_lr_scale: 1.0
+  warmup: 10
+  schedule: constant
+  cooldown: 0.0
+  ema: 0.9
+  momentum: 0.95
+  beta1: 0.9
+  beta2: 0.98
+  epsilon: 1.0e-09
+  weight_decay: 0.0
+  clip_norm: 1.0
+  precision: auto
+  micro_batch_tokens: null
+  recompute: false
+  compile: false
+  gpu_attention: padded
+  gpu_loss: plain
+  overlap_exchange: true
+  bucket_view: false
+  save_every: 300
+  valid_every: null
+  valid_metric: chrf
+  valid_pairs: null
+  log_every: 100
+  tensorboard: false
+average:
+  checkpoints: 2
+  choose: last
+  every: null
+  compare: true
+  keep_gain: null
+search:
+  beam: 4
+  alpha: 0.6
+  extra_length: 10

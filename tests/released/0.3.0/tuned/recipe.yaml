@@ -1,0 +1,82 @@
+data: trimmed
+seed: 1
+init: t5
+auto: false
+model:
+  encoder_layers: 2
+  decoder_layers: 2
+  d_model: 16
+  d_ff: 24
+  heads: 2
+  d_k: 6
+  d_v: 6
+  dropout: 0.0
+  norm: pre
+  positions: relative
+  max_positions: 512
+  activation: relu
+  gated: false
+  norm_type: rms
+  norm_epsilon: 1.0e-06
+  biases: false
+  attention_dropout: 0.0
+  scale_attention: false
+  scale_embedding: false
+  embedding_norm: false
+  shared_positions: true
+  relative_buckets: 32
+  relative_distance: 128
+  tied_output: true
+  output_bias: false
+  start_token: bos
+  skip_brackets: false
+train:
+  steps: 2
+  minutes: null
+  patience: 4
+  batch_tokens: 512
+  label_smoothing: 0.1
+  subword_dropout: 0.0
+  noise: 0.0
+  r_drop: 0.0
+  sampled_pieces: null
+  freeze: null
+  lora_rank: null
+  optimizer: adam
+  lr: 0.0005
+  embedding_lr_scale: 1.0
+  new_piece_lr_scale: 1.0
+  warmup: 1
+  schedule: constant
+  cooldown: 0.5
+  ema: 0.99
+  momentum: 0.95
+  beta1: 0.9
+  beta2: 0.98
+  epsilon: 1.0e-09
+  weight_decay: 0.0
+  clip_norm: 1.0
+  precision: auto
+  micro_batch_tokens: null
+  recompute: false
+  compile: false
+  gpu_attention: padded
+  gpu_loss: plain
+  overlap_exchange: true
+  bucket_view: false
+  save_every: 1
+  valid_every: null
+  valid_metric: chrf
+  valid_pairs: 500
+  log_every: 25
+  tensorboard: false
+average:
+  checkpoints: 1
+  choose: best
+  every: null
+  compare: true
+  keep_gain: 0.9
+search:
+  beam: 4
+  alpha: 0.6
+  extra_length: 2
