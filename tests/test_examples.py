@@ -57,7 +57,7 @@ def write_named_files(pairs):
     Path("messages.pot").write_text('msgid "A dog runs."\nmsgstr ""\n')
     Path("job.sdlxliff").write_text(writers.xliff([("A dog runs.", "")]))
     shutil.copy("corpus.de", "corpus.cs")
-    for name, stand_in in {"news": "general", "dev": "test"}.items():
+    for name, stand_in in {"train": "general", "dev": "test"}.items():
         shutil.copy(f"{stand_in}.en", f"{name}.es")
         shutil.copy(f"{stand_in}.de", f"{name}.gn")
     Path("site").mkdir()
@@ -125,8 +125,9 @@ def test_a_pages_examples_run(page, examples, demo_pairs, data, trained, t5):
         if kind == "python":
             exec(code, {})
         elif kind == "yaml":
-            Path("example.yaml").write_text(code)
-            load_description("example.yaml")
+            name = found[1] if (found := re.match(r"# (\S+)\n", code)) else "example.yaml"
+            Path(name).write_text(code, "utf-8")
+            load_description(name)
         else:
             assert kind == "sh"
             for line in code.splitlines():
