@@ -9,10 +9,11 @@ import argparse
 import os
 import re
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+
+from measure import MTKIT
 
 from mtkit.store.run import read_metrics
 from mtkit.util.processes import core_count
@@ -22,7 +23,7 @@ def train_variant(recipe: str, minutes: float, out: Path, variant: str) -> str:
     run = out / (re.sub(r"[^\w.=]+", "_", variant) or "unchanged")
     budget = [f"train.minutes={minutes}", "train.save_every=1000000", "train.valid_metric=bleu"]
     subprocess.run(
-        [sys.executable, "-m", "mtkit", "train", recipe, *budget, *variant.split(), f"--out={run}"],
+        [*MTKIT, "train", recipe, *budget, *variant.split(), f"--out={run}"],
         env=os.environ | {"OMP_NUM_THREADS": "1"},
         check=True,
     )

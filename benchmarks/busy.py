@@ -10,9 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from measure import machine
-
-MTKIT = [sys.executable, "-m", "mtkit"]
+from measure import MTKIT, machine
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from measure import PUBLIC_DATA, machine, matrix_product_rate
+from measure import MTKIT, PUBLIC_DATA, machine, matrix_product_rate
 from synthetic import write_random_model, write_random_prepared
 
 from mtkit.config.recipe import find_recipe, load_recipe
@@ -29,7 +29,6 @@ from mtkit.store.run import checkpoint_steps, read_metrics
 HERE, DEVICE = Path(__file__).resolve().parent, default_device()
 IS_TOY = DEVICE.type == "cpu"
 STAGE_SECONDS = 540
-MTKIT = [sys.executable, "-m", "mtkit"]
 TOY_SHAPE = [
     "model.d_model=32",
     "model.d_ff=32",

@@ -18,7 +18,7 @@ from typing import Any
 
 import torch
 import transformers
-from measure import machine, peak_memory
+from measure import MTKIT, machine, peak_memory
 from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES
 from translate import Case, Tool, latency, throughput
 
@@ -84,7 +84,7 @@ def write_madlad(folder: Path) -> None:
 
 
 def measured(label: str, *arguments: object) -> None:
-    began, command = time.monotonic(), [sys.executable, "-m", "mtkit", *map(str, arguments)]
+    began, command = time.monotonic(), [*MTKIT, *map(str, arguments)]
     with subprocess.Popen(command) as process, peak_memory(process.pid) as peak:
         if process.wait():
             sys.exit(f"{label} failed.")

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import platform
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ from mtkit.util.processes import core_count
 if TYPE_CHECKING:
     import torch
 
+MTKIT = [sys.executable, "-m", "mtkit"]
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 Result = TypeVar("Result")
 

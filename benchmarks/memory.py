@@ -24,7 +24,7 @@ from unittest import mock
 import numpy as np
 import polib
 from babel import Locale
-from measure import PUBLIC_DATA, machine, peak_memory
+from measure import MTKIT, PUBLIC_DATA, machine, peak_memory
 from sacrebleu import corpus_bleu, corpus_chrf, sentence_chrf
 from scipy.optimize import minimize
 
@@ -285,7 +285,7 @@ def size() -> None:
         rows = (json.dumps({"en": source, "fr": target}) for source, target in pairs)
         large.write_text("\n".join(rows))
     os.environ["MTKIT_CACHE"] = str(WORK / "cache")
-    command = [sys.executable, "-m", "mtkit", "translate", "--model", MODEL, "--langs", "en-fr"]
+    command = [*MTKIT, "translate", "--model", MODEL, "--langs", "en-fr"]
     # The first start of each fills the cache.
     for name, more in [("no memory", [])] * 2 + [("200,000 pairs", ["--memory", str(large)])] * 2:
         began = sum(os.times()[2:4])

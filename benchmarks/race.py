@@ -5,11 +5,10 @@ Both learn from the same pairs and 8,000 pieces, and translate the validation se
 
 import argparse
 import subprocess
-import sys
 from pathlib import Path
 
 import marian
-from measure import PUBLIC_DATA, machine
+from measure import MTKIT, PUBLIC_DATA, machine
 
 from mtkit.config.recipe import find_recipe, load_recipe
 from mtkit.scoring.metrics import validation_metric
@@ -25,7 +24,7 @@ MARIAN_KEYS = [
 
 
 def mtkit(*arguments: object, text: str | None = None) -> list[str]:
-    command = [sys.executable, "-m", "mtkit", *map(str, arguments)]
+    command = [*MTKIT, *map(str, arguments)]
     return subprocess.check_output(command, input=text, encoding="utf-8").splitlines()
 
 

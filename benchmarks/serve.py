@@ -17,14 +17,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
-from measure import PUBLIC_DATA, machine
+from measure import MTKIT, PUBLIC_DATA, machine
 
 from mtkit import Translator
 from mtkit.text.lines import read_lines
 from mtkit.util.processes import core_count
 from mtkit.util.progress import format_bytes
 
-MTKIT = [sys.executable, "-m", "mtkit"]
 CLIENTS, QUEUE, OVERLOAD_SECONDS = 32, 128, 40
 # What a user would write: one call for each request, on the framework's threads.
 PLAIN_LOOP = """

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import machine, peak_memory
+from measure import MTKIT, machine, peak_memory
 from synthetic import write_random_prepared
 
 from mtkit.util.progress import format_bytes
@@ -23,7 +23,7 @@ def main() -> None:
     print(f"{machine()}; {args.pairs:,} pairs; the whole command, with one update and its save")
     with tempfile.TemporaryDirectory() as folder:
         write_random_prepared(Path(folder, "data"), args.pairs, vocab_size=800)
-        command = [sys.executable, "-m", "mtkit", "train", "demo", "data=data", "--devices=1"]
+        command = [*MTKIT, "train", "demo", "data=data", "--devices=1"]
         for steps, label in enumerate(("Start", "Resume"), 1):
             began = time.monotonic()
             keys = ["train.batch_tokens=25000", f"train.steps={steps}"]

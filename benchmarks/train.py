@@ -3,7 +3,6 @@
 import argparse
 import statistics
 import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass
 from itertools import product
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import marian
 import torch
-from measure import PUBLIC_DATA, machine, peak_memory
+from measure import MTKIT, PUBLIC_DATA, machine, peak_memory
 from race import MARIAN_KEYS, prepare_kyoto
 from synthetic import wmt_sample
 
@@ -66,7 +65,7 @@ def run_mtkit(recipe: Recipe, out: Path, seconds: float) -> Result:
     keys = f"train.minutes={seconds / 60}", "train.log_every=1", "train.valid_pairs=1"
     command = "train", out / "recipe.yaml", *keys, f"--out={out / 'run'}", "--devices=1"
     with peak_memory() as peak:
-        subprocess.run([sys.executable, "-m", "mtkit", *command], capture_output=True, check=True)
+        subprocess.run([*MTKIT, *command], capture_output=True, check=True)
     lines = [line for line in read_metrics(out / "run") if "tokens" in line]
     progress = [marian.Progress(x["step"], x["tokens"], x["seconds"]) for x in lines]
     return Result(read_run_info(out / "run").precision, progress, peak.children)

@@ -18,7 +18,7 @@ from typing import Any
 import marian
 import numpy as np
 import sacrebleu
-from measure import PUBLIC_DATA, machine
+from measure import MTKIT, PUBLIC_DATA, machine
 from race import MARIAN_KEYS
 from synthetic import RANDOM_LENGTH, write_random_model
 
@@ -98,7 +98,7 @@ def t5_case(work: Path, public: Path, count: int) -> Case:
     news, name = public / "newstest", "google-t5/t5-small"
     texts = [str(news / f"news2008-2012.{x}.gz") for x in ("en", "de")]
     options = [f"--model={name}", "--langs=en-de", f"--out={work / 't5'}"]
-    subprocess.run([sys.executable, "-m", "mtkit", "shortlist", *texts, *options], check=True)
+    subprocess.run([*MTKIT, "shortlist", *texts, *options], check=True)
     lines, references = (list(read_lines(news / f"newstest2014-ende.{x}.gz")) for x in ("en", "de"))
     step = len(lines) // count
     return Case(name, work / "t5", lines[::step][:count], references[::step][:count])
@@ -224,14 +224,7 @@ def latency(tools: list[Tool], case: Case, count: int = 15) -> None:
 
 def whole_command(case: Case) -> None:
     command, times = (
-        [
-            sys.executable,
-            "-m",
-            "mtkit",
-            "translate",
-            f"--model={case.model}",
-            f"--langs={case.langs}",
-        ],
+        [*MTKIT, "translate", f"--model={case.model}", f"--langs={case.langs}"],
         [],
     )
     for line in case.lines[:7]:
