@@ -27,9 +27,9 @@ TIDY_FLAGS = -DMTKIT_ISA=checked $(if $(filter x86_64,$(shell uname -m)),$(AVX51
 	-isystem $(shell $(VENV)/bin/python -m nanobind --include_dir) \
 	-isystem $(shell $(VENV)/bin/python -c "import sysconfig; print(sysconfig.get_path('include'))")
 
-.PHONY: install demo browser test test-gpu test-native test-slurm docs fuzz reproduce-multi30k \
-	reproduce-ende reproduce-enfr reproduce-kftt reproduce-gum ablations $(BENCHMARKS) bench-train \
-	bench-race bench-translate-marian
+.PHONY: install demo browser lint test test-address test-gpu test-native test-slurm docs fuzz \
+	reproduce-multi30k reproduce-ende reproduce-enfr reproduce-kftt reproduce-gum ablations \
+	$(BENCHMARKS) bench-train bench-race bench-translate-marian
 
 install: $(VENV)/.installed
 
@@ -44,15 +44,21 @@ ifeq ($(and $(shell command -v chromium),$(shell command -v chromedriver)),)
 		|| echo "The page's tests need Chromium. On Debian: sudo apt-get install $(BROWSER_PACKAGES)"
 endif
 
-test: $(VENV)/.installed-dev browser
+# Installing and linting leave a core idle, so two of those steps run at a time.
+test:
+	@$(MAKE) --no-print-directory --jobs 2 browser lint test-address
+	MAKEFLAGS= OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses 2 --dist worksteal
+
+lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/shellcheck recipes/*.sh tests/*.sh tests/native/*.sh .ci/run
 	$(VENV)/bin/mypy
 	$(VENV)/bin/clang-format --dry-run --Werror $(CSRC)
 	printf '%s\n' $(filter %.cpp,$(CSRC)) | xargs -P 2 -I {} $(VENV)/bin/clang-tidy --quiet {} -- $(TIDY_FLAGS)
-	tests/native/check.sh address
-	MAKEFLAGS= OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses 2 --dist worksteal
+
+test-address: $(VENV)/.installed-dev
+	MAKEFLAGS= tests/native/check.sh address
 
 test-gpu: $(VENV)/.installed-dev
 	@$(VENV)/bin/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU.')"
