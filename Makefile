@@ -27,7 +27,7 @@ TIDY_FLAGS = -DMTKIT_ISA=checked $(if $(filter x86_64,$(shell uname -m)),$(AVX51
 	-isystem $(shell $(VENV)/bin/python -m nanobind --include_dir) \
 	-isystem $(shell $(VENV)/bin/python -c "import sysconfig; print(sysconfig.get_path('include'))")
 
-.PHONY: install demo browser lint test test-address test-gpu test-native test-slurm docs fuzz \
+.PHONY: install demo browser lint test test-gpu test-native test-slurm docs fuzz \
 	reproduce-multi30k reproduce-ende reproduce-enfr reproduce-kftt reproduce-gum ablations \
 	$(BENCHMARKS) bench-train bench-race bench-translate-marian
 
@@ -46,7 +46,7 @@ endif
 
 # Installing and linting leave a core idle, so two of those steps run at a time.
 test:
-	@$(MAKE) --no-print-directory --jobs 2 browser lint test-address
+	@$(MAKE) --no-print-directory --jobs 2 browser lint test-native ARGS=address
 	MAKEFLAGS= OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/.installed-dev
@@ -57,16 +57,13 @@ lint: $(VENV)/.installed-dev
 	$(VENV)/bin/clang-format --dry-run --Werror $(CSRC)
 	printf '%s\n' $(filter %.cpp,$(CSRC)) | xargs -P 2 -I {} $(VENV)/bin/clang-tidy --quiet {} -- $(TIDY_FLAGS)
 
-test-address: $(VENV)/.installed-dev
-	MAKEFLAGS= tests/native/check.sh address
-
 test-gpu: $(VENV)/.installed-dev
 	@$(VENV)/bin/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU.')"
 	$(VENV)/bin/pytest -m gpu
 
 # Also the thread sanitiser, and other instruction sets. The script names what it needs.
 test-native: $(VENV)/.installed-dev
-	tests/native/check.sh $(ARGS)
+	MAKEFLAGS= tests/native/check.sh $(ARGS)
 
 test-slurm: install
 	tests/slurm.sh

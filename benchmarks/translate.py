@@ -223,10 +223,8 @@ def latency(tools: list[Tool], case: Case, count: int = 15) -> None:
 
 
 def whole_command(case: Case) -> None:
-    command, times = (
-        [*MTKIT, "translate", f"--model={case.model}", f"--langs={case.langs}"],
-        [],
-    )
+    command = [*MTKIT, "translate", f"--model={case.model}", f"--langs={case.langs}"]
+    times = []
     for line in case.lines[:7]:
         began = time.monotonic()
         subprocess.run(command, input=line.encode(), capture_output=True, check=True)
