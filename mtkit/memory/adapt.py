@@ -9,7 +9,8 @@ from mtkit.memory.tokens import VARIABLE, is_variable, spelled, tokens_of
 from mtkit.text.casing import Truecaser, has_capital_nouns, styled
 from mtkit.text.languages import base_language, space_of
 from mtkit.text.markup import Markup, Tag
-from mtkit.text.numbers import NUMBER, Languages, number_edits, plural_form
+from mtkit.text.numbers import NUMBER, Languages, number_edits
+from mtkit.text.numerals import plural_form
 from mtkit.text.placeables import Literal
 
 _FINAL = frozenset(".!?:;,…。！？：；，")

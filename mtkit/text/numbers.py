@@ -1,37 +1,32 @@
-"""Numbers keep their value: write them as the target language does, and find those that changed.
-
-How a language writes numbers, units and number words is CLDR's data.
-"""
+"""Numbers keep their value: write them as the target language does, and find those that changed."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from decimal import Decimal
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING
+from functools import cached_property
 
-from mtkit.text.languages import base_language
-
-if TYPE_CHECKING:
-    from unicode_rbnf import RbnfEngine
+from mtkit.text import dates
+from mtkit.text.myriads import MYRIADS, myriads_value
+from mtkit.text.numerals import ANY_GROUP_MARK, SPACES, Conventions, conventions_of, is_spelled
 
 Languages = tuple[str, str]
 
-_SPACES = " \xa0\u2009\u202f"
-_ANY_GROUP_MARK = f"{_SPACES}'’٬"  # these are no language's decimal mark
 NUMBER = re.compile(
-    rf"(?:\d{{1,3}}(?:[{_ANY_GROUP_MARK}]\d{{3}}(?!\d)){{1,9}}|\d{{1,99}})(?:[.,٫]\d{{1,99}}){{0,9}}"
+    rf"(?:\d{{1,3}}(?:[{ANY_GROUP_MARK}]\d{{3}}(?!\d)){{1,9}}|\d{{1,99}})(?:[.,٫]\d{{1,99}}){{0,9}}"
 )
+_WRITTEN = re.compile(f"(?P<year>{dates.ERA_YEAR})|(?P<myriads>{MYRIADS})|{NUMBER.pattern}")
 _CURRENCY = "$€£¥₹₩₽"
 _SHORT_UNIT = r"[%‰°€x×]|(?:[kMGTmcdµμn]?[glLmBWVs]|bn|[hk])\b"
+_ORDINAL_ENDING = r"(?:st|nd|rd|th|er|re|e|º|ª)\b"
+_SHORT_SCALES = {"k": 10**3, "m": 10**6, "b": 10**9, "bn": 10**9}  # or else they are units
+_RANGE_END = re.compile(rf"(?:[-–~～〜、至到]|to |bis |à )? ?({_WRITTEN.pattern})")
 # What follows these is a label, as is what follows a name: Python 3.10, section 4.2.
 _LABELLED = re.compile(
     r"(?:\b(?:[A-Za-z]*[A-Z][\w+#]*\.?|versions?|release|sections?|chapters?|paragraph|clause|item"
     r"|step|figure|table|article)[ \xa0-]?|\bv\.?|[§#] ?)$"
 )
 _CLOCK = re.compile(r"(?i)\d ?(?:[ap]\.? ?m\b|o['’]clock|uhr|h\b|h\d|heures|[:.]\d\d\b)|[時时点시]")
-_ROMAN = ("", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
 
 
 def number_edits(source: str, translation: str, languages: Languages) -> list[tuple[int, int, str]]:
@@ -54,105 +49,98 @@ def number_edits(source: str, translation: str, languages: Languages) -> list[tu
     return edits
 
 
+def respellings(source: str, languages: Languages) -> Iterator[tuple[int, int, str]]:
+    """Give the edits that let a source's numbers stand in its translation without the model."""
+    target = conventions_of(languages[1])
+    for number in _numbers(source, languages[0]):
+        new = number.spelling_in(languages[1])
+        if number.is_worded and number.amount:
+            new = target.write(number.amount.normalize(), is_grouped=not number.match["year"])
+        elif dates.is_month(number.match):
+            new = dates.month_name(int(number.text), languages[1])
+        if new:
+            yield *number.match.span(), new
+
+
 def changed_numbers(source: str, translation: str, languages: Languages) -> list[str]:
     """List the source's numbers whose value the translation lacks.
 
-    A number may be spelled out, an hour may go by the other clock, and a year may lose its century.
+    A number may be spelled out, an hour may go by the other clock, a year may lose its century,
+    and a date may be reworded.
     """
-    originals = {x.text: x for x in _numbers(source, languages[0])}.values()
+    in_dates = dates.reworded(source, translation, languages)
+    originals = {(x.text, x.parts_but(in_dates)): x for x in _numbers(source, languages[0])}
     written = list(_numbers(translation, languages[1]))
     values = {x.value for x in written}
-    parts = {int(part) for x in written for part in x.parts}
-    has_others = not parts <= {int(part) for x in originals for part in x.parts}
+    parts = {int(part) for x in written if not x.match["myriads"] for part in x.parts}
+    has_others = not parts <= {int(part) for x in originals.values() for part in x.parts}
 
-    def is_kept(number: _Number) -> bool:
+    def is_kept(number: _Number, needed: tuple[int, ...]) -> bool:
         if number.text == "00" or any(map(number.equals, written)):  # 9:00 may become 9
             return True
+        if number.match["myriads"]:
+            return is_spelled(number.amount, translation, languages[1])
         if number.scale and number.value in values:  # two billion has become two million
             return False
-        if number.value in (0, 1) and not has_others:  # words can say these in too many ways
-            return True
+        if number.value in (0, 1) and not has_others and not dates.is_month(number.match):
+            return True  # words can say these in too many ways
         if number.is_quantity and " " not in number.text and len(number.parts) > 1:
-            return _is_spelled(number.value, translation, languages[1])
+            return is_spelled(number.value, translation, languages[1])
         return all(  # a date, a time or a version may be cut in another way
             not parts.isdisjoint(number.equivalents(part))
-            or _is_spelled(part, translation, languages[1])
-            for part in map(int, number.parts)
+            or is_spelled(part, translation, languages[1])
+            for part in needed
             if part or len(number.parts) == 1
         )
 
-    return [number.text for number in originals if not is_kept(number)]
+    lost = (text for (text, needed), number in originals.items() if not is_kept(number, needed))
+    return list(dict.fromkeys(lost))
 
 
-def plural_form(number: int, language: str) -> str:
-    """Give CLDR's name for the form that a noun has after a number, such as one or few."""
-    return _conventions(language).locale.plural_form(number)
-
-
-class _Conventions:
-    """How a language writes numbers."""
-
-    def __init__(self, language: str) -> None:
-        from babel import Locale, UnknownLocaleError  # slow to import
-
-        self.locale = Locale("root")
-        self.is_known = False
-        for code in (base_language(language), language.replace("-", "_")):
-            with suppress(UnknownLocaleError, ValueError):
-                self.locale, self.is_known = Locale.parse(code), True
-        symbols = self.locale.number_symbols["latn"]
-        self.decimal, self.group = symbols["decimal"], symbols["group"]
-        marks = re.escape(_ANY_GROUP_MARK + self.group)
-        self._number = re.compile(
-            rf"(\d+|(?!0)\d{{1,3}}(?:[{marks}]\d\d)*(?:[{marks}]\d{{3}})+)"
-            rf"(?:[{self.decimal}٫](\d+))?"
-        )
-        self._scales = {
-            word: int(size) // 10 ** max(pattern.pattern.count("0") - 1, 0)
-            for patterns in self.locale.compact_decimal_formats["long"].values()
-            for size, pattern in patterns.items()
-            if (word := pattern.suffix[0].strip(_SPACES).lower())
-        }
-        # The first word of each unit's name, unless it is so short that it may be any word.
-        names = (x for forms in self.locale.unit_display_names.values() for x in forms.values())
-        self.units = {word for name in names if len(word := name.split()[0]) > 2}
-
-    def value(self, text: str) -> Decimal | None:
-        """Give the value, if that is how this language writes one number."""
-        if not (match := self._number.fullmatch(text)):
-            return None
-        return Decimal(re.sub(r"\D", "", match[1]) + (f".{match[2]}" if match[2] else ""))
-
-    def write(self, value: Decimal, is_grouped: bool) -> str:
-        whole, _, fraction = f"{value:f}".partition(".")
-        if is_grouped:
-            last, others = self.locale.decimal_formats[None].grouping  # India has 12,34,567
-            whole = re.sub(rf"(?<=\d)(?=(?:\d{{{others}}})*\d{{{last}}}$)", self.group, whole)
-        return whole + (self.decimal + fraction if fraction else "")
-
-    def scale_at(self, text: str) -> int | None:
-        """Give the value of a word such as million, if the text starts with one."""
-        # Millas is no thousand in Spanish, but any character may follow a Chinese word.
-        text = text.lower()
-        words = [x for x in self._scales if text.startswith(x)]
-        whole = [x for x in words if not re.match("[a-zà-я]", text[len(x) :])]
-        return self._scales[max(whole, key=len)] if whole else None
-
-
-_conventions = cache(_Conventions)
+def without_number_words(text: str, language: str) -> str:
+    """Remove the words that digits alone can say, as in 5th, 2 million or 5月18日."""
+    scales = sorted(conventions_of(language).scales, key=len, reverse=True)
+    scale = "|".join(["[十百千]", *map(re.escape, scales)])
+    text = re.sub(rf"(?i)(?<=\d)(?:{_ORDINAL_ENDING}|\s?(?:{scale})+)", "", text)
+    return dates.without_date_words(text, language)
 
 
 class _Number:
     """Digits and the marks between them, in a text."""
 
-    def __init__(self, match: re.Match[str], conventions: _Conventions) -> None:
+    def __init__(self, match: re.Match[str], conventions: Conventions) -> None:
         self.match, self.conventions, self.text = match, conventions, match[0]
         self.parts: list[str] = re.findall(r"\d+", self.text)
-        self.digits = "".join(self.parts)
-        self.value = conventions.value(self.text)  # None for a date, a list or 1.2.3
+        self.is_worded = bool(match.lastgroup)  # as 1万5千 and 平成18 are
+        self.digits = self.text if self.is_worded else "".join(self.parts)
+        self.value = conventions.value(self.text)  # None for a date, a list, 1.2.3 or 1万5千
         self._before = match.string[max(match.start() - 30, 0) : match.start()]
-        self._after = match.string[match.end() : match.end() + 30].lstrip(_SPACES + "-")
+        self._after = match.string[match.end() : match.end() + 30].lstrip(SPACES + "-")
         self.scale = conventions.scale_at(self._after)
+        self.amount = self.value and self.value * (self.scale or 1)
+        if match["myriads"]:
+            self.amount = myriads_value(self.text) * (self.scale or 1)
+        elif match["year"]:
+            self.amount = Decimal(dates.common_year(self.text))
+
+    def parts_but(self, offsets: set[int]) -> tuple[int, ...]:
+        """Give its runs of digits, except those that start at these offsets of the text."""
+        runs = re.finditer(r"\d+", self.text)
+        return tuple(int(x[0]) for x in runs if self.match.start() + x.start() not in offsets)
+
+    @cached_property
+    def readings(self) -> set[Decimal]:
+        """Give the amounts that it may mean: 5 may have the scale of $5m, or of 5 to 6 million."""
+        if self.value is None or self.scale:
+            return {self.amount} if self.amount else set()
+        word = re.match(r"[A-Za-z]*", self._after)
+        scales = {_SHORT_SCALES.get(word[0].lower(), 1) if word else 1}
+        if end := _RANGE_END.match(self._after):
+            if myriads := end["myriads"]:
+                scales.add(int(myriads_value("1" + myriads.lstrip("0123456789,. "))))
+            scales.add(self.conventions.scale_at(self._after[end.end() :].lstrip(SPACES)) or 1)
+        is_thai_year = self.conventions.locale.language == "th" and 2300 < self.value < 2700
+        return {self.value * x for x in scales} | {self.value + dates.THAI_EPOCH * is_thai_year}
 
     @property
     def is_quantity(self) -> bool:
@@ -164,7 +152,7 @@ class _Number:
         unit = re.match(r"[^\W\d]*", self._after)
         return bool(
             self.conventions.decimal != "."
-            or self._before.rstrip(_SPACES).endswith(tuple(_CURRENCY))
+            or self._before.rstrip(SPACES).endswith(tuple(_CURRENCY))
             or re.search(r"\b(?:USD|EUR|GBP|CHF) ?$", self._before)
             or self.scale
             or re.match(_SHORT_UNIT, self._after)
@@ -178,8 +166,8 @@ class _Number:
 
     def spelling_in(self, language: str) -> str | None:
         """Give the right spelling in a translation, or None if the model may choose."""
-        target = _conventions(language)
-        if len(self.parts) == 1 or not self.digits.isascii():
+        target = conventions_of(language)
+        if len(self.parts) <= 1 or not self.digits.isascii():
             return None
         if self.is_quantity and self.value is not None and target.is_known:
             is_grouped = not self.text.partition(self.conventions.decimal)[0].isdigit()
@@ -187,11 +175,11 @@ class _Number:
         return self.text if self.is_label and "." in self.text else None
 
     def equals(self, other: "_Number") -> bool:
+        if not self.readings.isdisjoint(other.readings):
+            return True
         if self.value is None or other.value is None:
             return not self.is_quantity and self.text == other.text
-        if self.value * (self.scale or 1) == other.value * (other.scale or 1):
-            return True
-        return self.value == other.value and not (self.scale and other.scale)  # as in 2 Mrd.
+        return self.value == other.value and not (self.scale and other.scale)  # as in 2 mill.
 
     def equivalents(self, part: int) -> Iterator[int]:
         """Give the numbers that may stand for one of its parts."""
@@ -203,42 +191,4 @@ class _Number:
 
 
 def _numbers(text: str, language: str) -> Iterator[_Number]:
-    return (_Number(match, _conventions(language)) for match in NUMBER.finditer(text))
-
-
-def _is_spelled(value: Decimal | int | None, text: str, language: str) -> bool:
-    """Whether a text has the number in words."""
-    if value is None or value > 10**9 or value % 1:
-        return False
-    if not (words := _number_words(int(value), base_language(language))):
-        return value <= 20  # CLDR lacks this language's words
-    return bool(re.search(words, text))
-
-
-@lru_cache(4096)
-def _number_words(number: int, language: str) -> str:
-    """Give a pattern for a number's cardinals and ordinals in each gender and case."""
-    if not (words := _spellings(number, language)):
-        return ""
-    if str(number).strip("0") == "1" and number >= 100:  # a hundred needs no "one"
-        words |= {x.removeprefix(one).strip() for x in words for one in _spellings(1, language)}
-    spelled = "|".join(re.sub(r"\\[ -]", "[ -]?", re.escape(word)) for word in words if word)
-    roman = "X" * (number // 10) + _ROMAN[number % 10] if 0 < number < 40 else "(?!)"
-    return rf"(?i:(?<![a-zà-я])(?:{spelled}))|\b{roman}(?:e|ème|\b)"
-
-
-def _spellings(number: int, language: str) -> set[str]:
-    from unicode_rbnf.engine import FormatPurpose, RbnfError
-
-    words: set[str] = set()
-    for purpose in (FormatPurpose.CARDINAL, FormatPurpose.ORDINAL):
-        with suppress(RbnfError, ValueError):  # a language may lack either
-            words.update(_engine(language).format_number(number, purpose).text_by_ruleset.values())
-    return words
-
-
-@cache
-def _engine(language: str) -> "RbnfEngine":
-    from unicode_rbnf import RbnfEngine
-
-    return RbnfEngine.for_language(language)
+    return (_Number(match, conventions_of(language)) for match in _WRITTEN.finditer(text))

@@ -16,6 +16,7 @@ from mtkit.backends.base import Hypothesis
 from mtkit.config.options import Options
 from mtkit.formats.documents.passages import Unit
 from mtkit.store.model import ModelSpec
+from mtkit.text.subwords import Subwords, learn_subwords
 from mtkit.util.progress import Task
 
 MODEL = ModelSpec.read(ROOT / "tests/released/0.1.0/adam/model")
@@ -61,6 +62,30 @@ def test_named_placeholders_may_change_places():
 def test_a_number_that_the_model_cannot_copy_gets_a_stand_in():
     script = {"it costs $1,250.50 now": ["es kostet 12 $"], "it costs $35 now": ["es kostet 35 $"]}
     assert translate("it costs $1,250.50 now", script) == ("es kostet 1.250,50 $", [])
+
+
+@pytest.mark.parametrize(
+    ("line", "script", "expected"),
+    [
+        (
+            "1880年5月18日、死去",
+            {"1880年5月18日、死去": ["Died May 18, 1880"]},
+            "Died May 18, 1880",
+        ),
+        ("弘化4年(1847年)", {"弘化4年(1847年)": ["1847"]}, "1847"),
+        ("5月、死去", {"5月、死去": ["Died in June"], "35月、死去": ["Died in 35"]}, "Died in May"),
+        ("平成18年", {"平成18年": ["In 2007"], "2006年": ["In 2006"]}, "In 2006"),
+        ("1万5千円", {"1万5千円": ["1,500 yen"], "35円": ["35 yen"]}, "15,000 yen"),
+    ],
+)
+def test_a_japanese_date_or_amount_comes_out_right(line, script, expected):
+    text = [*script, *(x for written in script.values() for x in written)]
+    subwords = Subwords(learn_subwords(text * 9, 300))
+    config = MODEL.config.model_copy(update={"source_language": "ja", "target_language": "en"})
+    backend = ScriptedBackend(subwords, script)
+    translator = Translator(ModelSpec(config, subwords), [lambda: backend], Options())
+    ((best,),) = translator.search([line])
+    assert (best.text, list(best.warnings)) == (expected, [])
 
 
 @pytest.mark.parametrize("written", ["1,250,50", "1,250.50", "1.250.50", "1.250,50"])

@@ -17,7 +17,7 @@ from mtkit.store.model import ModelSpec
 from mtkit.text.casing import Style, Truecaser, style_of
 from mtkit.text.languages import space_of
 from mtkit.text.markup import Tag
-from mtkit.text.numbers import number_edits
+from mtkit.text.numbers import respellings
 from mtkit.text.placeables import StandIns, copied_kinds
 from mtkit.text.sentences import split_sentences
 from mtkit.text.subwords import UNK, Subwords
@@ -181,10 +181,12 @@ class Segmenter:
         if not hidden:
             return slots
         pattern = "|".join(map(re.escape, sorted(hidden, key=len, reverse=True)))
-        numbers, offsets = edited(text, number_edits(text, text, line.request.direction))
+        numbers, offsets = edited(text, [*respellings(text, line.request.direction)])
         for match in re.finditer(rf"(?i)(?<!\d[.,])(?<!\d)(?:{pattern})(?![.,]?\d)", text):
             word = numbers[offsets[match.start()] : offsets[match.end()]]
-            tag = _NUMBER if word[0].isdigit() else _NAME
+            tag = _NUMBER if match[0][0].isdigit() else _NAME
+            if word.isdigit() and tag is _NAME:  # the model gets to read 2006 for 平成18
+                tag = Tag("word", word)
             slots.append(Slot(start + match.start(), start + match.end(), [word], tag, True))
         return sorted(slots, key=_START)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from mtkit.text.markup import Markup, Tag
-from mtkit.text.numbers import changed_numbers
+from mtkit.text.numbers import changed_numbers, without_number_words
 from mtkit.text.placeables import Literal, is_ordered, with_placeables
 from mtkit.text.subwords import UNK
 from mtkit.translate.doubts import Doubt, Kind
@@ -91,7 +91,7 @@ def sentence_faults(output: Output, languages: tuple[str, str]) -> Iterator[Faul
         if numbers := [number for number in before if after[number] > before[number]]:
             message = f"the translation repeats the number {', '.join(numbers)}."
             yield fault(Severity.FLAW, "number", message)
-    if LETTER.search(original) and not LETTER.search(masked):
+    if not LETTER.search(masked) and _needs_words(original, masked, languages[0]):
         yield fault(Severity.BROKEN, "cut", "a sentence's translation has no words.")
     elif len(source) >= _LONG_PIECES and len(pieces) < _LEAST_SHARE * len(source):
         message = "a sentence's translation is far shorter than its source."
@@ -199,6 +199,13 @@ def _damaged_copies(output: Output) -> list[str]:
         return was_copied and text.count(word) < source.count(word)
 
     return list(filter(is_damaged, dict.fromkeys(words_with(source, lost))))
+
+
+def _needs_words(source: str, text: str, language: str) -> bool:
+    """Whether a source says more than the digits of its translation can: 1847年 does not."""
+    return bool(
+        LETTER.search(without_number_words(source, language) if DIGIT.search(text) else source)
+    )
 
 
 def _breaks_off(source: str, text: str) -> bool:
