@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from functools import lru_cache
 from typing import Literal
 
@@ -20,6 +21,8 @@ _SURE_TITLE = 5  # words with a capital; fewer may be a first word and names, as
 
 def style_of(sentence: str) -> Style | None:
     if sentence[1:].islower():  # most sentences
+        return None
+    if "Lo" in map(unicodedata.category, sentence):  # in a script without case, capitals are names
         return None
     if sentence.isupper():
         return "upper" if sum(map(str.isupper, sentence)) > 3 else None

@@ -162,6 +162,13 @@ def test_a_name_in_a_short_sentence_keeps_its_capital():
     assert style_of("The Man's Dog") == "title"
 
 
+@pytest.mark.parametrize(
+    "text", ["「SPIRITS」は優勝した。", "Visual Studio Code を使う", "شركة ACME"]
+)
+def test_capitals_in_a_script_without_case_are_no_style(text):
+    assert style_of(text) is None
+
+
 def test_what_is_copied_is_aligned_with_itself():
     line = r'the dog 😀 sees "C:\My Files\a b.txt" and the cat 😎'
     ((found,),) = BACKWARDS.search([line], align=True)
