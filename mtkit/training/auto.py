@@ -92,7 +92,7 @@ def _from_scratch(choose: _Choices, data: Prepared, group: Group) -> None:
     choose("model.dropout", round(min(max(0.1 * math.log(epochs / 2), 0), 0.3), 2))
     choose("train.subword_dropout", 0.05 if epochs > 15 else 0.0)
     choose("train.r_drop", 3.0 if epochs > 60 else 0.0)
-    choose("train.save_every", _rounded(steps / min(max(minutes / 3, 3), 30), 10))
+    choose("train.save_every", _rounded(steps / max(minutes**0.5, 3), 10))
     choose("train.log_every", _rounded(min(steps / 50, 100), 5))
 
 

@@ -47,6 +47,13 @@ def test_a_cpu_samples_a_softmax_that_would_be_most_of_the_work(chosen):
     assert chosen("train.minutes=60", "train.sampled_pieces=null").train.sampled_pieces is None
 
 
+@pytest.mark.parametrize(("minutes", "validations"), [(5, 3), (150, 12)])
+def test_a_long_run_validates_at_longer_intervals(chosen, minutes, validations):
+    train = chosen(f"train.minutes={minutes}").train
+    updates = 20 * train.warmup
+    assert updates / train.save_every == pytest.approx(validations, rel=0.1)
+
+
 def test_a_key_that_is_set_holds_and_the_others_follow_it(chosen):
     recipe = chosen("train.minutes=5", "model.d_model=200", "model.dropout=0.25")
     assert (recipe.model.d_model, recipe.model.dropout, recipe.model.d_ff) == (200, 0.25, 544)
