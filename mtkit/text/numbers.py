@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import cached_property
 
 from mtkit.text import dates
-from mtkit.text.myriads import MYRIADS, myriads_value
+from mtkit.text.myriads import MYRIADS, myriads_scale, myriads_value
 from mtkit.text.numerals import ANY_GROUP_MARK, SPACES, Conventions, conventions_of, is_spelled
 
 Languages = tuple[str, str]
@@ -54,7 +54,7 @@ def respellings(source: str, languages: Languages) -> Iterator[tuple[int, int, s
     target = conventions_of(languages[1])
     for number in _numbers(source, languages[0]):
         new = number.spelling_in(languages[1])
-        if number.is_worded and number.amount:
+        if number.is_worded and number.amount is not None:
             new = target.write(number.amount.normalize(), is_grouped=not number.match["year"])
         elif dates.is_month(number.match):
             new = dates.month_name(int(number.text), languages[1])
@@ -132,15 +132,14 @@ class _Number:
     def readings(self) -> set[Decimal]:
         """Give the amounts that it may mean: 5 may have the scale of $5m, or of 5 to 6 million."""
         if self.value is None or self.scale:
-            return {self.amount} if self.amount else set()
-        word = re.match(r"[A-Za-z]*", self._after)
-        scales = {_SHORT_SCALES.get(word[0].lower(), 1) if word else 1}
+            return set() if self.amount is None else {self.amount}
+        word = re.split("[^a-z]", self._after.lower())[0]
+        scales = {1, _SHORT_SCALES.get(word, 1)}
         if end := _RANGE_END.match(self._after):
-            if myriads := end["myriads"]:
-                scales.add(int(myriads_value("1" + myriads.lstrip("0123456789,. "))))
+            scales.add(myriads_scale(end["myriads"]) if end["myriads"] else 1)
             scales.add(self.conventions.scale_at(self._after[end.end() :].lstrip(SPACES)) or 1)
-        is_thai_year = self.conventions.locale.language == "th" and 2300 < self.value < 2700
-        return {self.value * x for x in scales} | {self.value + dates.THAI_EPOCH * is_thai_year}
+        year = dates.thai_year(self.value, self.conventions.locale.language)
+        return {self.value * scale for scale in scales} | ({year} if year else set())
 
     @property
     def is_quantity(self) -> bool:
@@ -186,7 +185,7 @@ class _Number:
         yield part
         if part <= 24 and _CLOCK.search(self.match.string):
             yield from (part + 12, part - 12)
-        if self._before.endswith(tuple("-–/'’")) or re.match(r"['’]?(s|er)\b", self._after):
+        if self._before.endswith(tuple("-–/'’")) or re.match(r"['’]?(s|er)\b|[年년]", self._after):
             yield from (part % 100, 1900 + part, 2000 + part)  # 2013-14, the 1990s
 
 
