@@ -26,7 +26,7 @@ RUNS = {
 }
 
 
-LAST_RELEASE = "c612721"
+LAST_RELEASE = "d3252ec"
 
 
 def blocks(text):
