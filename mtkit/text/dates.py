@@ -7,6 +7,7 @@ from functools import cache
 from itertools import permutations
 from os.path import commonprefix
 
+from mtkit.text.languages import base_language
 from mtkit.text.numerals import conventions_of
 
 _DIGITS = re.compile(r"\d{1,9}")
@@ -90,9 +91,11 @@ def without_date_words(text: str, language: str) -> str:
 
 def _month_offsets(text: str, language: str) -> Iterator[int]:
     """Give the offsets of the numbers that may be months. In English, either of 3/10 may."""
+    patterns = [_MONTH, _MONTH_SECOND, _MONTH_BEFORE_YEAR]
     order = conventions_of(language).locale.date_formats["short"].pattern
-    may_be_first = language.startswith("en") or order.find("M") < order.find("d")
-    for pattern in (_MONTH, _MONTH_SECOND, _MONTH_BEFORE_YEAR, *[_MONTH_FIRST] * may_be_first):
+    if base_language(language) == "en" or order.find("M") < order.find("d"):
+        patterns.append(_MONTH_FIRST)
+    for pattern in patterns:
         yield from (match.start(match.lastindex or 0) for match in pattern.finditer(text))
 
 
